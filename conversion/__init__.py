@@ -1,0 +1,1 @@
+"""The compiler framework: IR, syntax, rewriting, passes and engines. It knows nothing of HLO."""

@@ -1,0 +1,48 @@
+"""The module, and the cast that stands in while types are being converted."""
+
+from __future__ import annotations
+
+from conversion.ir import Operation, attribute, operands, region
+from conversion.ir.kinds import SYMBOL_NAME
+
+
+class Module(Operation, name="builtin.module"):
+    """The top of the IR: a list of symbols, such as functions."""
+
+    symbol = attribute(SYMBOL_NAME, "sym_name", default=None)
+    body = region()
+    result_count = 0
+    isolated = True
+    syntax = "{ $symbol}$attributes $body"
+
+    def symbols(self) -> dict[str, Operation]:
+        return {op.attributes["sym_name"]: op for op in self.body if "sym_name" in op.attributes}
+
+    def verify(self) -> None:
+        symbols = self.symbols()
+        for op in self.body:
+            if "sym_name" in op.attributes and symbols[op.attributes["sym_name"]] is not op:
+                raise op.error(f"is one of several symbols named @{op.attributes['sym_name']}")
+        for op in self.body.walk():
+            if isinstance(op, SymbolUser) and _module_of(op) is self:
+                op.verify_symbols(symbols)
+
+
+def _module_of(op: Operation) -> Module:
+    return next(ancestor for ancestor in op.ancestors() if isinstance(ancestor, Module))
+
+
+class SymbolUser(Operation):
+    """An op that refers to symbols of its module."""
+
+    def verify_symbols(self, symbols: dict[str, Operation]) -> None:
+        """Raises `self.error(...)` if a symbol is missing or does not fit."""
+
+
+class UnrealizedCast(Operation, name="builtin.unrealized_conversion_cast"):
+    """Says that some values stand for others of different types, without saying how."""
+
+    inputs = operands()
+    result_count = None
+    pure = True
+    syntax = "{$inputs : $type(inputs) }to $type(results)$attrs"

@@ -1,0 +1,18 @@
+"""The one op of MLIR's `cf` dialect that fits structured control flow."""
+
+from conversion.dialects.common import check_types
+from conversion.ir import Operation, attribute, operand
+from conversion.ir.kinds import STRING
+from typeconv import I1
+
+
+class Assert(Operation, name="cf.assert"):
+    """Stops the program with `message` unless `condition` holds."""
+
+    condition = operand()
+    message = attribute(STRING, "msg")
+    result_count = 0
+    syntax = "$condition, $message$attrs"
+
+    def verify(self) -> None:
+        check_types(self, "operands", self.operands, [I1])

@@ -1,0 +1,190 @@
+"""Structured ops: a nest of loops, a map from the loops into each operand, and a scalar body."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from conversion.dialects.common import DestinationStyle, Terminator, check_types
+from conversion.ir import AffineMap, Operation, Region, Value, attribute, region, segments
+from conversion.ir.kinds import AFFINE_MAP, INT, STRING, Keyword, ListOf
+from typeconv import DYNAMIC, INDEX, MemRefType, ShapedType, TensorType
+
+if TYPE_CHECKING:
+    from conversion.syntax.format import Draft
+    from conversion.syntax.parser import Parser
+    from conversion.syntax.printer import Printer
+
+PARALLEL, REDUCTION = "parallel", "reduction"
+
+
+class Yield(Terminator, name="linalg.yield"): ...
+
+
+class Structured(DestinationStyle):
+    """`linalg.generic`, and the named ops, which imply their maps and their body."""
+
+    operand_counts = segments()
+    body = region()
+    scalar_regions = True
+    ends_with = (Yield,)
+
+    @property
+    def maps(self) -> tuple[AffineMap, ...]:
+        """One for each input, then one for each output."""
+        maps: tuple[AffineMap, ...] = self.attributes["indexing_maps"]
+        return maps
+
+    @property
+    def iterators(self) -> tuple[str, ...]:
+        iterators: tuple[str, ...] = self.attributes["iterator_types"]
+        return iterators
+
+    @property
+    def output_maps(self) -> tuple[AffineMap, ...]:
+        return self.maps[self.operand_counts[0] :]
+
+    def reads_output(self, position: int) -> bool:
+        """An output is read by the body, or where the loops do not write all of it."""
+        is_read = bool(self.body.args[self.operand_counts[0] + position].uses)
+        return is_read or not self.output_maps[position].is_permutation
+
+    def loop_sources(self) -> list[tuple[Value, int]]:
+        """For each loop, an operand and an axis of it whose size is the loop's, static if any is."""
+        sources: dict[int, tuple[Value, int]] = {}
+        for value, affine_map in zip(self.operands, self.maps, strict=True):
+            for axis, loop in enumerate(affine_map.dims):
+                if loop is not None and (loop not in sources or value.type.shape[axis] != DYNAMIC):
+                    sources[loop] = value, axis
+        return [sources[loop] for loop in range(len(self.iterators))]
+
+    @property
+    def loop_sizes(self) -> list[int]:
+        return [value.type.shape[axis] for value, axis in self.loop_sources()]
+
+    def verify(self) -> None:
+        self._verify_operands()
+        self._verify_maps()
+        self._verify_sizes()
+        self.verify_body()
+
+    def _verify_operands(self) -> None:
+        kinds = {type(value.type) for value in self.operands if isinstance(value.type, ShapedType)}
+        if not self.outputs or not all(isinstance(x.type, ShapedType) for x in self.outputs):
+            raise self.error("needs at least one output, and each must be a tensor or a memref")
+        if kinds not in ({TensorType}, {MemRefType}):
+            raise self.error("expected to have pure tensor or buffer semantics")
+        expected = [value.type for value in self.outputs] if kinds == {TensorType} else []
+        check_types(self, "results", self.results, expected)
+
+    def _verify_maps(self) -> None:
+        maps, loops = self.maps, len(self.iterators)
+        if len(maps) != len(self.operands):
+            raise self.error(
+                f"expected the number of indexing_map ({len(maps)}) to be equal to the number of "
+                f"input/output operands ({len(self.operands)})"
+            )
+        for i, (value, affine_map) in enumerate(zip(self.operands, maps, strict=True)):
+            if affine_map.symbol_count:
+                raise self.error(f"unexpected symbols in indexing_map #{i}")
+            if affine_map.dim_count != loops:
+                raise self.error(
+                    f"expected indexing_map #{i} to have {loops} dim(s) to match the number of loops"
+                )
+            if len(affine_map.results) != value.type.rank:
+                raise self.error(
+                    f"expected operand rank ({value.type.rank}) to match the result rank of "
+                    f"indexing_map #{i} ({len(affine_map.results)})"
+                )
+        if not {loop for affine_map in maps for loop in affine_map.dims} >= set(range(loops)):
+            raise self.error("expected the concatenation of maps in indexing_map to be invertible")
+
+    def _verify_sizes(self) -> None:
+        sizes = self.loop_sizes
+        is_static = all(size > 0 for size in sizes)
+        for i, (value, affine_map) in enumerate(zip(self.operands, self.maps, strict=True)):
+            for axis, (size, index) in enumerate(
+                zip(value.type.shape, affine_map.results, strict=True)
+            ):
+                if index.dim is not None:
+                    needed = sizes[index.dim]
+                    fits = size == needed
+                elif is_static and index.is_linear:
+                    lowest, highest = index.span(sizes)
+                    needed, fits = highest + 1, lowest >= 0 and highest < size
+                else:
+                    continue
+                if not fits and size != DYNAMIC:
+                    raise self.error(
+                        f"inferred input/output operand #{i} has shape's dimension #{axis} "
+                        f"to be {needed}, but found {size}"
+                    )
+
+    def verify_body(self) -> None:
+        elements = [value.type.element for value in self.operands]
+        if len(self.body.args) != len(elements):
+            raise self.error(
+                "expected as many non-induction variable region arguments as the number of "
+                "input/output operands"
+            )
+        for i, (argument, element) in enumerate(zip(self.body.args, elements, strict=True)):
+            if argument.type is not element:
+                raise self.error(
+                    f"expected type of bb argument #{i} ({argument.type}) to match element or self "
+                    f"type of the corresponding operand ({element})"
+                )
+        check_types(self, "yielded values", self.body.yielded, elements[len(self.inputs) :])
+        for index in index_ops(self.body):
+            if not 0 <= index.loop < len(self.iterators):
+                raise self.error(f"has {len(self.iterators)} loops, but reads index {index.loop}")
+
+
+class Generic(Structured, name="linalg.generic"):
+    indexing_maps = attribute(ListOf(AFFINE_MAP))
+    iterator_types = attribute(ListOf(Keyword("#linalg.iterator_type", "parallel reduction")))
+    library_call = attribute(STRING, default=None)
+    doc = attribute(STRING, default=None)
+    syntax = (
+        "$traits{ ins($inputs : $type(inputs))} outs($outputs : $type(outputs))"
+        "$extras $body$results"
+    )
+
+    @classmethod
+    def parse_traits(cls, parser: Parser, draft: Draft) -> None:
+        parser.attributes_into(draft)
+
+    def print_traits(self, printer: Printer) -> str:
+        """Here, unlike in the generic form, iterator types are strings."""
+        declared = self.schema.by_key.keys() - {"operandSegmentSizes"}
+        return printer.dictionary({k: v for k, v in self.attributes.items() if k in declared})
+
+    @classmethod
+    def parse_extras(cls, parser: Parser, draft: Draft) -> None:
+        if parser.accept("attrs ="):
+            parser.attributes_into(draft)
+
+    def print_extras(self, printer: Printer) -> str:
+        extras = printer.op_attributes(self, self.attributes.keys() - self.schema.by_key.keys())
+        return extras and f" attrs = {extras}"
+
+
+class Index(Operation, name="linalg.index"):
+    """The counter of one loop of the structured op around it."""
+
+    loop = attribute(INT, "dim")
+    pure = True
+    syntax = "$loop$attrs : $type(results)"
+
+    def verify(self) -> None:
+        check_types(self, "results", self.results, [INDEX])
+
+
+def index_ops(body: Region) -> list[Index]:
+    """The `linalg.index` ops that read the loops around a body, not those of an op nested in it."""
+    found, pending = [], [body]
+    while pending:
+        for inner in pending.pop():
+            if isinstance(inner, Index):
+                found.append(inner)
+            elif not isinstance(inner, Structured):
+                pending += inner.regions
+    return found

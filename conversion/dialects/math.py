@@ -1,0 +1,132 @@
+"""Mathematical functions. Those on floats mean what C's functions of the same names do."""
+
+from conversion.dialects.common import FASTMATH, Elementwise, FloatBinary, FloatUnary, Unary
+from conversion.ir import attribute, operand
+from typeconv import FloatType, IntegerType
+
+
+class Fma(Elementwise, name="math.fma"):
+    """`lhs * rhs + addend`, rounded once."""
+
+    lhs = operand()
+    rhs = operand()
+    addend = operand()
+    fastmath = attribute(FASTMATH, default="none")
+    accepts = FloatType
+    syntax = "$lhs, $rhs, $addend{ fastmath$fastmath}$attrs : $type(addend)"
+
+
+class IntUnary(Unary):
+    accepts = IntegerType
+
+
+class AbsI(IntUnary, name="math.absi"): ...
+
+
+class CountLeadingZeros(IntUnary, name="math.ctlz"): ...
+
+
+class CountTrailingZeros(IntUnary, name="math.cttz"): ...
+
+
+class CountOnes(IntUnary, name="math.ctpop"): ...
+
+
+class PowF(FloatBinary, name="math.powf"): ...
+
+
+class Atan2(FloatBinary, name="math.atan2"): ...
+
+
+class CopySign(FloatBinary, name="math.copysign"): ...
+
+
+class AbsF(FloatUnary, name="math.absf"): ...
+
+
+class Ceil(FloatUnary, name="math.ceil"): ...
+
+
+class Floor(FloatUnary, name="math.floor"): ...
+
+
+class Trunc(FloatUnary, name="math.trunc"): ...
+
+
+class Round(FloatUnary, name="math.round"): ...
+
+
+class RoundEven(FloatUnary, name="math.roundeven"): ...
+
+
+class Sqrt(FloatUnary, name="math.sqrt"): ...
+
+
+class Rsqrt(FloatUnary, name="math.rsqrt"): ...
+
+
+class Cbrt(FloatUnary, name="math.cbrt"): ...
+
+
+class Exp(FloatUnary, name="math.exp"): ...
+
+
+class Exp2(FloatUnary, name="math.exp2"): ...
+
+
+class ExpM1(FloatUnary, name="math.expm1"): ...
+
+
+class Log(FloatUnary, name="math.log"): ...
+
+
+class Log2(FloatUnary, name="math.log2"): ...
+
+
+class Log10(FloatUnary, name="math.log10"): ...
+
+
+class Log1p(FloatUnary, name="math.log1p"): ...
+
+
+class Sin(FloatUnary, name="math.sin"): ...
+
+
+class Cos(FloatUnary, name="math.cos"): ...
+
+
+class Tan(FloatUnary, name="math.tan"): ...
+
+
+class Asin(FloatUnary, name="math.asin"): ...
+
+
+class Acos(FloatUnary, name="math.acos"): ...
+
+
+class Atan(FloatUnary, name="math.atan"): ...
+
+
+class Sinh(FloatUnary, name="math.sinh"): ...
+
+
+class Cosh(FloatUnary, name="math.cosh"): ...
+
+
+class Tanh(FloatUnary, name="math.tanh"): ...
+
+
+class Asinh(FloatUnary, name="math.asinh"): ...
+
+
+class Acosh(FloatUnary, name="math.acosh"): ...
+
+
+class Atanh(FloatUnary, name="math.atanh"): ...
+
+
+class Erf(FloatUnary, name="math.erf"): ...
+
+
+class Erfc(FloatUnary, name="math.erfc"): ...
+

@@ -1,0 +1,356 @@
+"""Values, operations and regions."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+from conversion.ir.attributes import DenseElements, ScalarAttr
+from conversion.ir.errors import VerificationError
+from conversion.ir.fields import Schema
+from conversion.ir.location import Location
+from typeconv import Type
+
+OP_CLASSES: dict[str, type[Operation]] = {}
+"""Every op class by name. Defining a class with `name=` adds it."""
+
+
+class Value:
+    """The result of an op, or the argument of a region (then `producer` is None)."""
+
+    __slots__ = ("producer", "type", "uses")
+
+    def __init__(self, type: Type, producer: Operation | None = None) -> None:
+        self.type = type
+        self.producer = producer
+        self.uses: dict[tuple[Operation, int], None] = {}  # a set that keeps its order
+
+    @property
+    def users(self) -> list[Operation]:
+        return list(dict.fromkeys(user for user, _ in self.uses))
+
+    def replace_with(self, other: Value) -> None:
+        """Makes every use read `other` instead."""
+        if other is not self:
+            for user, position in self.uses:
+                user.operands[position] = other
+            other.uses.update(self.uses)
+            self.uses = {}
+
+    def __repr__(self) -> str:
+        return f"<{self.producer.name if self.producer else 'argument'} : {self.type}>"
+
+
+class Operation:
+    """One storage layout for all ops. A subclass declares fields, traits, syntax and rules."""
+
+    __slots__ = (
+        "attributes",
+        "location",
+        "next",
+        "operands",
+        "parent",
+        "previous",
+        "regions",
+        "results",
+    )
+
+    name: ClassVar[str]
+    schema: ClassVar[Schema]
+    syntax: ClassVar[str | None] = None  # see conversion.syntax.format
+    result_count: ClassVar[int | None] = 1  # None for any number
+
+    pure: ClassVar[bool] = False  # no effect but its results, and what its regions do
+    is_terminator: ClassVar[bool] = False
+    isolated: ClassVar[bool] = False  # its regions see no value from outside
+    scalar_regions: ClassVar[bool] = False  # its regions run once for each element
+    contextual: ClassVar[bool] = False  # whether it is valid depends on what is around it
+    ends_with: ClassVar[tuple[type[Operation], ...]] = ()  # the terminators of its regions
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        cls.schema = Schema(cls, [b.schema for b in cls.__bases__ if hasattr(b, "schema")])
+        for field, getter in cls.schema.getters().items():
+            setattr(cls, field, property(getter))
+        if name is not None:
+            cls.name = name
+            OP_CLASSES[name] = cls
+
+    def __init__(
+        self,
+        operands: Iterable[Value] = (),
+        result_types: Iterable[Type] = (),
+        attributes: Mapping[str, Any] | None = None,
+        regions: Sequence[Region] = (),
+        location: Location | None = None,
+    ) -> None:
+        self.operands = list(operands)
+        for position, value in enumerate(self.operands):
+            value.uses[self, position] = None
+        self.results = [Value(type, self) for type in result_types]
+        # Ops may share the mapping, so it is replaced, never changed: see `set_attribute`.
+        self.attributes: Mapping[str, Any] = attributes or {}
+        self.regions = tuple(regions)
+        for region in regions:
+            if not region.shared:
+                region.parent = self
+                region.scalar = self.scalar_regions
+        self.location = location
+        self.parent: Region | None = None
+        self.previous: Operation | None = None
+        self.next: Operation | None = None
+
+    # What a subclass may define
+
+    @classmethod
+    def implied_types(cls, operands: Sequence[Value], attributes: Mapping[str, Any]) -> list[Type]:
+        """The result types, where the custom syntax does not spell them."""
+        return []
+
+    def verify(self) -> None:
+        """Raises `self.error(...)` if the op is invalid. Its fields are already known to exist."""
+
+    def fold(self) -> Value | ScalarAttr | DenseElements | None:
+        """An existing value or a constant that equals the op's one result."""
+        return None
+
+    @property
+    def has_effects(self) -> bool:
+        if not self.pure:
+            return True
+        return any(
+            op.has_effects and not op.is_terminator
+            for region in self.regions
+            if not region.shared
+            for op in region
+        )
+
+    # Reading
+
+    @property
+    def result(self) -> Value:
+        return self.results[0]
+
+    @property
+    def operand_types(self) -> list[Type]:
+        return [value.type for value in self.operands]
+
+    @property
+    def result_types(self) -> list[Type]:
+        return [value.type for value in self.results]
+
+    @property
+    def parent_op(self) -> Operation | None:
+        return self.parent.parent if self.parent else None
+
+    @property
+    def is_dead(self) -> bool:
+        for result in self.results:
+            if result.uses:
+                return False
+        return not self.has_effects
+
+    def ancestors(self) -> Iterator[Operation]:
+        op = self.parent_op
+        while op is not None:
+            yield op
+            op = op.parent_op
+
+    def walk(self) -> list[Operation]:
+        """This op and all inside it, in the order of the text. Shared regions are left out."""
+        return [self, *(op for r in self.regions if not r.shared for op in r.walk())]
+
+    def form(self) -> Hashable:
+        """All that the op is, apart from which values it reads and where it stands."""
+        return (
+            type(self),
+            *[value.type for value in self.operands],
+            self.regions,
+            *[value.type for value in self.results],
+            *self.attributes.items(),
+        )
+
+    def reading(self, operands: list[Value]) -> Self:
+        """A stand-in whose fields give other operands. It is not part of the IR."""
+        view = type(self)(attributes=self.attributes, location=self.location)
+        view.operands, view.results, view.regions = operands, self.results, self.regions
+        return view
+
+    def error(self, message: str, spec: str = "") -> VerificationError:
+        """`spec` names the constraint of the dialect's specification that the op breaks."""
+        rule = f" (constraint {spec} of the specification)" if spec else ""
+        return VerificationError(f"'{self.name}' op {message}{rule}", self.location)
+
+    def __str__(self) -> str:
+        from conversion.syntax.printer import print_op
+
+        return print_op(self)
+
+    # Changing
+
+    def set_operand(self, position: int, value: Value) -> None:
+        del self.operands[position].uses[self, position]
+        self.operands[position] = value
+        value.uses[self, position] = None
+
+    def set_operands(self, values: Iterable[Value]) -> None:
+        new_operands = list(values)
+        for position, value in enumerate(self.operands):
+            del value.uses[self, position]
+        self.operands = new_operands
+        for position, value in enumerate(new_operands):
+            value.uses[self, position] = None
+
+    def set_attribute(self, key: str, value: Any) -> None:
+        self.attributes = {**self.attributes, key: value}
+
+    def set_regions(self, regions: Iterable[Region]) -> None:
+        self.regions = tuple(regions)
+        for region in self.regions:
+            if not region.shared:
+                region.parent, region.scalar = self, self.scalar_regions
+
+    def own_regions(self) -> None:
+        """Swaps shared regions for private copies, which may be changed."""
+        self.set_regions(r.clone(location=self.location) if r.shared else r for r in self.regions)
+
+    def take_regions(self) -> tuple[Region, ...]:
+        """Gives up the regions, for the op that replaces this one."""
+        self.own_regions()
+        taken, self.regions = self.regions, ()
+        return taken
+
+    def detach(self) -> None:
+        """Takes the op out of its region, but keeps it whole."""
+        region, previous, following = self.parent, self.previous, self.next
+        if region is None:
+            return
+        if previous is None:
+            region.first = following
+        else:
+            previous.next = following
+        if following is None:
+            region.last = previous
+        else:
+            following.previous = previous
+        self.parent = self.previous = self.next = None
+
+    def erase(self) -> None:
+        """Removes the op and all inside it. An erased op has no parent."""
+        self.detach()
+        for position, value in enumerate(self.operands):
+            del value.uses[self, position]
+        self.operands = []
+        for region in self.regions:
+            if not region.shared:
+                for op in region:
+                    op.erase()
+
+    def replace_with(self, values: Sequence[Value]) -> None:
+        for result, value in zip(self.results, values, strict=True):
+            result.replace_with(value)
+        self.erase()
+
+    def clone(
+        self, mapping: dict[Value, Value] | None = None, location: Location | None = None
+    ) -> Self:
+        """A detached copy that reads values through `mapping`, and adds its own results to it."""
+        mapping = {} if mapping is None else mapping
+        copy = type(self)(
+            [mapping.get(value, value) for value in self.operands],
+            [value.type for value in self.results],
+            self.attributes,
+            self.regions and [r if r.shared else r.clone(mapping, location) for r in self.regions],
+            self.location or location,
+        )
+        mapping.update(zip(self.results, copy.results, strict=True))
+        return copy
+
+
+class Region:
+    """Arguments and a list of ops. All control flow is structured, so there is one block.
+
+    A shared region is immutable, reads nothing from outside, and belongs to many ops at once.
+    """
+
+    __slots__ = ("args", "enclosing", "first", "last", "parent", "pool", "scalar", "shared")
+
+    def __init__(self, arg_types: Iterable[Type] = (), *, scalar: bool = False) -> None:
+        self.args = [Value(type) for type in arg_types]
+        self.first: Operation | None = None
+        self.last: Operation | None = None
+        self.parent: Operation | None = None
+        self.enclosing: Region | None = None  # where its op will stand, while it is being built
+        self.scalar = scalar
+        self.shared = False
+        self.pool: dict[Hashable, Operation] = {}  # the constants that builders put at its top
+
+    @property
+    def arg_types(self) -> list[Type]:
+        return [arg.type for arg in self.args]
+
+    @property
+    def terminator(self) -> Operation:
+        assert self.last is not None
+        return self.last
+
+    @property
+    def yielded(self) -> list[Value]:
+        return self.terminator.operands
+
+    def __iter__(self) -> Iterator[Operation]:
+        """The op in hand may be erased or moved."""
+        op = self.first
+        while op is not None:
+            following = op.next
+            yield op
+            op = following
+
+    def body(self) -> list[Operation]:
+        """The ops before the terminator."""
+        return list(self)[:-1]
+
+    def walk(self) -> list[Operation]:
+        found, pending = [], [self.first]
+        while pending:
+            op = pending.pop()
+            while op is not None:
+                found.append(op)
+                if op.regions and (owned := [r.first for r in op.regions if not r.shared]):
+                    pending += op.next, *reversed(owned)
+                    break
+                op = op.next
+        return found
+
+    def captures(self) -> list[Value]:
+        """The values from outside that ops in here read."""
+        if self.shared:
+            return []
+        inside, captured = set(self.args), {}
+        for op in self.walk():
+            captured.update({value: None for value in op.operands if value not in inside})
+            inside.update(op.results, *(region.args for region in op.regions))
+        return list(captured)
+
+    def insert(self, op: Operation, before: Operation | None = None) -> None:
+        """Adds a detached op, by default at the end."""
+        previous = self.last if before is None else before.previous
+        op.parent, op.previous, op.next = self, previous, before
+        if previous is None:
+            self.first = op
+        else:
+            previous.next = op
+        if before is None:
+            self.last = op
+        else:
+            before.previous = op
+
+    def clone(
+        self, mapping: dict[Value, Value] | None = None, location: Location | None = None
+    ) -> Region:
+        """A private copy. Ops that have no location get `location`."""
+        mapping = {} if mapping is None else mapping
+        copy = Region(self.arg_types, scalar=self.scalar)
+        mapping.update(zip(self.args, copy.args, strict=True))
+        for op in self:
+            copy.insert(op.clone(mapping, location))
+        return copy

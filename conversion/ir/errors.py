@@ -1,0 +1,61 @@
+"""Errors that a user's input can cause, and how they read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from conversion.ir.location import Location
+
+
+class Diagnostic(NamedTuple):
+    message: str
+    location: Location | None = None
+    notes: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        notes = list(self.notes)
+        if self.location is None:
+            lines = [f"error: {self.message}"]
+        else:
+            lines = [f"{self.location.position}: error: {self.message}", self.location.excerpt()]
+            if origin := self.location.origin:
+                notes.insert(0, f"it comes from {origin}")
+        return "\n".join([*lines, *(f"note: {note}" for note in notes)])
+
+
+class Error(Exception):
+    """The base of every error that a user's input can cause."""
+
+    def __init__(
+        self, message: str, location: Location | None = None, notes: Iterable[str] = ()
+    ) -> None:
+        super().__init__(message)
+        self.diagnostics = [Diagnostic(message, location, tuple(notes))]
+
+    @classmethod
+    def of_all(cls, diagnostics: Iterable[Diagnostic]) -> Error:
+        """One error that reports several faults at once."""
+        first, *rest = diagnostics
+        error = cls(*first)
+        error.diagnostics += rest
+        return error
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.diagnostics))
+
+
+class ParseError(Error):
+    """The text is not a module."""
+
+
+class VerificationError(Error):
+    """An op breaks a rule of its dialect."""
+
+
+class ConversionError(Error):
+    """Some ops have no lowering."""
+
+
+class ExecutionError(Error):
+    """A program got wrong arguments, or failed while it ran."""

@@ -1,0 +1,55 @@
+"""Removal of ops that are unused, or that repeat an earlier op."""
+
+from collections.abc import Hashable
+
+from conversion.ir.core import Operation, Region, Value
+
+
+def eliminate_dead_code(region: Region) -> None:
+    for op in reversed(region.walk()):
+        if op.is_dead:
+            op.erase()
+
+
+def structure(region: Region, numbers: dict[Value, int] | None = None) -> Hashable:
+    """A key that is equal for regions that do the same to the same captured values."""
+    if region.shared:
+        return region
+    numbers = {} if numbers is None else numbers
+    key: list[Hashable] = [tuple(region.arg_types)]
+    for arg in region.args:
+        numbers[arg] = len(numbers)
+    for op in region:
+        operands = tuple([numbers.get(value, value) for value in op.operands])
+        regions = op.regions and tuple([structure(inner, numbers) for inner in op.regions])
+        key.append((type(op), operands, regions, *op.result_types, *op.attributes.items()))
+        for result in op.results:
+            numbers[result] = len(numbers)
+    return tuple(key)
+
+
+def eliminate_common_subexpressions(region: Region) -> None:
+    _merge_repeats(region, {})
+
+
+def _merge_repeats(region: Region, available: dict[Hashable, Operation]) -> None:
+    outer_count = len(available)
+    for op in region:
+        for inner in op.regions:
+            if not inner.shared:
+                # A scalar region keeps its own constants, so that it can still be shared.
+                _merge_repeats(inner, {} if op.isolated or op.scalar_regions else available)
+        if op.has_effects or (op.regions and not op.scalar_regions):
+            continue
+        key = (
+            type(op),
+            *op.operands,
+            *map(structure, op.regions),
+            *op.result_types,
+            frozenset(op.attributes.items()),
+        )
+        earlier = available.setdefault(key, op)
+        if earlier is not op:
+            op.replace_with(earlier.results)
+    while len(available) > outer_count:
+        available.popitem()

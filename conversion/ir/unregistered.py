@@ -1,0 +1,22 @@
+"""Ops of dialects that we do not define."""
+
+from functools import cache
+
+from conversion.ir.core import Operation
+from conversion.ir.fields import attribute, operands, regions
+from conversion.ir.kinds import DICTIONARY, STRING
+
+
+class UnregisteredOp(Operation):
+    """An op known only by its name. It may have any effect."""
+
+    result_count = None
+    inputs = operands()
+    bodies = regions()
+    properties = attribute(DICTIONARY, "<properties>", default=None)
+    unread_syntax = attribute(STRING, "<syntax>", default=None)  # it was not in the generic form
+
+
+@cache
+def unregistered(name: str) -> type[UnregisteredOp]:
+    return type("UnregisteredOp", (UnregisteredOp,), {"name": name})

@@ -1,0 +1,22 @@
+"""Removal of the casts that conversions leave behind."""
+
+from conversion.dialects.builtin import Module, UnrealizedCast
+from conversion.rewrite.passes import register_pass
+
+
+@register_pass("reconcile-unrealized-casts")
+def reconcile_unrealized_casts(module: Module) -> None:
+    """Removes each chain of casts that ends with the types that it began with."""
+    casts = [op for op in module.walk() if isinstance(op, UnrealizedCast)]
+    for cast in casts:
+        values = cast.operands
+        while [value.type for value in values] != cast.result_types:
+            earlier = values[0].producer if values else None
+            if not isinstance(earlier, UnrealizedCast) or earlier.results != values:
+                break
+            values = earlier.operands
+        else:
+            cast.replace_with(values)
+    for cast in reversed(casts):
+        if cast.is_dead:
+            cast.erase()

@@ -1,0 +1,98 @@
+"""The greedy driver: applies rules and folds until none applies."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+
+from conversion.emit import Builder
+from conversion.ir import Error, Operation, Value
+from conversion.rewrite.rules import Refusal, Rule, RuleSet, discard_attempt, ops_between
+
+Listener = Callable[[Operation, Rule, str | None], None]
+"""Hears of each rule that is tried, with its reason if it refused."""
+
+_REWRITES_PER_OP = 100
+
+
+def apply_greedily(
+    root: Operation,
+    rules: RuleSet,
+    *,
+    top_down: bool = True,
+    fold: bool = True,
+    listener: Listener | None = None,
+) -> bool:
+    """Rewrites the ops under `root`, and says whether any changed. A rule is `rule(op, builder)`.
+
+    Dead ops that the driver meets are erased. Without `fold` it meets only ops that have rules.
+    """
+    return _Driver(rules, fold, listener).run(root.walk()[1:], top_down)
+
+
+class _Driver:
+    def __init__(self, rules: RuleSet, fold: bool, listener: Listener | None) -> None:
+        self._rules, self._fold, self._listener = rules, fold, listener
+        self._builder = Builder()
+        self._pending: dict[Operation, None] = {}  # a stack without repeats
+
+    def run(self, ops: list[Operation], top_down: bool) -> bool:
+        self._push(reversed(ops) if top_down else ops)
+        rewrites, limit = 0, _REWRITES_PER_OP * len(ops)
+        while self._pending:
+            op, _ = self._pending.popitem()
+            if op.parent is not None and self._visit(op):
+                rewrites += 1
+                if rewrites > limit:
+                    raise Error(f"the rules for '{op.name}' undo one another", op.location)
+        return rewrites > 0
+
+    def _push(self, ops: Iterable[Operation | None]) -> None:
+        for op in ops:
+            if op is not None and (self._fold or self._rules[type(op)]):
+                self._pending[op] = None
+
+    def _visit(self, op: Operation) -> bool:
+        if op.is_dead:
+            self._erase(op)
+            return True
+        builder, previous = self._builder, op.previous
+        builder.move_before(op)
+        if self._fold and (folded := op.fold()) is not None:
+            self._replace(op, [folded if isinstance(folded, Value) else builder.materialize(folded)])
+            return True
+        for rule in self._rules[type(op)]:
+            try:
+                outcome = rule.apply(op, builder)
+            except Refusal as refusal:
+                discard_attempt(previous, op)
+                self._report(op, rule, str(refusal))
+                continue
+            self._report(op, rule, None)
+            built = [inner for new in ops_between(previous, op) for inner in new.walk()]
+            if outcome is None:
+                self._push([*(user for result in op.results for user in result.users), op])
+            else:
+                self._replace(op, [outcome] if isinstance(outcome, Value) else outcome)
+            self._push(reversed(built))
+            return True
+        return False
+
+    def _report(self, op: Operation, rule: Rule, reason: str | None) -> None:
+        if self._listener is not None:
+            self._listener(op, rule, reason)
+
+    def _replace(self, op: Operation, values: Sequence[Value]) -> None:
+        for result, value in zip(op.results, values, strict=True):
+            if self._fold:
+                self._push(user for user, _ in result.uses)
+            result.replace_with(value)
+        self._erase(op)
+
+    def _erase(self, op: Operation) -> None:
+        """Erases an op and, at once, whatever only it kept alive, so that use counts are true."""
+        doomed = [op]
+        while doomed:
+            op = doomed.pop()
+            producers = dict.fromkeys([value.producer for value in op.operands])
+            op.erase()
+            doomed += [p for p in producers if p and p.parent and p.is_dead]

@@ -1,0 +1,78 @@
+"""Rules, and sets of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
+
+from conversion.ir import Operation, Value
+
+Outcome = Value | Sequence[Value] | None
+"""What replaces the op's results, or None if the rule changed the op in place."""
+
+Function = TypeVar("Function", bound=Callable[..., Outcome])
+
+
+class Refusal(Exception):
+    """A rule does not apply. It may say so only before it has changed an existing op."""
+
+
+def require(condition: object, reason: str) -> None:
+    if not condition:
+        raise Refusal(reason)
+
+
+class Rule(NamedTuple):
+    root: type[Operation]
+    apply: Callable[..., Outcome]
+    benefit: int
+
+    @property
+    def name(self) -> str:
+        return self.apply.__name__
+
+
+class RuleSet:
+    """Rules by the class of op that they rewrite. Sets add up with `+`.
+
+    Rules of higher benefit are tried first; among equals, the one that was added last.
+    """
+
+    def __init__(self, rules: Iterable[Rule] = ()) -> None:
+        self._rules = list(rules)
+        self._by_class: dict[type[Operation], list[Rule]] = {}
+
+    def rule(self, *roots: type[Operation], benefit: int = 1) -> Callable[[Function], Function]:
+        """Adds a function as the rule for some op classes, and for their subclasses."""
+
+        def add(function: Function) -> Function:
+            self._rules += (Rule(root, function, benefit) for root in roots)
+            self._by_class.clear()
+            return function
+
+        return add
+
+    def __add__(self, other: RuleSet) -> RuleSet:
+        return RuleSet(self._rules + other._rules)
+
+    def __getitem__(self, kind: type[Operation]) -> list[Rule]:
+        found = self._by_class.get(kind)
+        if found is None:
+            matching = (rule for rule in reversed(self._rules) if issubclass(kind, rule.root))
+            found = self._by_class[kind] = sorted(matching, key=lambda rule: -rule.benefit)
+        return found
+
+
+def ops_between(previous: Operation | None, op: Operation) -> list[Operation]:
+    """The ops that were inserted before `op` since `previous` was its neighbour."""
+    found, current = [], op.previous
+    while current is not previous and current is not None:
+        found.append(current)
+        current = current.previous
+    return found[::-1]
+
+
+def discard_attempt(previous: Operation | None, op: Operation) -> None:
+    """Erases what a rule built before it refused."""
+    for built in reversed(ops_between(previous, op)):
+        built.erase()

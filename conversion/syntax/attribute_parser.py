@@ -1,0 +1,232 @@
+"""Reads types, attributes and their aliases."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TypeVar
+
+from conversion.ir.attributes import (
+    UNIT,
+    Attribute,
+    DenseArray,
+    DenseElements,
+    DictAttr,
+    OpaqueAttr,
+    ScalarAttr,
+    SymbolRef,
+    decode_element,
+)
+from conversion.ir.location import Source
+from conversion.ir.verifier import MAX_NESTING
+from conversion.syntax import grammar, literals
+from conversion.syntax.cursor import STRING, Cursor, token
+from typeconv import F64, I64, FloatType, FunctionType, IntegerType, Type
+
+T = TypeVar("T")
+
+_TYPE_NAME = token(r"!?[A-Za-z_][\w$.]*+")
+_TYPE_ALIAS = re.compile(r"![\w$]++(?![.<])")
+_ATTRIBUTE_NAME = token(r"#[\w$.]++")
+_NUMBER = token(r"-?0x[0-9a-fA-F]++|[-+]?\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?|true\b|false\b")
+_SHORT_LOCATION = token(r"loc\(#[\w$.]++\)")
+_RESOURCE = re.compile(rf'([\w$.]++|{STRING})\s*+:\s*+"0x')
+_LONGEST_TYPE = 1 << 22  # aliases of aliases could otherwise double a type's size with each line
+
+
+class AttributeParser(Cursor):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self._type_aliases: dict[str, Type] = {}
+        self._attribute_aliases: dict[str, Attribute] = {}
+        self._depth = 0
+
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        if self._depth >= MAX_NESTING:
+            raise self.error(f"the text is nested more than {MAX_NESTING} deep")
+        self._depth += 1
+        yield
+        self._depth -= 1
+
+    def checked(self, position: int, read: Callable[[], T], subject: str = "") -> T:
+        """Turns a ValueError of `read` into an error at `position`."""
+        try:
+            return read()
+        except ValueError as error:
+            raise self.error(f"{subject} {error}".strip(), position) from None
+
+    def alias_definition(self) -> None:
+        if self.at("!"):
+            name = self.need(_TYPE_NAME, "a type alias")
+            self.expect("=")
+            self.accept("type")  # the spelling before 2022
+            self._type_aliases[name] = self.type()
+            return
+        name = self.need(_ATTRIBUTE_NAME, "an attribute alias")
+        self.expect("=")
+        if annotation := self.location():
+            self.source.location_aliases[name] = annotation
+        else:
+            self._attribute_aliases[name] = self.attribute()
+
+    def location(self) -> str | None:
+        """An optional `loc(...)`, as written."""
+        if not self.at("loc("):
+            return None
+        if short := self.take(_SHORT_LOCATION):
+            return short
+        self.expect("loc")
+        return f"loc({self.balanced('(')})"
+
+    # Types
+
+    def type(self) -> Type:
+        if self.at("("):
+            return self.function_type()
+        start, text = self.position, self.need(_TYPE_NAME, "a type")
+        if self.at("<"):
+            text += f"<{self.balanced('<')}>"
+        return self.checked(start, lambda: grammar.parse_type(self._without_aliases(text)))
+
+    def _without_aliases(self, text: str) -> str:
+        aliases = set(_TYPE_ALIAS.findall(text))
+        if undefined := aliases - self._type_aliases.keys():
+            raise ValueError(f"undefined type alias '{min(undefined)}'")
+        spelled = {alias: str(self._type_aliases[alias]) for alias in aliases}
+        if sum(len(body) * text.count(alias) for alias, body in spelled.items()) > _LONGEST_TYPE:
+            raise ValueError(f"the type is longer than {_LONGEST_TYPE} characters")
+        return _TYPE_ALIAS.sub(lambda alias: spelled[alias[0]], text)
+
+    def types(self) -> list[Type]:
+        return self.separated(self.type)
+
+    def result_types(self) -> list[Type]:
+        """What follows an arrow."""
+        return self.bracketed("(", self.type, ")") if self.at("(") else [self.type()]
+
+    def function_type(self) -> FunctionType:
+        with self.nested():
+            inputs = self.bracketed("(", self.type, ")")
+            self.expect("->")
+            return FunctionType(tuple(inputs), tuple(self.result_types()))
+
+    # Attributes
+
+    def attribute(self) -> Attribute:
+        start = self.position
+        if self.at('"'):
+            return self.string()
+        if self.at("@"):
+            return SymbolRef(self.symbol())
+        if self.at("#"):
+            return self._dialect_attribute()
+        if self.at("{"):
+            return DictAttr.of(self.dictionary())
+        if self.at("["):
+            with self.nested():
+                return tuple(self.bracketed("[", self.attribute, "]"))
+        if number := self.take(_NUMBER):
+            return self.checked(start, lambda: self._number(number))
+        if self.accept("dense"):
+            return self.dense()
+        if self.accept("dense_resource"):
+            return self.checked(start, self._dense_resource)
+        if self.accept("array <"):
+            return self.checked(start, self._dense_array)
+        if self.accept("affine_map"):
+            text = f"affine_map<{self.balanced('<')}>"
+            return self.checked(start, lambda: grammar.parse_affine_map(text))
+        if self.accept("unit"):
+            return UNIT
+        if annotation := self.location():
+            return OpaqueAttr(annotation)
+        if self.accept("tf32"):  # only ever names the precision of a dot algorithm
+            return OpaqueAttr("tf32")
+        return self.type()
+
+    def dictionary(self) -> dict[str, Attribute]:
+        entries: dict[str, Attribute] = {}
+
+        def entry() -> None:
+            start, key = self.position, self.string() if self.at('"') else self.word()
+            if key in entries:
+                raise self.error(f"duplicate key '{key}' in a dictionary", start)
+            entries[key] = self.attribute() if self.accept("=") else UNIT
+
+        with self.nested():
+            self.bracketed("{", entry, "}")
+        return entries
+
+    def _dialect_attribute(self) -> Attribute:
+        start, name = self.position, self.need(_ATTRIBUTE_NAME, "an attribute")
+        if self.at("<"):
+            return OpaqueAttr(name, self.balanced("<"))
+        if name in self._attribute_aliases:
+            return self._attribute_aliases[name]
+        if "." not in name:
+            raise self.error(f"undefined attribute alias '{name}'", start)
+        return OpaqueAttr(name)
+
+    def _number(self, text: str) -> Attribute:
+        if text in ("true", "false"):
+            return text == "true"
+        type = self.type() if self.accept(":") else F64 if "." in text else I64
+        if not isinstance(type, IntegerType | FloatType):
+            raise ValueError(f"a number needs an integer or float type, not {type}")
+        return ScalarAttr(literals.read_element(text, type), type)
+
+    def _dense_array(self) -> DenseArray:
+        element = self.type()
+        texts = self.separated(lambda: self.need(_NUMBER, "a number")) if self.accept(":") else []
+        self.expect(">")
+        bits = [literals.read_element(text, element) for text in texts]
+        return DenseArray(element, tuple(decode_element(x, element) for x in bits))
+
+    def dense(self, type: Type | None = None) -> DenseElements:
+        """What follows the word `dense`. The type comes last, unless it is given."""
+        return self.checked(self.position, lambda: self._dense(type))
+
+    def _dense(self, type: Type | None) -> DenseElements:
+        self.expect("<")
+        start, end = self.position, self.text.find(">", self.position)
+        if end < 0:
+            raise ValueError("'dense<' is never closed")
+        self.move_to(end + 1)
+        type = self._dense_type(type)
+        if self.text.startswith('"0x', start):
+            return literals.read_dense_bytes(self._hexadecimal(start + 3), type)
+        return literals.read_dense_list(re.sub(r"//.*", "", self.text[start:end]), type)
+
+    def _dense_resource(self) -> DenseElements:
+        start, name = self.position, self.balanced("<").strip()
+        type = self._dense_type()
+        if name not in self._resources:
+            raise self.error(
+                f"the data of the constant '{name}' is not in the file",
+                start,
+                "print the module whole: without --mlir-elide-elementsattrs-if-larger, "
+                "--mlir-elide-resource-strings-if-larger or large_elements_limit",
+            )
+        alignment_digits = 8
+        data = self._hexadecimal(self._resources[name] + alignment_digits)
+        return literals.read_dense_bytes(data, type)
+
+    def _dense_type(self, type: Type | None = None) -> Type:
+        if type is None:
+            self.expect(":")
+            type = self.type()
+        literals.check_dense_type(type)
+        return type
+
+    def _hexadecimal(self, start: int) -> bytes:
+        return bytes.fromhex(self.text[start : self.text.find('"', start)])
+
+    @cached_property
+    def _resources(self) -> dict[str, int]:
+        """Where the digits of each blob begin, in the `{-# ... #-}` section that ends the text."""
+        start = self.text.rfind("{-#")
+        blobs = _RESOURCE.finditer(self.text, start) if start >= 0 else ()
+        return {blob[1]: blob.end() for blob in blobs}

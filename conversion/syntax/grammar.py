@@ -1,0 +1,196 @@
+"""Types and affine maps from their text, through lark. Each distinct text is parsed once."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache
+from typing import Any
+
+from lark import Lark, Transformer, UnexpectedInput, v_args
+
+from conversion.ir.affine import AffineExpr, AffineMap, as_expr, dim, symbol
+from typeconv import (
+    DYNAMIC,
+    F64,
+    INDEX,
+    ComplexType,
+    FloatType,
+    IntegerType,
+    MemRefType,
+    OpaqueType,
+    QuantizedType,
+    Shape,
+    ShapedType,
+    Signedness,
+    TensorType,
+    TupleType,
+    Type,
+    UnrankedTensorType,
+    VectorType,
+)
+from typeconv.floats import FORMATS
+
+MAX_RANK = 64
+MAX_ELEMENTS = 2**48
+MAX_INTEGER_WIDTH = 128
+
+_Deferred = Callable[[Mapping[str, AffineExpr]], AffineExpr]  # an expression, given its variables
+_SIGNEDNESS = {"i": Signedness.SIGNLESS, "si": Signedness.SIGNED, "ui": Signedness.UNSIGNED}
+
+
+def parse_type(text: str) -> Type:
+    """Raises ValueError, with the cause, if `text` is not a type."""
+    type: Type = _parse(text, "type")
+    return type
+
+
+def parse_affine_map(text: str) -> AffineMap:
+    affine_map: AffineMap = _parse(text, "affine_map")
+    return affine_map
+
+
+@lru_cache(maxsize=1 << 14)
+def _parse(text: str, start: str) -> Any:
+    try:
+        return _parser().parse(text, start)
+    except UnexpectedInput as error:
+        rest = text[error.pos_in_stream or 0 :][:30]
+        raise ValueError(f"invalid {start.replace('_', ' ')} '{text[:80]}' at '{rest}'") from None
+
+
+@cache
+def _parser() -> Lark:
+    return Lark.open(
+        "builtin.lark",
+        rel_to=__file__,
+        parser="lalr",
+        start=["type", "affine_map"],
+        transformer=_Build(),
+    )
+
+
+def _shape(sizes: str | None) -> Shape:
+    shape = tuple(DYNAMIC if s == "?" else int(s) for s in re.findall(r"\d+|\?", sizes or ""))
+    if len(shape) > MAX_RANK:
+        raise ValueError(f"rank {len(shape)} is past the limit of {MAX_RANK}")
+    if math.prod(size for size in shape if size > 0) > MAX_ELEMENTS:
+        raise ValueError(f"the shape {sizes} is past the limit of 2^48 elements")
+    return shape
+
+
+def _element(type: Type) -> Type:
+    if isinstance(type, ShapedType | UnrankedTensorType | TupleType):
+        raise ValueError(f"{type} cannot be an element type")
+    return type
+
+
+def _present(items: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(item for item in items if item is not None)
+
+
+@v_args(inline=True)
+class _Build(Transformer[Any, Any]):
+    def scalar(self, name: str) -> Type:
+        if name == "index":
+            return INDEX
+        if name in FORMATS:
+            return FloatType(str(name))
+        integer = re.fullmatch(r"([su]?i)(\d+)", name)
+        if integer is None or not 0 < int(integer[2]) <= MAX_INTEGER_WIDTH:
+            raise ValueError(f"unknown element type '{name}'")
+        return IntegerType(int(integer[2]), _SIGNEDNESS[integer[1]])
+
+    def opaque(self, text: str) -> Type:
+        return OpaqueType(str(text))
+
+    def complex(self, part: Type) -> Type:
+        if not isinstance(part, FloatType):
+            raise ValueError(f"the parts of a complex number must be floats, not {part}")
+        return ComplexType(part)
+
+    def tensor(self, sizes: str | None, element: Type, encoding: str | None) -> Type:
+        return TensorType(_shape(sizes), _element(element), encoding and str(encoding))
+
+    def unranked(self, element: Type) -> Type:
+        return UnrankedTensorType(_element(element))
+
+    def vector(self, sizes: str | None, element: Type) -> Type:
+        return VectorType(_shape(sizes), _element(element))
+
+    def memref(self, sizes: str | None, element: Type, layout: tuple[Shape, int] | None) -> Type:
+        type = MemRefType(_shape(sizes), _element(element), *layout or ())
+        if len(type.strides) != type.rank:
+            raise ValueError(f"{type} needs one stride for each dimension")
+        return type
+
+    def tuple_of(self, *members: Type) -> Type:
+        return TupleType(_present(members))
+
+    def quantized(
+        self,
+        storage_name: str,
+        bounds: tuple[int, int] | None,
+        expressed: Type,
+        axis: str | None,
+        pairs: tuple[tuple[float, int], ...],
+    ) -> Type:
+        storage = self.scalar(re.sub(r"^ui?", "ui", storage_name.removeprefix("s")))
+        if not isinstance(storage, IntegerType) or not isinstance(expressed, FloatType):
+            raise ValueError("a quantized type stores integers and expresses floats")
+        low, high = bounds or (storage.min, storage.max)
+        if not storage.min <= low < high <= storage.max:
+            raise ValueError(f"the range {low}:{high} does not fit the storage type {storage}")
+        if axis is None and len(pairs) > 1:
+            raise ValueError("a quantized type with several scales needs an axis")
+        scales, zero_points = zip(*pairs, strict=True)
+        channel_axis = None if axis is None else int(axis)
+        return QuantizedType(storage, expressed, scales, zero_points, low, high, channel_axis)
+
+    def layout(self, strides: Shape, offset: int | None) -> tuple[Shape, int]:
+        return strides, offset or 0
+
+    def size(self, number: str | None = None) -> int:
+        return DYNAMIC if number is None else int(number)
+
+    def range(self, low: str, high: str) -> tuple[int, int]:
+        return int(low), int(high)
+
+    def scale(self, text: str, zero_point: str | None) -> tuple[float, int]:
+        scale = F64.format.decode(int(text, 16)) if text.startswith("0x") else float(text)
+        if not 0 < scale < math.inf:
+            raise ValueError(f"a quantization scale must be positive and finite, not {text}")
+        return scale, int(zero_point or 0)
+
+    def names(self, *items: Any) -> tuple[Any, ...]:
+        return _present(items)
+
+    strides = scales = names
+
+    def affine_map(
+        self, dims: tuple[str, ...], symbols: tuple[str, ...] | None, *results: _Deferred
+    ) -> AffineMap:
+        symbols = symbols or ()
+        variables = {name: dim(i) for i, name in enumerate(dims)}
+        variables |= {name: symbol(i) for i, name in enumerate(symbols)}
+        try:
+            expressions = tuple(result(variables) for result in _present(results))
+        except KeyError as error:
+            raise ValueError(f"use of undeclared identifier '{error.args[0]}'") from None
+        return AffineMap(len(dims), expressions, len(symbols))
+
+    def binary(self, lhs: _Deferred, operator: str, rhs: _Deferred) -> _Deferred:
+        if operator in "+-":
+            sign = 1 if operator == "+" else -1
+            return lambda variables: lhs(variables) + rhs(variables) * sign
+        return lambda variables: lhs(variables).combine(str(operator), rhs(variables))
+
+    def negative(self, operand: _Deferred) -> _Deferred:
+        return lambda variables: -operand(variables)
+
+    def literal(self, digits: str) -> _Deferred:
+        return lambda _: as_expr(int(digits))
+
+    def variable(self, name: str) -> _Deferred:
+        return lambda variables: variables[name]

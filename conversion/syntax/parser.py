@@ -1,0 +1,297 @@
+"""Reads ops and regions, in their custom or generic form."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+from conversion.dialects.builtin import Module
+from conversion.ir.attributes import DictAttr
+from conversion.ir.core import OP_CLASSES, Operation, Region, Value
+from conversion.ir.fields import SEGMENTS
+from conversion.ir.kinds import DICTIONARY, Kind
+from conversion.ir.location import Location, Source
+from conversion.ir.unregistered import UnregisteredOp, unregistered
+from conversion.ir.verifier import verify
+from conversion.syntax.attribute_parser import AttributeParser
+from conversion.syntax.cursor import SPACE, token
+from conversion.syntax.format import Draft, format_of, parse_signature
+from typeconv import Type
+
+T = TypeVar("T")
+
+OP_ALIASES: dict[str, str] = {
+    "module": "builtin.module",
+    "func": "func.func",
+    "call": "func.call",
+    "return": "func.return",
+    "constant": "arith.constant",
+}
+DIALECT_ALIASES: dict[str, str] = {}
+"""A dialect that is read as another, such as `mhlo` as `stablehlo`."""
+
+_NAME = r"%[\w$.-]++"
+_VALUE = token(rf"{_NAME}(?:#\d++)?")
+_NEXT_VALUE = re.compile(rf",{SPACE}(?=%)")
+_NAMES_IN_LINE = re.compile(rf"({_NAME}(?:#\d++)?)")
+_DEFINITION = token(_NAME)
+_LABEL = token(r"\^[\w$.-]++")
+_LONGEST_REMEMBERED_LINE = 600
+
+
+class Argument(NamedTuple):
+    name: str
+    type: Type
+    position: int
+
+
+class _KnownLine(NamedTuple):
+    """An op of one line. Another line that differs only in its names is the same op."""
+
+    model: Operation
+    operand_types: list[Type]
+    operand_places: list[int]  # where each operand stands among the names of the line
+
+
+def parse_module(text: str, name: str = "<input>") -> Module:
+    """Reads and verifies a module. Ops at the top level are put into one."""
+    module = Parser(Source(name, text)).module()
+    verify(module)
+    return module
+
+
+def find_op_class(name: str) -> type[Operation]:
+    dialect, _, rest = name.partition(".")
+    renamed = OP_ALIASES.get(name) or f"{DIALECT_ALIASES.get(dialect, dialect)}.{rest}"
+    return OP_CLASSES.get(name) or OP_CLASSES.get(renamed) or unregistered(name)
+
+
+class Parser(AttributeParser):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self._scope: dict[str, Value] = {}
+        self._known_lines: dict[tuple[str, ...], _KnownLine] = {}
+
+    def module(self) -> Module:
+        body = Region()
+        while not self.at_end:
+            if self.at(("#", "!")):
+                self.alias_definition()
+            elif self.at("{-#"):
+                end = self.text.find("#-}", self.position)
+                self.move_to(len(self.text) if end < 0 else end + len("#-}"))
+            else:
+                body.insert(self.operation())
+        only = body.first
+        if isinstance(only, Module) and only is body.last:
+            only.detach()
+            return only
+        return Module(regions=[body], location=Location(self.source, 0))
+
+    # Values
+
+    def value(self) -> Value:
+        start, name = self.position, self.need(_VALUE, "a value such as %0")
+        value = self._scope.get(name) or self._scope.get(name.removesuffix("#0"))
+        if value is None:
+            raise self.error(f"use of undefined value '{name}'", start)
+        return value
+
+    def values(self) -> list[Value]:
+        """Any number of values. A comma that no value follows is left for the caller."""
+        values = [self.value()] if self.at("%") else []
+        while values and (comma := _NEXT_VALUE.match(self.text, self.position)):
+            self.position = comma.end()
+            values.append(self.value())
+        return values
+
+    def types_of(self, values: Sequence[Value]) -> None:
+        """Reads one type for each value, and checks it."""
+        for index, value in enumerate(values):
+            if index:
+                self.expect(",")
+            start = self.position
+            self.check_types([value], [self.type()], start)
+
+    def check_types(self, values: Sequence[Value], types: Sequence[Type], position: int) -> None:
+        if len(values) != len(types):
+            raise self.error(f"{len(values)} operands are given {len(types)} types", position)
+        for value, type in zip(values, types, strict=True):
+            if value.type is not type:
+                name = next(name for name, known in self._scope.items() if known is value)
+                message = f"'{name}' is used as {type}, but was defined as {value.type}"
+                raise self.error(message, position)
+
+    def _define(self, name: str, values: Sequence[Value], position: int) -> None:
+        if name in self._scope:
+            raise self.error(f"redefinition of '{name}'", position)
+        self._scope[name] = values[0]
+        if len(values) > 1:
+            self._scope.update({f"{name}#{i}": value for i, value in enumerate(values)})
+
+    # Attributes
+
+    def attribute_of(self, kind: Kind[T], key: str) -> T:
+        """An attribute in its custom syntax."""
+        return self.checked(self.position, lambda: kind.parse(self), f"'{key}'")
+
+    def attributes_into(self, draft: Draft) -> None:
+        """A dictionary, or an alias of one, whose entries become the op's attributes."""
+        position, fields = self.position, draft.op_class.schema.by_key
+        for key, entry in self.attribute_of(DICTIONARY, "attributes").entries:
+            try:
+                draft.attributes[key] = fields[key].kind.decode(entry) if key in fields else entry
+            except ValueError as error:
+                message = f"'{draft.op_class.name}' op attribute '{key}' {error}"
+                raise self.error(message, position) from None
+
+    # Regions
+
+    def argument(self, type: Type | None = None) -> Argument:
+        """`%name: type`, or just the name if the type is known."""
+        start, name = self.position, self.need(_DEFINITION, "an argument such as %arg0")
+        if type is None:
+            self.expect(":")
+            type = self.type()
+        self.location()
+        return Argument(name, type, start)
+
+    def region(self, owner: type[Operation], arguments: Sequence[Argument] = ()) -> Region:
+        """`{ ... }`. Its arguments are those given, or else those after a `^label`."""
+        self.expect("{")
+        if not arguments and self.take(_LABEL):
+            arguments = self.bracketed("(", self.argument, ")") if self.at("(") else []
+            self.expect(":")
+        outer = self._scope
+        self._scope = {} if owner.isolated else outer
+        outer_count = len(self._scope)
+        region = Region(argument.type for argument in arguments)
+        for argument, value in zip(arguments, region.args, strict=True):
+            self._define(argument.name, [value], argument.position)
+        with self.nested():
+            while not self.at("}"):
+                region.insert(self.operation())
+        self.expect("}")
+        while len(self._scope) > outer_count:
+            self._scope.popitem()
+        self._scope = outer
+        return region
+
+    # Operations
+
+    def operation(self) -> Operation:
+        start = self.position
+        line_end = self.text.find("\n", start, start + _LONGEST_REMEMBERED_LINE)
+        line = self.text[start : max(start, line_end)].partition(" loc(")[0]
+        parts = _NAMES_IN_LINE.split(line)
+        skeleton, names = tuple(parts[::2]), parts[1::2]
+        known = self._known_lines.get(skeleton)
+        op = known and self._repeat(known, names, start + len(line))
+        if not op:
+            op = self._read_operation()
+            self._remember(op, skeleton, names, start + len(line))
+        op.location = Location(self.source, start, self.location())
+        return op
+
+    def _repeat(self, known: _KnownLine, names: list[str], line_end: int) -> Operation | None:
+        """The op on this line, or None if the slow path has something to say about it."""
+        start, model = self.position, known.model
+        try:
+            operands = [self._scope[names[place]] for place in known.operand_places]
+        except KeyError:
+            return None
+        self.move_to(line_end)
+        if [value.type for value in operands] != known.operand_types or self.at(("-", "{", ",")):
+            self.position = start
+            return None
+        op = type(model)(operands, model.result_types, model.attributes, model.regions)
+        self._define(names[0], op.results, start)
+        return op
+
+    def _remember(
+        self, op: Operation, skeleton: tuple[str, ...], names: list[str], line_end: int
+    ) -> None:
+        end = self.position
+        self.move_to(line_end)
+        fills_the_line, self.position = self.position == end, end
+        if not (fills_the_line and op.results and len(names) == 1 + len(op.operands)):
+            return
+        places = {self._scope.get(name): place for place, name in enumerate(names)}
+        if all(region.shared for region in op.regions) and places.keys() == {op.result, *op.operands}:
+            operand_places = [places[value] for value in op.operands]
+            if len(places) == len(names):
+                self._known_lines[skeleton] = _KnownLine(op, op.operand_types, operand_places)
+
+    def _read_operation(self) -> Operation:
+        start = self.position
+        if self.at("^"):
+            raise self.error("expected a region with 1 block: branches are not supported")
+        result_names = []
+        if self.at("%"):
+            result_names = self.separated(self._result_name)
+            self.expect("=")
+        if self.at_end or not (self.at('"') or self.text[self.position].isalpha()):
+            raise self.expected("an operation")
+        draft, operands = self._generic_form() if self.at('"') else self._custom_form()
+        types = draft.result_types
+        if types is None:
+            types = draft.op_class.implied_types(operands, draft.attributes)
+        op = draft.op_class(operands, types, draft.attributes, draft.regions)
+
+        named = sum(count for _, count in result_names)
+        if result_names and named != len(op.results):
+            raise self.error(f"'{op.name}' has {len(op.results)} results, not {named}", start)
+        results = iter(op.results)
+        for name, count in result_names:
+            self._define(name, [next(results) for _ in range(count)], start)
+        return op
+
+    def _result_name(self) -> tuple[str, int]:
+        name = self.need(_DEFINITION, "a result such as %0")
+        return name, max(1, self.integer()) if self.accept(":") else 1
+
+    def _generic_form(self) -> tuple[Draft, list[Value]]:
+        draft = Draft(find_op_class(self.string()))
+        operands = self.bracketed("(", self.value, ")")
+        draft.fields = {"": operands}
+        if self.accept("<"):
+            if issubclass(draft.op_class, UnregisteredOp):
+                draft.attributes["<properties>"] = DictAttr.of(self.dictionary())
+            else:
+                self.attributes_into(draft)
+            self.expect(">")
+        if self.at("("):
+            draft.regions = self.bracketed("(", lambda: self.region(draft.op_class), ")")
+        if self.at("{"):
+            self.attributes_into(draft)
+        self.expect(":")
+        parse_signature(self, draft)
+        return draft, operands
+
+    def _custom_form(self) -> tuple[Draft, list[Value]]:
+        start = self.position
+        draft = Draft(find_op_class(self.word()))
+        if issubclass(draft.op_class, UnregisteredOp):
+            self._skip_unknown_op(draft, start)
+        elif draft.op_class.syntax is None:
+            raise self.error(f"'{draft.op_class.name}' has only the generic form", start)
+        else:
+            format_of(draft.op_class).parse(self, draft)
+        if SEGMENTS in draft.op_class.schema.by_key:
+            draft.attributes[SEGMENTS] = tuple(map(len, draft.fields.values()))
+        return draft, draft.operands
+
+    def _skip_unknown_op(self, draft: Draft, start: int) -> None:
+        """Passes a one-line op whose syntax we do not know, so that all are refused together."""
+        name = draft.op_class.name
+        end = self.text.find("\n", start)
+        line = self.text[start : len(self.text) if end < 0 else end].partition(" loc(")[0]
+        head, colon, types = line.rpartition(" : ")
+        if "." not in name or not colon or line.count("{") != line.count("}"):
+            raise self.error(f"unknown op '{name}'", start)
+        mentioned = _NAMES_IN_LINE.findall(head)
+        draft.fields["inputs"] = [self._scope[x] for x in mentioned if x in self._scope]
+        draft.attributes["<syntax>"] = line
+        self.move_to(start + len(line) - len(re.split(r"->| to | into ", types)[-1]))
+        draft.result_types = self.result_types() if self.at("(") else self.types()

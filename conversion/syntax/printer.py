@@ -1,0 +1,198 @@
+"""Writes IR as MLIR text. The same IR always gives the same text."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import count
+
+from conversion.dialects.builtin import Module
+from conversion.ir.affine import AffineMap
+from conversion.ir.attributes import (
+    UNIT,
+    Attribute,
+    DenseArray,
+    DenseElements,
+    DictAttr,
+    ScalarAttr,
+    SymbolRef,
+)
+from conversion.ir.core import Operation, Region, Value
+from conversion.ir.unregistered import UnregisteredOp
+from conversion.syntax.format import format_of, print_signature
+from conversion.syntax.literals import quote, spell_dense, spell_element, spell_identifier
+from typeconv import I1
+
+_SHORT_NAMES = {"builtin.module": "module", "func.return": "return"}
+
+
+def print_op(op: Operation, *, generic: bool = False, locations: bool = False) -> str:
+    printer = Printer(generic=generic, locations=locations)
+    text = printer.operation(op)
+    aliases = "".join(f"{alias} = {value}\n" for value, alias in printer.aliases.items())
+    return f"{aliases}{text}\n"
+
+
+def _is_empty_module(region: Region) -> bool:
+    """Its block needs a label: `{}` alone would be a region with no block, as a declaration has."""
+    return region.first is None and isinstance(region.parent, Module)
+
+
+class _Namespace:
+    """Scalar regions number their values afresh, so equal bodies have equal text."""
+
+    def __init__(self, scalar_depth: int) -> None:
+        self.scalar_depth = scalar_depth
+        self.arguments, self.results = count(), count()
+        marker = "s" * scalar_depth
+        self.argument_prefix = f"%{marker[1:]}x" if marker else "%arg"
+        self.result_prefix = f"%{marker}"
+
+
+class Printer:
+    def __init__(self, *, generic: bool = False, locations: bool = False) -> None:
+        self.generic = generic
+        self.locations = locations
+        self.aliases: dict[AffineMap, str] = {}
+        self.indent = ""
+        self._names: dict[Value, str] = {}
+        self._namespace = _Namespace(0)
+        self._templates: dict[Hashable, str] = {}
+
+    # Values
+
+    def value(self, value: Value) -> str:
+        return self._names.get(value, "%outside")
+
+    def values(self, values: Iterable[Value]) -> str:
+        return ", ".join(map(self.value, values))
+
+    def name_arguments(self, region: Region, like: Region | None = None) -> list[str]:
+        """Names a region's arguments, for syntax that shows them before the region."""
+        space = self._namespace
+        if like is None:
+            names = [f"{space.argument_prefix}{next(space.arguments)}" for _ in region.args]
+        else:
+            names = [self._names[arg] for arg in like.args]
+        self._names.update(zip(region.args, names, strict=True))
+        return names
+
+    def _name_results(self, results: Sequence[Value]) -> str:
+        space = self._namespace
+        name = f"{space.result_prefix}{next(space.results)}"
+        if len(results) == 1:
+            self._names[results[0]] = name
+            return name
+        self._names.update({result: f"{name}#{i}" for i, result in enumerate(results)})
+        return f"{name}:{len(results)}"
+
+    # Attributes
+
+    def attribute(self, attribute: Attribute) -> str:
+        match attribute:
+            case bool():
+                return str(attribute).lower()
+            case str():
+                return quote(attribute)
+            case tuple():
+                return f"[{', '.join(map(self.attribute, attribute))}]"
+            case AffineMap():
+                return self.aliases.setdefault(attribute, f"#map{len(self.aliases) or ''}")
+            case ScalarAttr(type=type):
+                return spell_element(attribute) + ("" if type is I1 else f" : {type}")
+            case DenseElements():
+                return spell_dense(attribute)
+            case DenseArray(element, values):
+                listed = ", ".join(spell_element(ScalarAttr.of(x, element)) for x in values)
+                return f"array<{element}{listed and ': '}{listed}>"
+            case DictAttr():
+                return self.dictionary(attribute.as_dict())
+            case SymbolRef(name):
+                return f"@{spell_identifier(name)}"
+        return str(attribute)
+
+    def dictionary(self, entries: Mapping[str, Attribute]) -> str:
+        listed = (
+            spell_identifier(key) + ("" if value == UNIT else f" = {self.attribute(value)}")
+            for key, value in sorted(entries.items(), key=lambda entry: entry[0])
+        )
+        return f"{{{', '.join(listed)}}}"
+
+    def op_attributes(self, op: Operation, keys: Iterable[str]) -> str:
+        """Some of an op's attributes as a dictionary, or nothing if there are none."""
+        fields, held = op.schema.by_key, op.attributes
+        entries = {k: fields[k].kind.encode(held[k]) if k in fields else held[k] for k in keys}
+        return self.dictionary(entries) if entries else ""
+
+    # Regions and ops
+
+    def region(self, region: Region, *, label: bool = True, bare_end: bool = True) -> str:
+        """Without `label`, the arguments are already named. `bare_end` shows an empty yield."""
+        outer_indent = self.indent
+        lines = ["{"]
+        if label and (region.args or (self.generic and _is_empty_module(region))):
+            pairs = zip(self.name_arguments(region), region.args, strict=True)
+            arguments = ", ".join(f"{name}: {arg.type}" for name, arg in pairs)
+            lines.append(f"{outer_indent}^bb0{arguments and f'({arguments})'}:")
+        self.indent += "  "
+        lines += [
+            self.operation(op)
+            for op in region
+            if bare_end or op.operands or not op.is_terminator
+        ]
+        self.indent = outer_indent
+        lines.append(f"{outer_indent}}}")
+        return "\n".join(lines)
+
+    def operation(self, op: Operation) -> str:
+        results = f"{self._name_results(op.results)} = " if op.results else ""
+        location = self._location(op) if self.locations else ""
+        return f"{self.indent}{results}{self._from_template(op)}{location}"
+
+    def _from_template(self, op: Operation) -> str:
+        """Ops of one form differ only in their operands' names, so their text is built once."""
+        key = op.form(), self.indent, self._namespace.scalar_depth
+        names = [self._names.get(value, "%outside") for value in op.operands]
+        template = self._templates.get(key)
+        if template is None:
+            distinct = 0 < len(names) == len(set(op.operands))
+            if not (distinct and all(region.shared and region.scalar for region in op.regions)):
+                return self._spell(op)
+            self._names.update({value: f"\0{i}\1" for i, value in enumerate(op.operands)})
+            text = self._spell(op).replace("{", "{{").replace("}", "}}")
+            template = self._templates[key] = text.replace("\0", "{").replace("\1", "}")
+            self._names.update(zip(op.operands, names, strict=True))
+        return template.format(*names)
+
+    def _spell(self, op: Operation) -> str:
+        with self._namespace_of(op):
+            if self.generic or op.syntax is None:
+                return self._generic_form(op)
+            return _SHORT_NAMES.get(op.name, op.name) + format_of(type(op)).print(op, self)
+
+    @contextmanager
+    def _namespace_of(self, op: Operation) -> Iterator[None]:
+        outer = self._namespace
+        if op.isolated or op.scalar_regions:
+            self._namespace = _Namespace(outer.scalar_depth + 1 if op.scalar_regions else 0)
+        yield
+        self._namespace = outer
+
+    def _generic_form(self, op: Operation) -> str:
+        declared = op.schema.by_key
+        if isinstance(op, UnregisteredOp):
+            properties = "" if op.properties is None else self.attribute(op.properties)
+        else:
+            properties = self.op_attributes(op, [key for key in op.attributes if key in declared])
+        regions = ", ".join(map(self.region, op.regions))
+        others = self.op_attributes(op, [key for key in op.attributes if key not in declared])
+        return (
+            f"{quote(op.name)}({self.values(op.operands)}){properties and f' <{properties}>'}"
+            f"{regions and f' ({regions})'}{others and ' '}{others} : {print_signature(op, self)}"
+        )
+
+    def _location(self, op: Operation) -> str:
+        if op.location is None:
+            return ""
+        file, line, column = op.location.origin or op.location.position
+        return f" loc({quote(file)}:{line}:{column})"

@@ -1,0 +1,87 @@
+"""Products that sum over shared axes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from conversion.ir import OpaqueAttr, attribute, operand
+from conversion.ir.kinds import ANY
+from hlo_frontend.dialect.base import HloOp, other_axes
+from hlo_frontend.dialect.kinds import PRECISIONS, Struct
+from typeconv import TensorType, Type, compatible_shapes
+
+if TYPE_CHECKING:
+    from conversion.syntax.format import Draft
+    from conversion.syntax.parser import Parser
+    from conversion.syntax.printer import Printer
+
+
+class DotDims(NamedTuple):
+    lhs_batching: tuple[int, ...] = ()
+    rhs_batching: tuple[int, ...] = ()
+    lhs_contracting: tuple[int, ...] = ()
+    rhs_contracting: tuple[int, ...] = ()
+
+    def lhs_free(self, rank: int) -> list[int]:
+        return other_axes(rank, self.lhs_batching, self.lhs_contracting)
+
+    def rhs_free(self, rank: int) -> list[int]:
+        return other_axes(rank, self.rhs_batching, self.rhs_contracting)
+
+
+class DotGeneral(HloOp, name="stablehlo.dot_general"):
+    """The result has the batching axes, then the free ones of `lhs`, then those of `rhs`."""
+
+    lhs = operand(TensorType)
+    rhs = operand(TensorType)
+    dims = attribute(
+        Struct("#stablehlo.dot", DotDims, " ".join(f"{x}_dimensions" for x in DotDims._fields)),
+        "dot_dimension_numbers",
+    )
+    precision = attribute(PRECISIONS, "precision_config", default=())
+    algorithm = attribute(ANY, default=None)
+    syntax = "$lhs, $rhs, $dims$options$attrs : $signature"
+    shows = ("precision_config", "algorithm")
+
+    def infer(self) -> Type:
+        lhs, rhs, dims = self.lhs.type, self.rhs.type, self.dims
+        self.check_axes("lhs dims", dims.lhs_batching + dims.lhs_contracting, lhs.rank, "C3")
+        self.check_axes("rhs dims", dims.rhs_batching + dims.rhs_contracting, rhs.rank, "C4")
+        for what, left, right, spec in (
+            ("batching", dims.lhs_batching, dims.rhs_batching, "C9"),
+            ("contracting", dims.lhs_contracting, dims.rhs_contracting, "C10"),
+        ):
+            if not compatible_shapes([lhs.shape[i] for i in left], [rhs.shape[i] for i in right]):
+                raise self.error(f"has {what} dims {list(left)} x {list(right)} that differ in {lhs} and {rhs}", spec)
+        shape = [lhs.shape[axis] for axis in (*dims.lhs_batching, *dims.lhs_free(lhs.rank))]
+        return self.result.type.with_shape(shape + [rhs.shape[axis] for axis in dims.rhs_free(rhs.rank)])
+
+    @classmethod
+    def parse_dims(cls, parser: Parser, draft: Draft) -> None:
+        def pair() -> tuple[tuple[int, ...], tuple[int, ...]]:
+            lhs = parser.integers()
+            parser.expect("x")
+            return lhs, parser.integers()
+
+        batching: tuple[tuple[int, ...], tuple[int, ...]] = (), ()
+        if parser.accept("batching_dims ="):
+            batching = pair()
+            parser.expect(",")
+        parser.expect("contracting_dims =")
+        draft.attributes["dot_dimension_numbers"] = DotDims(*batching, *pair())
+
+    def print_dims(self, printer: Printer) -> str:
+        lhs_batching, rhs_batching, lhs, rhs = map(list, self.dims)
+        batching = f"batching_dims = {lhs_batching} x {rhs_batching}, " if lhs_batching else ""
+        return f"{batching}contracting_dims = {lhs} x {rhs}"
+
+    @classmethod
+    def parse_options(cls, parser: Parser, draft: Draft) -> None:
+        if parser.accept(", precision ="):
+            draft.attributes["precision_config"] = parser.attribute_of(PRECISIONS, "precision")
+        if parser.accept(", algorithm ="):
+            draft.attributes["algorithm"] = OpaqueAttr("#stablehlo.dot_algorithm", parser.balanced("<"))
+
+    def print_options(self, printer: Printer) -> str:
+        text = f", precision = {PRECISIONS.print(self.precision, printer)}" if self.precision else ""
+        return f"{text}, algorithm = <{self.algorithm.body}>" if isinstance(self.algorithm, OpaqueAttr) else text

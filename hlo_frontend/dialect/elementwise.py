@@ -1,0 +1,379 @@
+"""Ops that compute each element of their result from the same element of each operand."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, ClassVar
+
+from conversion.ir import attribute, operand
+from conversion.ir.kinds import INT32
+from conversion.syntax.format import parse_signature, print_signature
+from hlo_frontend.dialect.base import (
+    ANY_ELEMENT, BITS, BOOLEAN, COMPLEX, FLOAT, INEXACT, INTEGER, NUMBER, SIGNED, UNSIGNED, Elements, HloOp, kind_of, same_elements,
+)
+from hlo_frontend.dialect.kinds import enum
+from typeconv import F32, F64, I1, ComplexType, FloatType, QuantizedType, TensorType, Type
+from typeconv.types import spell_types
+
+if TYPE_CHECKING:
+    from conversion.syntax.format import Draft
+    from conversion.syntax.parser import Parser
+    from conversion.syntax.printer import Printer
+
+
+class Elementwise(HloOp):
+    """Its meaning is one entry of the scalar table, for the element type of its last operand."""
+
+    accepts: ClassVar[Elements] = ANY_ELEMENT
+    may_be_scalar: ClassVar[tuple[int, ...]] = ()  # operands that may have rank 0 instead
+
+    def result_element(self, element: Type) -> Type:
+        return element
+
+    def infer(self) -> Type:
+        last = self.operands[-1]
+        self.check_elements(last, self.accepts)
+        alike = self.operands[isinstance(self, Select) :]
+        if not all(same_elements(value.type, last.type) for value in alike):
+            raise self.error(f"needs one element type, not {spell_types(self.operand_types)}", "C1")
+        whole = [x for i, x in enumerate(self.operands) if x.type.rank or i not in self.may_be_scalar]
+        return TensorType(self.common_shape(whole, "C1"), self.result_element(last.type.element))
+
+
+class Unary(Elementwise):
+    source = operand(TensorType)
+    syntax = "$source$attrs : $same_type"
+
+
+class Binary(Elementwise):
+    lhs = operand(TensorType)
+    rhs = operand(TensorType)
+    syntax = "$lhs, $rhs$attrs : $same_type"
+
+
+class Function(Unary):
+    """A function of real or complex numbers."""
+
+    accepts = INEXACT
+
+
+class ToReal(Unary):
+    def result_element(self, element: Type) -> Type:
+        return element.part if isinstance(element, ComplexType) else element
+
+
+class Abs(ToReal, name="stablehlo.abs"):
+    accepts = SIGNED | INEXACT
+
+
+class Real(ToReal, name="stablehlo.real"):
+    accepts = INEXACT
+
+
+class Imag(ToReal, name="stablehlo.imag"):
+    accepts = INEXACT
+
+
+class Negate(Unary, name="stablehlo.negate"):
+    accepts = NUMBER
+
+
+class Sign(Unary, name="stablehlo.sign"):
+    accepts = SIGNED | INEXACT
+
+
+class Not(Unary, name="stablehlo.not"):
+    accepts = BITS
+
+
+class CountLeadingZeros(Unary, name="stablehlo.count_leading_zeros"):
+    accepts = INTEGER
+
+
+class Popcnt(Unary, name="stablehlo.popcnt"):
+    accepts = INTEGER
+
+
+class Ceil(Unary, name="stablehlo.ceil"):
+    accepts = FLOAT
+
+
+class Floor(Unary, name="stablehlo.floor"):
+    accepts = FLOAT
+
+
+class RoundAway(Unary, name="stablehlo.round_nearest_afz"):
+    accepts = FLOAT
+
+
+class RoundEven(Unary, name="stablehlo.round_nearest_even"):
+    accepts = FLOAT
+
+
+class Sqrt(Function, name="stablehlo.sqrt"): ...
+
+
+class Rsqrt(Function, name="stablehlo.rsqrt"): ...
+
+
+class Cbrt(Function, name="stablehlo.cbrt"): ...
+
+
+class Exp(Function, name="stablehlo.exponential"): ...
+
+
+class Exp2(Function, name="stablehlo.exp2"): ...
+
+
+class Expm1(Function, name="stablehlo.exponential_minus_one"): ...
+
+
+class Log(Function, name="stablehlo.log"): ...
+
+
+class Log2(Function, name="stablehlo.log2"): ...
+
+
+class Log1p(Function, name="stablehlo.log_plus_one"): ...
+
+
+class Logistic(Function, name="stablehlo.logistic"): ...
+
+
+class Sine(Function, name="stablehlo.sine"): ...
+
+
+class Cosine(Function, name="stablehlo.cosine"): ...
+
+
+class Tan(Function, name="stablehlo.tan"): ...
+
+
+class Tanh(Function, name="stablehlo.tanh"): ...
+
+
+class Add(Binary, name="stablehlo.add"):
+    accepts = ANY_ELEMENT
+
+
+class Subtract(Binary, name="stablehlo.subtract"):
+    accepts = NUMBER
+
+
+class Multiply(Binary, name="stablehlo.multiply"):
+    accepts = ANY_ELEMENT
+
+
+class Divide(Binary, name="stablehlo.divide"):
+    accepts = NUMBER
+
+
+class Remainder(Binary, name="stablehlo.remainder"):
+    accepts = NUMBER
+
+
+class Power(Binary, name="stablehlo.power"):
+    accepts = NUMBER
+
+
+class Atan2(Binary, name="stablehlo.atan2"):
+    accepts = INEXACT
+
+
+class Maximum(Binary, name="stablehlo.maximum"):
+    accepts = ANY_ELEMENT
+
+
+class Minimum(Binary, name="stablehlo.minimum"):
+    accepts = ANY_ELEMENT
+
+
+class And(Binary, name="stablehlo.and"):
+    accepts = BITS
+
+
+class Or(Binary, name="stablehlo.or"):
+    accepts = BITS
+
+
+class Xor(Binary, name="stablehlo.xor"):
+    accepts = BITS
+
+
+class ShiftLeft(Binary, name="stablehlo.shift_left"):
+    accepts = INTEGER
+
+
+class ShiftRightArithmetic(Binary, name="stablehlo.shift_right_arithmetic"):
+    accepts = INTEGER
+
+
+class ShiftRightLogical(Binary, name="stablehlo.shift_right_logical"):
+    accepts = INTEGER
+
+
+class Copy(Unary, name="mhlo.copy"): ...
+
+
+class Fma(Elementwise, name="stablehlo.fma"):
+    lhs = operand(TensorType)
+    rhs = operand(TensorType)
+    addend = operand(TensorType)
+    accepts = FLOAT
+    syntax = "$lhs, $rhs, $addend$attrs : $same_type"
+
+
+class IsFinite(Unary, name="stablehlo.is_finite"):
+    accepts = FLOAT
+
+    def result_element(self, element: Type) -> Type:
+        return I1
+
+
+class Complex(Binary, name="stablehlo.complex"):
+    syntax = "$lhs, $rhs$attrs : $types"
+
+    def result_element(self, element: Type) -> Type:
+        if not isinstance(element, FloatType) or element not in (F32, F64):
+            raise self.error(f"needs f32 or f64 parts, not {element}")
+        return ComplexType(element)
+
+    @classmethod
+    def parse_types(cls, parser: Parser, draft: Draft) -> None:
+        if parser.at("("):
+            parse_signature(parser, draft)
+        else:
+            draft.result_types = [parser.type()]
+
+    def print_types(self, printer: Printer) -> str:
+        return print_signature(self, printer)
+
+
+class Compare(Binary, name="stablehlo.compare"):
+    direction = attribute(enum("comparison_direction", "EQ NE GE GT LE LT"), "comparison_direction")
+    order = attribute(
+        enum("comparison_type", "NOTYPE FLOAT TOTALORDER SIGNED UNSIGNED"), "compare_type", default="NOTYPE"
+    )
+    syntax = "$direction, $lhs, $rhs{, $order}$attrs : $signature"
+
+    def result_element(self, element: Type) -> Type:
+        orders = {BOOLEAN: "UNSIGNED", SIGNED: "SIGNED", UNSIGNED: "UNSIGNED", COMPLEX: "FLOAT"}
+        fitting = orders.get(kind_of(element), "FLOAT TOTALORDER").split()
+        if self.order not in ("NOTYPE", *fitting):
+            raise self.error(f"cannot compare {element} as {self.order}", "C3")
+        return I1
+
+
+class Select(Elementwise, name="stablehlo.select"):
+    condition = operand(TensorType)
+    on_true = operand(TensorType)
+    on_false = operand(TensorType)
+    may_be_scalar = (0,)
+    syntax = "$condition, $on_true, $on_false$attrs : $types"
+
+    def infer(self) -> Type:
+        self.check_elements(self.condition, BOOLEAN)
+        return super().infer()
+
+    @classmethod
+    def parse_types(cls, parser: Parser, draft: Draft) -> None:
+        if parser.at("("):
+            parse_signature(parser, draft)
+        else:
+            start, types = parser.position, parser.types()
+            parser.check_types(draft.operands, [*types, types[-1]], start)
+            draft.result_types = types[-1:]
+
+    def print_types(self, printer: Printer) -> str:
+        return print_signature(self, printer)
+
+
+class Clamp(Elementwise, name="stablehlo.clamp"):
+    low = operand(TensorType)
+    source = operand(TensorType)
+    high = operand(TensorType)
+    may_be_scalar = (0, 2)
+    syntax = "$low, $source, $high$attrs : $same_type"
+
+
+class Convert(Unary, name="stablehlo.convert"):
+    syntax = "$bare_source$attrs : $same_type"
+
+    def result_element(self, element: Type) -> Type:
+        return self.result.type.element
+
+    @classmethod
+    def parse_bare_source(cls, parser: Parser, draft: Draft) -> None:
+        """MHLO put the operand in parentheses until 2022."""
+        listed = parser.bracketed("(", parser.value, ")") if parser.at("(") else [parser.value()]
+        draft.fields["source"] = listed
+
+    def print_bare_source(self, printer: Printer) -> str:
+        return printer.value(self.source)
+
+
+class BitcastConvert(Unary, name="stablehlo.bitcast_convert"):
+    """Between widths, the narrower side has a last axis more, in little-endian order."""
+
+    @property
+    def keeps_width(self) -> bool:
+        return self.source.type.width == self.result.type.width
+
+    def infer(self) -> Type:
+        source, result = self.source.type, self.result.type
+        ratio, rest = divmod(max(source.width, result.width), min(source.width, result.width))
+        is_complex = [isinstance(type.element, ComplexType) for type in (source, result)]
+        self.check(not rest, f"cannot regroup the bits of {source} as {result}", "C1")
+        self.check(is_complex[0] == is_complex[1], "cannot mix complex and real elements", "C2")
+        if source.width < result.width:
+            self.check(source.shape[-1:] == (ratio,), f"needs a last axis of size {ratio}", "C1")
+            return result.with_shape(source.shape[:-1])
+        return result.with_shape(source.shape if self.keeps_width else (*source.shape, ratio))
+
+
+class ReducePrecision(Unary, name="stablehlo.reduce_precision"):
+    exponent_bits = attribute(INT32)
+    mantissa_bits = attribute(INT32)
+    accepts = FLOAT
+    syntax = "$source, format = $format$attrs : $same_type"
+    shows = ("exponent_bits", "mantissa_bits")
+
+    def infer(self) -> Type:
+        self.check(self.exponent_bits >= 1, "needs at least one exponent bit", "C2")
+        self.check(self.mantissa_bits >= 0, "cannot have a negative number of mantissa bits", "C3")
+        return super().infer()
+
+    @classmethod
+    def parse_format(cls, parser: Parser, draft: Draft) -> None:
+        start, bits = parser.position, re.fullmatch(r"e(\d{1,9})m(\d{1,9})", parser.word())
+        if bits is None:
+            raise parser.error("expected a format such as e8m23", start)
+        draft.attributes.update(zip(cls.shows, map(int, bits.groups()), strict=True))
+
+    def print_format(self, printer: Printer) -> str:
+        return f"e{self.exponent_bits}m{self.mantissa_bits}"
+
+
+class UniformQuantize(HloOp, name="stablehlo.uniform_quantize"):
+    """From floats, or from other quantized values."""
+
+    source = operand(TensorType)
+    syntax = "$source$attrs : $same_type"
+
+    def infer(self) -> Type:
+        source, target = self.source.type.element, self.result.type.element
+        expressed = source.expressed if isinstance(source, QuantizedType) else source
+        if not isinstance(target, QuantizedType) or target.expressed is not expressed:
+            raise self.error(f"cannot quantize {source} as {target}", "C2")
+        return self.source.type.with_element(target)
+
+
+class UniformDequantize(HloOp, name="stablehlo.uniform_dequantize"):
+    source = operand(TensorType)
+    syntax = "$source$attrs : $same_type"
+
+    def infer(self) -> Type:
+        element = self.source.type.element
+        if not isinstance(element, QuantizedType):
+            raise self.error(f"needs a quantized operand, not {self.source.type}")
+        return self.source.type.with_element(element.expressed)

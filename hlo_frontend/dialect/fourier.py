@@ -1,0 +1,26 @@
+"""The Fourier transform."""
+
+from conversion.dialects.linalg_ext import spectrum_type
+from conversion.ir import attribute, operand
+from conversion.ir.kinds import INT_LIST
+from hlo_frontend.dialect.base import HloOp, compatible
+from hlo_frontend.dialect.kinds import enum
+from typeconv import TensorType, Type
+
+
+class Fft(HloOp, name="stablehlo.fft"):
+    source = operand(TensorType)
+    kind = attribute(enum("fft_type", "FFT IFFT RFFT IRFFT"), "fft_type")
+    lengths = attribute(INT_LIST, "fft_length")
+    syntax = "$source, type = $kind, length = $lengths$attrs : $signature"
+
+    def infer(self) -> Type:
+        source, result = self.source.type, self.result.type
+        self.check(1 <= len(self.lengths) <= 3, "needs one to three lengths", "C3")
+        signal, spectrum = (result, source) if self.kind[0] == "I" else (source, result)
+        expected = spectrum_type(signal, self.lengths, real="R" in self.kind)
+        if expected is None or min(self.lengths) < 0 or not compatible(expected, spectrum):
+            raise self.error(
+                f"cannot give {result} by an {self.kind} of {list(self.lengths)} on {source}", "C2, C4, C5"
+            )
+        return result

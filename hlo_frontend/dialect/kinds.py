@@ -1,0 +1,60 @@
+"""The kinds of attribute that HLO adds to the framework's."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from conversion.ir import Attribute, DictAttr, OpaqueAttr
+from conversion.ir.kinds import INT, INT_LIST, Keyword, Kind, ListOf
+
+T = TypeVar("T", bound=tuple[Any, ...])
+
+_FIELD = re.compile(r"\s*(\w+)\s*=\s*(?:\[([-\d\s,]*)\]|(-?\d+))\s*(?:,|$)")
+
+
+def enum(name: str, words: str, dialect: str = "stablehlo") -> Keyword:
+    return Keyword(f"#{dialect}", words, tag=name)
+
+
+PRECISIONS = ListOf(enum("precision", "DEFAULT HIGH HIGHEST PACKED_NIBBLE"))
+
+
+class Struct(Kind[T]):
+    """`#name<key = [1, 2], other = 3>` as a named tuple. Before 2022 it was a dictionary."""
+
+    def __init__(self, name: str, make: Callable[..., T], keys: str) -> None:
+        """`keys` spell the tuple's fields, in order. One that is left out has its default."""
+        self.name, self.make, self.keys = name, make, keys.split()
+        self.description = f"{name}<...> with some of {', '.join(self.keys)}"
+
+    def decode(self, attribute: Attribute) -> T:
+        entries: dict[str, Any] | None = None
+        defaults = dict(zip(self.keys, self.make(), strict=True))
+        if isinstance(attribute, OpaqueAttr):
+            entries = _read_fields(attribute.body or "")
+        elif isinstance(attribute, DictAttr):
+            entries = {
+                key: (INT if isinstance(defaults.get(key), int) else INT_LIST).decode(entry)
+                for key, entry in attribute.entries
+            }
+        if entries is None or any(type(x) is not type(defaults.get(k)) for k, x in entries.items()):
+            raise self.mismatch()
+        return self.make(*(defaults | entries).values())
+
+    def encode(self, value: T) -> Attribute:
+        pairs = zip(self.keys, value, strict=True)
+        shown = (f"{k} = {x if isinstance(x, int) else list(x)}" for k, x in pairs if x != ())
+        return OpaqueAttr(self.name, ", ".join(shown))
+
+
+@lru_cache(maxsize=1 << 10)
+def _read_fields(body: str) -> dict[str, Any] | None:
+    if _FIELD.sub("", body).strip():
+        return None
+    return {
+        key: int(number) if number else tuple(map(int, re.findall(r"-?\d+", listed)))
+        for key, listed, number in _FIELD.findall(body)
+    }
