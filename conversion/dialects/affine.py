@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from conversion.dialects.arith import integer_constant
@@ -22,7 +22,7 @@ class MapOp(Operation):
 
     map = attribute(AFFINE_MAP)
     arguments = operands(IndexType)
-    choose: ClassVar[Callable[[Sequence[int]], int]] = min
+    choose: ClassVar[Any] = min
     pure = True
     syntax = "$map$arguments$attrs"
 
@@ -44,7 +44,7 @@ class MapOp(Operation):
         if len(self.map.results) == 1 and (only := self.map.dims[0]) is not None:
             return self.arguments[only]
         numbers = [integer_constant(argument) for argument in self.arguments]
-        if None in numbers or self.map.symbol_count and not all(numbers):
+        if None in numbers or (self.map.symbol_count and not all(numbers)):
             return None
         return ScalarAttr.of(type(self).choose(self.evaluate(numbers)), INDEX)
 

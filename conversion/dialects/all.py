@@ -19,6 +19,19 @@ from conversion.dialects import (
 )
 
 __all__ = [
-    "affine", "arith", "builtin", "cf", "complex", "func", "linalg", "linalg_ext", "linalg_named",
-    "math", "memref", "quant", "scf", "tensor", "vector",
+    "affine",
+    "arith",
+    "builtin",
+    "cf",
+    "complex",
+    "func",
+    "linalg",
+    "linalg_ext",
+    "linalg_named",
+    "math",
+    "memref",
+    "quant",
+    "scf",
+    "tensor",
+    "vector",
 ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from conversion.dialects.common import (
@@ -63,7 +63,7 @@ def integer_constant(value: Value, *, signed: bool = True) -> int | None:
 
 class IntBinary(Binary):
     accepts = IntegerType
-    compute: ClassVar[Callable[[int, int], int] | None] = None
+    compute: ClassVar[Any] = None  # the op on two Python integers
     signed: ClassVar[bool] = True
     commutative: ClassVar[bool] = False
     neutral: ClassVar[int | None] = None  # the right operand that changes nothing

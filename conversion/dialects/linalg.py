@@ -49,7 +49,7 @@ class Structured(DestinationStyle):
         return is_read or not self.output_maps[position].is_permutation
 
     def loop_sources(self) -> list[tuple[Value, int]]:
-        """For each loop, an operand and an axis of it whose size is the loop's, static if any is."""
+        """For each loop, an operand and its axis of that size: a static one, if there is any."""
         sources: dict[int, tuple[Value, int]] = {}
         for value, affine_map in zip(self.operands, self.maps, strict=True):
             for axis, loop in enumerate(affine_map.dims):
@@ -88,7 +88,8 @@ class Structured(DestinationStyle):
                 raise self.error(f"unexpected symbols in indexing_map #{i}")
             if affine_map.dim_count != loops:
                 raise self.error(
-                    f"expected indexing_map #{i} to have {loops} dim(s) to match the number of loops"
+                    f"expected indexing_map #{i} to have {loops} dim(s) "
+                    "to match the number of loops"
                 )
             if len(affine_map.results) != value.type.rank:
                 raise self.error(

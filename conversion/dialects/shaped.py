@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from conversion.dialects.arith import dense_constant, integer_constant
 from conversion.dialects.common import check_indices, check_types
-from conversion.ir import DenseElements, Operation, ScalarAttr, Value, attribute, operand, operands, segments
+from conversion.ir import (
+    DenseElements,
+    Operation,
+    ScalarAttr,
+    Value,
+    attribute,
+    operand,
+    operands,
+    segments,
+)
 from conversion.ir.kinds import INT, INT_LIST, ListOf
 from typeconv import DYNAMIC, INDEX, IndexType, ShapedType, Type, compatible_shapes
 

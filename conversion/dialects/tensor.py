@@ -8,8 +8,8 @@ from typing import Any
 from conversion.dialects import shaped
 from conversion.dialects.arith import dense_constant, integer_constant
 from conversion.dialects.common import check_types
-from conversion.ir import DenseElements, Operation, ScalarAttr, Value, operand, operands
-from typeconv import IndexType, IntegerType, FloatType, TensorType, Type
+from conversion.ir import Operation, ScalarAttr, Value, operand, operands
+from typeconv import FloatType, IndexType, IntegerType, TensorType, Type
 
 
 class Empty(shaped.Allocation, name="tensor.empty"):
@@ -57,7 +57,7 @@ class Extract(shaped.Read, name="tensor.extract"):
             position = position * size + known
         if isinstance(producer, FromElements):
             return producer.elements[position]
-        return dense and dense.scalar(position)
+        return None if dense is None else dense.scalar(position)
 
 
 class Insert(shaped.Write, name="tensor.insert"):

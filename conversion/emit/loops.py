@@ -35,7 +35,9 @@ class Builder(StructuredBuilder):
         operands = [*map(self.index, (start, stop, step)), *state.pack(carried)]
         return state.unpack(self.create(scf.For, operands, state.types, regions=[region]).results)
 
-    def for_each(self, shape: Sequence[Dim], body: Step, carried: Sequence[Carried] = ()) -> list[Any]:
+    def for_each(
+        self, shape: Sequence[Dim], body: Step, carried: Sequence[Carried] = ()
+    ) -> list[Any]:
         """A nest of loops. `body(indices, *carried)` gives the next carried values."""
 
         def nest(indices: list[Dim], *current: Carried) -> Sequence[Carried] | None:
@@ -69,7 +71,9 @@ class Builder(StructuredBuilder):
         loop = self.create(scf.While, state.pack(carried), state.types, regions=[before, after])
         return state.unpack(loop.results)
 
-    def if_else(self, condition: Scalar | bool, then: Step, otherwise: Step | None = None) -> list[Any]:
+    def if_else(
+        self, condition: Scalar | bool, then: Step, otherwise: Step | None = None
+    ) -> list[Any]:
         """The results of one of two functions without arguments."""
         known = condition.known if isinstance(condition, Scalar) else condition
         if known is not None or not isinstance(condition, Scalar):
@@ -85,6 +89,12 @@ class Builder(StructuredBuilder):
                 self.create(scf.Yield, state.pack(otherwise()))
         branch = self.create(scf.If, [condition.value], state.types, regions=regions)
         return state.unpack(branch.results)
+
+
+def builder_of(x: Scalar) -> Builder:
+    """For a function of Scalars that needs a loop or a branch."""
+    assert isinstance(x.builder, Builder)
+    return x.builder
 
 
 class _State:

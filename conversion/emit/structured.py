@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
-from conversion.dialects import linalg, linalg_named
+from conversion.dialects import arith, linalg, linalg_named
 from conversion.dialects.common import DestinationStyle, Terminator
 from conversion.dialects.linalg import PARALLEL, REDUCTION
-from conversion.emit.scalar import Dim, Operand, Scalar
+from conversion.emit.scalar import Dim, Operand, Scalar, clamp, maximum
 from conversion.emit.tensors import TensorBuilder
 from conversion.ir import AffineMap, Region, Value
 from conversion.ir.fields import SEGMENTS
@@ -35,6 +35,16 @@ class StructuredBuilder(TensorBuilder):
             results = function(*map(self.scalar, region.args, types))
             results = [results] if isinstance(results, Scalar) else results
             self.create(terminator, [result.value for result in results])
+        return self.sealed(region)
+
+    def sealed(self, region: Region) -> Region:
+        """A scalar region with its own copies of the constants it reads, shared if possible."""
+        copies: dict[Value, Value] = {}
+        for value in region.captures():
+            if arith.scalar_constant(value) and value.producer:
+                region.insert(value.producer.clone(copies), region.first)
+        for op in region.walk() if copies else ():
+            op.set_operands(copies.get(value, value) for value in op.operands)
         return share_if_possible(region)
 
     def inline(
@@ -76,7 +86,9 @@ class StructuredBuilder(TensorBuilder):
         attributes = {**(attributes or {}), SEGMENTS: (len(inputs), len(outputs))}
         return self.create(kind, [*inputs, *outputs], types, attributes, regions)
 
-    def named(self, kind: type[linalg_named.Named], inputs: Sequence[Value], output: Value) -> Value:
+    def named(
+        self, kind: type[linalg_named.Named], inputs: Sequence[Value], output: Value
+    ) -> Value:
         body = kind.body_for(tuple([value.type.element for value in (*inputs, output)]))
         op = self.structured(kind, inputs, [output], regions=[body])
         return op.results[0] if op.results else output
@@ -146,6 +158,41 @@ class StructuredBuilder(TensorBuilder):
         shape = self.shape(source)
         source_map = AffineMap.projection(len(shape), permutation).inverse()
         return self.rearrange(source, [shape[axis] for axis in permutation], source_map)
+
+    def concatenate(self, parts: Sequence[Value], axis: int) -> Value:
+        shape = list(self.shape(parts[0]))
+        lengths = [self.dim(part, axis) for part in parts]
+        shape[axis] = sum(lengths)
+        whole = self.empty(shape, parts[0].type.element)
+        offsets: list[Dim] = [0] * len(shape)
+        for part, length in zip(parts, lengths, strict=True):
+            whole = self.insert_slice(part, whole, offsets)
+            offsets[axis] += length
+        return whole
+
+    def pad(
+        self,
+        source: Value,
+        filler: Scalar,
+        low: Sequence[Dim],
+        high: Sequence[Dim],
+        interior: Sequence[Dim] | None = None,
+    ) -> Value:
+        """Puts `interior` fillers between neighbours, then pads. A negative edge crops."""
+        steps = [gap + 1 for gap in interior or [0] * len(low)]
+        shape, firsts, counts, offsets = [], [], [], []
+        for size, before, after, step in zip(self.shape(source), low, high, steps, strict=True):
+            extent = before + size + maximum(size - 1, 0) * (step - 1) + after
+            first = clamp(0, (step - 1 - before) // step, size)
+            end = clamp(first, (extent - before + step - 1) // step, size)
+            shape.append(extent)
+            firsts.append(first)
+            counts.append(end - first)
+            offsets.append(clamp(0, before + first * step, extent))
+        padded = self.full(shape, filler)
+        if 0 in counts:
+            return padded
+        return self.insert_slice(self.slice(source, firsts, counts), padded, offsets, steps)
 
 
 @cache

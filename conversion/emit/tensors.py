@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from types import ModuleType
 
-from conversion.dialects import cf, layouts, memref, shaped, tensor
+from conversion.dialects import arith, cf, layouts, memref, shaped, tensor
 from conversion.dialects.common import DestinationStyle
 from conversion.dialects.layouts import Groups
 from conversion.dialects.linalg_named import Fill
@@ -17,7 +18,7 @@ from conversion.ir.fields import SEGMENTS
 from typeconv import DYNAMIC, I1, INDEX, MemRefType, Shape, ShapedType, TensorType, Type
 from typeconv.rules import without_sign
 
-
+_LONGEST_SHAPE = 16
 
 
 def static(dims: Iterable[Dim]) -> Shape:
@@ -102,11 +103,22 @@ class TensorBuilder(ScalarBuilder):
         op = value.producer
         if isinstance(op, Fill) and op.operands[0].type is value.type.element:
             return self.scalar(op.operands[0])
+        if isinstance(op, tensor.FromElements) and len(op.operands) == 1:
+            return self.scalar(op.operands[0])
         return None
+
+    def known_elements(self, value: Value) -> list[Scalar] | None:
+        """The elements of a small tensor, such as a shape, if no op is needed to read them."""
+        is_plain = isinstance(value.producer, tensor.FromElements | Fill | arith.Constant)
+        if not (is_plain and 0 < value.type.size <= _LONGEST_SHAPE):
+            return None
+        return [self.extract(value, at) for at in itertools.product(*map(range, value.type.shape))]
 
     # Elements
 
-    def extract(self, source: Value, indices: Sequence[Dim] = (), type: Type | None = None) -> Scalar:
+    def extract(
+        self, source: Value, indices: Sequence[Dim] = (), type: Type | None = None
+    ) -> Scalar:
         """One element, read as `type` if that is given. A scalar is its own element."""
         if (splat := self.splat_value(source)) is not None:
             source = splat.value
@@ -139,8 +151,8 @@ class TensorBuilder(ScalarBuilder):
         operands, attributes = _window([source], offsets, sizes, strides)
         kept = sorted(set(range(len(sizes))).difference(drop))
         if isinstance(source.type, MemRefType):
-            window = (attributes[f"static_{what}"] for what in ("offsets", "sizes", "strides"))
-            view = layouts.sliced(source.type, *window, kept=kept)
+            steps = attributes["static_strides"]
+            view = layouts.sliced(source.type, static(offsets), static(sizes), steps, kept)
             return self.emit(memref.SubView, operands, view, attributes)
         type = source.type.with_shape(static(sizes[axis] for axis in kept))
         return self.emit(tensor.ExtractSlice, operands, type, attributes)
@@ -195,9 +207,13 @@ class TensorBuilder(ScalarBuilder):
         old, new = source.type.shape, static(shape)
         if 0 in old or 0 in new:
             return self.empty(shape, source.type.element)
+        if isinstance(source.producer, tensor.FromElements) and DYNAMIC not in new:
+            return self.from_elements([self.scalar(x) for x in source.producer.elements], new)
         if not old or not new:
             if old:
-                source = self.collapse(self.cast(source, source.type.with_shape([1] * len(old))), ())
+                source = self.collapse(
+                    self.cast(source, source.type.with_shape([1] * len(old))), ()
+                )
             return self.expand(source, (), [1] * len(new))
         old_groups, new_groups = _common_groups(old, new)
         return self.expand(self.collapse(source, old_groups), new_groups, shape)

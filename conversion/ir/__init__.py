@@ -1,11 +1,57 @@
 """The in-memory IR: values, ops, regions, attributes, locations, and the verifier."""
 
 from conversion.ir.affine import AffineExpr, AffineMap
-from conversion.ir.attributes import UNIT, Attribute, DenseArray, DenseElements, DictAttr, Number, OpaqueAttr, ScalarAttr, SymbolRef
+from conversion.ir.attributes import (
+    UNIT,
+    Attribute,
+    DenseArray,
+    DenseElements,
+    DictAttr,
+    Number,
+    OpaqueAttr,
+    ScalarAttr,
+    SymbolRef,
+)
 from conversion.ir.core import Operation, Region, Value
-from conversion.ir.errors import ConversionError, Diagnostic, Error, ExecutionError, ParseError, VerificationError
+from conversion.ir.errors import (
+    ConversionError,
+    Diagnostic,
+    Error,
+    ExecutionError,
+    ParseError,
+    VerificationError,
+)
 from conversion.ir.fields import attribute, operand, operands, region, regions, segments
 from conversion.ir.location import Location
 from conversion.ir.verifier import verify
 
-__all__ = ['AffineExpr', 'AffineMap', 'UNIT', 'Attribute', 'DenseArray', 'DenseElements', 'DictAttr', 'Number', 'OpaqueAttr', 'ScalarAttr', 'SymbolRef', 'Operation', 'Region', 'Value', 'ConversionError', 'Diagnostic', 'Error', 'ExecutionError', 'ParseError', 'VerificationError', 'attribute', 'operand', 'operands', 'region', 'regions', 'segments', 'Location', 'verify']
+__all__ = [
+    "UNIT",
+    "AffineExpr",
+    "AffineMap",
+    "Attribute",
+    "ConversionError",
+    "DenseArray",
+    "DenseElements",
+    "Diagnostic",
+    "DictAttr",
+    "Error",
+    "ExecutionError",
+    "Location",
+    "Number",
+    "OpaqueAttr",
+    "Operation",
+    "ParseError",
+    "Region",
+    "ScalarAttr",
+    "SymbolRef",
+    "Value",
+    "VerificationError",
+    "attribute",
+    "operand",
+    "operands",
+    "region",
+    "regions",
+    "segments",
+    "verify",
+]

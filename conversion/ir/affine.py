@@ -149,7 +149,9 @@ def _sum(terms: Iterable[tuple[Atom, int]], constant: int) -> AffineExpr:
     factors: dict[Atom, int] = {}
     for atom, factor in terms:
         factors[atom] = factors.get(atom, 0) + factor
-    return AffineExpr(tuple(sorted((t for t in factors.items() if t[1]), key=_atom_order)), constant)
+    return AffineExpr(
+        tuple(sorted((t for t in factors.items() if t[1]), key=_atom_order)), constant
+    )
 
 
 def as_expr(value: AffineExpr | int) -> AffineExpr:

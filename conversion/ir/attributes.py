@@ -61,7 +61,9 @@ class DenseElements:
     @staticmethod
     def from_bits(type: Type, elements: Iterable[int]) -> DenseElements:
         size = type.element_bytes
-        return DenseElements.from_bytes(type, b"".join(e.to_bytes(size, "little") for e in elements))
+        return DenseElements.from_bytes(
+            type, b"".join(e.to_bytes(size, "little") for e in elements)
+        )
 
     @staticmethod
     def from_bytes(type: Type, data: bytes) -> DenseElements:

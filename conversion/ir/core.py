@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from conversion.ir.attributes import DenseElements, ScalarAttr
 from conversion.ir.errors import VerificationError
@@ -98,6 +98,11 @@ class Operation:
         self.parent: Region | None = None
         self.previous: Operation | None = None
         self.next: Operation | None = None
+
+    if TYPE_CHECKING:  # else mypy takes a class of ops for unhashable
+
+        @classmethod
+        def __hash__(cls) -> int: ...
 
     # What a subclass may define
 
@@ -325,7 +330,8 @@ class Region:
         """The values from outside that ops in here read."""
         if self.shared:
             return []
-        inside, captured = set(self.args), {}
+        inside = set(self.args)
+        captured: dict[Value, None] = {}
         for op in self.walk():
             captured.update({value: None for value in op.operands if value not in inside})
             inside.update(op.results, *(region.args for region in op.regions))

@@ -21,7 +21,7 @@ def structure(region: Region, numbers: dict[Value, int] | None = None) -> Hashab
         numbers[arg] = len(numbers)
     for op in region:
         operands = tuple([numbers.get(value, value) for value in op.operands])
-        regions = op.regions and tuple([structure(inner, numbers) for inner in op.regions])
+        regions = tuple([structure(inner, numbers) for inner in op.regions]) if op.regions else ()
         key.append((type(op), operands, regions, *op.result_types, *op.attributes.items()))
         for result in op.results:
             numbers[result] = len(numbers)

@@ -69,7 +69,9 @@ def _check_fields(op: Operation) -> None:
     if (
         len(counts) != len(fields)
         or sum(counts) != len(op.operands)
-        or any(n < 0 if f.variadic else n != 1 for n, f in zip(counts, fields.values(), strict=True))
+        or any(
+            n < 0 if f.variadic else n != 1 for n, f in zip(counts, fields.values(), strict=True)
+        )
     ):
         expected = ", ".join(name + "..." * field.variadic for name, field in fields.items())
         raise op.error(f"has {len(op.operands)} operands, but takes ({expected})")

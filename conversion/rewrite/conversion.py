@@ -194,7 +194,9 @@ class Rewriter(Builder):
             if not region.shared:
                 self._convert_all(list(region))
             elif self._shared.get(region) is not region:
-                op.set_regions(self._convert_shared(r, op) if r is region else r for r in op.regions)
+                op.set_regions(
+                    self._convert_shared(r, op) if r is region else r for r in op.regions
+                )
 
     def _convert_shared(self, region: Region, owner: Operation) -> Region:
         if region not in self._shared:
@@ -205,7 +207,10 @@ class Rewriter(Builder):
             private, failure_count = region.clone(location=owner.location), len(self._failures)
             private.parent = owner
             self._convert_all(list(private))
-            if len(self._failures) > failure_count or not (new := share_if_possible(private)).shared:
+            if (
+                len(self._failures) > failure_count
+                or not (new := share_if_possible(private)).shared
+            ):
                 return private
             self._shared[region] = new
         return self._shared[region]

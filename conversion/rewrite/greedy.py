@@ -58,7 +58,9 @@ class _Driver:
         builder, previous = self._builder, op.previous
         builder.move_before(op)
         if self._fold and (folded := op.fold()) is not None:
-            self._replace(op, [folded if isinstance(folded, Value) else builder.materialize(folded)])
+            self._replace(
+                op, [folded if isinstance(folded, Value) else builder.materialize(folded)]
+            )
             return True
         for rule in self._rules[type(op)]:
             try:

@@ -1,14 +1,39 @@
 """Conversion rules that change the types of functions, calls and returns, and nothing else."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from conversion.dialects.func import Call, Func, Return
-from conversion.ir import Operation, Value
+from conversion.ir import Attribute, DictAttr, Operation, Value
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import RuleSet
-from typeconv import TypeConverter
+from typeconv import FunctionType, Type, TypeConverter
 
 signature_rules = RuleSet()
+
+ORIGINAL_TYPE = "typeconv.original_type"
+"""An attribute of an argument or a result: the type that callers see, such as an unsigned one."""
+
+
+def original_signature(function: Func) -> FunctionType:
+    def originals(types: Sequence[Type], attributes: Sequence[DictAttr]) -> tuple[Type, ...]:
+        noted = [entry.as_dict().get(ORIGINAL_TYPE) for entry in attributes] or types
+        return tuple(x if isinstance(x, Type) else y for x, y in zip(noted, types, strict=True))
+
+    return FunctionType(
+        originals(function.type.inputs, function.argument_attributes),
+        originals(function.type.results, function.result_attributes),
+    )
+
+
+def annotate(function: Func, key: str, entries: Sequence[Mapping[str, Attribute]]) -> None:
+    """Adds attributes to each argument (`arg_attrs`) or to each result (`res_attrs`)."""
+    if any(entries):
+        pairs = zip(
+            function.attributes.get(key) or [DictAttr()] * len(entries), entries, strict=True
+        )
+        function.set_attribute(
+            key, tuple(DictAttr.of({**old.as_dict(), **new}) for old, new in pairs)
+        )
 
 
 def has_legal_types(op: Operation, types: TypeConverter) -> bool:

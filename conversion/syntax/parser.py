@@ -218,7 +218,10 @@ class Parser(AttributeParser):
         if not (fills_the_line and op.results and len(names) == 1 + len(op.operands)):
             return
         places = {self._scope.get(name): place for place, name in enumerate(names)}
-        if all(region.shared for region in op.regions) and places.keys() == {op.result, *op.operands}:
+        if all(region.shared for region in op.regions) and places.keys() == {
+            op.result,
+            *op.operands,
+        }:
             operand_places = [places[value] for value in op.operands]
             if len(places) == len(names):
                 self._known_lines[skeleton] = _KnownLine(op, op.operand_types, operand_places)

@@ -136,9 +136,7 @@ class Printer:
             lines.append(f"{outer_indent}^bb0{arguments and f'({arguments})'}:")
         self.indent += "  "
         lines += [
-            self.operation(op)
-            for op in region
-            if bare_end or op.operands or not op.is_terminator
+            self.operation(op) for op in region if bare_end or op.operands or not op.is_terminator
         ]
         self.indent = outer_indent
         lines.append(f"{outer_indent}}}")

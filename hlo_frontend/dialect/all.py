@@ -14,7 +14,14 @@ from hlo_frontend.dialect import (
 )
 
 __all__ = [
-    "calls", "chlo", "contraction", "control", "elementwise", "fourier", "indexing", "movement",
+    "calls",
+    "chlo",
+    "contraction",
+    "control",
+    "elementwise",
+    "fourier",
+    "indexing",
+    "movement",
     "reduction",
 ]
 

@@ -88,8 +88,7 @@ def other_axes(rank: int, *listed: Iterable[int]) -> list[int]:
     return sorted(set(range(rank)).difference(*listed))
 
 
-class Return(Terminator, name="stablehlo.return"):
-    pure = True
+class Return(Terminator, name="stablehlo.return"): ...
 
 
 class HloOp(Operation):

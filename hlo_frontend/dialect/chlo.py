@@ -35,7 +35,11 @@ class TopK(HloOp, name="chlo.top_k"):
     def infer(self) -> list[Type]:
         source = self.source.type
         self.check_elements(self.source, BITS | FLOAT)
-        fits = source.rank and self.k >= 0 and (source.shape[-1] == DYNAMIC or self.k <= source.shape[-1])
+        fits = (
+            source.rank
+            and self.k >= 0
+            and (source.shape[-1] == DYNAMIC or self.k <= source.shape[-1])
+        )
         self.check(fits, f"cannot select {self.k} elements along the last axis of {source}")
         values = source.with_shape((*source.shape[:-1], self.k))
         return [values, values.with_element(I32)]

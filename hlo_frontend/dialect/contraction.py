@@ -52,9 +52,14 @@ class DotGeneral(HloOp, name="stablehlo.dot_general"):
             ("contracting", dims.lhs_contracting, dims.rhs_contracting, "C10"),
         ):
             if not compatible_shapes([lhs.shape[i] for i in left], [rhs.shape[i] for i in right]):
-                raise self.error(f"has {what} dims {list(left)} x {list(right)} that differ in {lhs} and {rhs}", spec)
+                raise self.error(
+                    f"has {what} dims {list(left)} x {list(right)} that differ in {lhs} and {rhs}",
+                    spec,
+                )
         shape = [lhs.shape[axis] for axis in (*dims.lhs_batching, *dims.lhs_free(lhs.rank))]
-        return self.result.type.with_shape(shape + [rhs.shape[axis] for axis in dims.rhs_free(rhs.rank)])
+        return self.result.type.with_shape(
+            shape + [rhs.shape[axis] for axis in dims.rhs_free(rhs.rank)]
+        )
 
     @classmethod
     def parse_dims(cls, parser: Parser, draft: Draft) -> None:
@@ -80,8 +85,16 @@ class DotGeneral(HloOp, name="stablehlo.dot_general"):
         if parser.accept(", precision ="):
             draft.attributes["precision_config"] = parser.attribute_of(PRECISIONS, "precision")
         if parser.accept(", algorithm ="):
-            draft.attributes["algorithm"] = OpaqueAttr("#stablehlo.dot_algorithm", parser.balanced("<"))
+            draft.attributes["algorithm"] = OpaqueAttr(
+                "#stablehlo.dot_algorithm", parser.balanced("<")
+            )
 
     def print_options(self, printer: Printer) -> str:
-        text = f", precision = {PRECISIONS.print(self.precision, printer)}" if self.precision else ""
-        return f"{text}, algorithm = <{self.algorithm.body}>" if isinstance(self.algorithm, OpaqueAttr) else text
+        text = (
+            f", precision = {PRECISIONS.print(self.precision, printer)}" if self.precision else ""
+        )
+        return (
+            f"{text}, algorithm = <{self.algorithm.body}>"
+            if isinstance(self.algorithm, OpaqueAttr)
+            else text
+        )

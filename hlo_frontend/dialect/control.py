@@ -105,7 +105,11 @@ class OptimizationBarrier(ControlFlow, name="stablehlo.optimization_barrier"):
             parser.types_of(draft.operands)
 
     def print_inputs(self, printer: Printer) -> str:
-        return f"{printer.values(self.inputs)} : {spell_types(self.operand_types)}" if self.inputs else "()"
+        return (
+            f"{printer.values(self.inputs)} : {spell_types(self.operand_types)}"
+            if self.inputs
+            else "()"
+        )
 
 
 class Tuple(HloOp, name="stablehlo.tuple"):
@@ -139,5 +143,9 @@ class GetTupleElement(HloOp, name="stablehlo.get_tuple_element"):
         return self.source.type.members
 
     def infer(self) -> Type:
-        self.check(0 <= self.index < len(self.members), f"has no member {self.index} in {self.source.type}", "C1")
+        self.check(
+            0 <= self.index < len(self.members),
+            f"has no member {self.index} in {self.source.type}",
+            "C1",
+        )
         return self.members[self.index]

@@ -9,7 +9,20 @@ from conversion.ir import attribute, operand
 from conversion.ir.kinds import INT32
 from conversion.syntax.format import parse_signature, print_signature
 from hlo_frontend.dialect.base import (
-    ANY_ELEMENT, BITS, BOOLEAN, COMPLEX, FLOAT, INEXACT, INTEGER, NUMBER, SIGNED, UNSIGNED, Elements, HloOp, kind_of, same_elements,
+    ANY_ELEMENT,
+    BITS,
+    BOOLEAN,
+    COMPLEX,
+    FLOAT,
+    INEXACT,
+    INTEGER,
+    NUMBER,
+    SIGNED,
+    UNSIGNED,
+    Elements,
+    HloOp,
+    kind_of,
+    same_elements,
 )
 from hlo_frontend.dialect.kinds import enum
 from typeconv import F32, F64, I1, ComplexType, FloatType, QuantizedType, TensorType, Type
@@ -36,7 +49,9 @@ class Elementwise(HloOp):
         alike = self.operands[isinstance(self, Select) :]
         if not all(same_elements(value.type, last.type) for value in alike):
             raise self.error(f"needs one element type, not {spell_types(self.operand_types)}", "C1")
-        whole = [x for i, x in enumerate(self.operands) if x.type.rank or i not in self.may_be_scalar]
+        whole = [
+            x for i, x in enumerate(self.operands) if x.type.rank or i not in self.may_be_scalar
+        ]
         return TensorType(self.common_shape(whole, "C1"), self.result_element(last.type.element))
 
 
@@ -252,7 +267,9 @@ class Complex(Binary, name="stablehlo.complex"):
 class Compare(Binary, name="stablehlo.compare"):
     direction = attribute(enum("comparison_direction", "EQ NE GE GT LE LT"), "comparison_direction")
     order = attribute(
-        enum("comparison_type", "NOTYPE FLOAT TOTALORDER SIGNED UNSIGNED"), "compare_type", default="NOTYPE"
+        enum("comparison_type", "NOTYPE FLOAT TOTALORDER SIGNED UNSIGNED"),
+        "compare_type",
+        default="NOTYPE",
     )
     syntax = "$direction, $lhs, $rhs{, $order}$attrs : $signature"
 

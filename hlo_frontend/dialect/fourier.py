@@ -21,6 +21,7 @@ class Fft(HloOp, name="stablehlo.fft"):
         expected = spectrum_type(signal, self.lengths, real="R" in self.kind)
         if expected is None or min(self.lengths) < 0 or not compatible(expected, spectrum):
             raise self.error(
-                f"cannot give {result} by an {self.kind} of {list(self.lengths)} on {source}", "C2, C4, C5"
+                f"cannot give {result} by an {self.kind} of {list(self.lengths)} on {source}",
+                "C2, C4, C5",
             )
         return result

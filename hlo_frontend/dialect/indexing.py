@@ -45,7 +45,9 @@ class Indexing(HloOp):
         left_out = dims.collapsed + dims.operand_batching
         self.check_count("window, collapsed and batching dims", dims.window + left_out, source.rank)
         self.check_axes("collapsed and batching dims", left_out, source.rank)
-        self.check_axes("indexed and batching dims", dims.indexed + dims.operand_batching, source.rank)
+        self.check_axes(
+            "indexed and batching dims", dims.indexed + dims.operand_batching, source.rank
+        )
         self.check_axes("batching dims of the indices", dims.indices_batching, len(shape))
         self.check(vector not in dims.indices_batching, "batches along its index_vector_dim")
         batches = [source.shape[axis] for axis in dims.operand_batching]
@@ -85,7 +87,9 @@ class Gather(AnyGather, name="stablehlo.gather"):
         source, dims, sizes = self.source.type, self.dims, self.sizes
         self.check_count("slice sizes", sizes, source.rank, "C20")
         shape = self.windows_shape(dims, source, self.indices, sizes)
-        if any(size < 0 or 0 <= extent < size for extent, size in zip(source.shape, sizes, strict=True)):
+        if any(
+            size < 0 or 0 <= extent < size for extent, size in zip(source.shape, sizes, strict=True)
+        ):
             raise self.error(f"has slices of {list(sizes)}, which do not fit in {source}", "C21")
         if any(sizes[axis] > 1 for axis in dims.collapsed + dims.operand_batching):
             raise self.error("has a collapsed or batching dim of a size above 1", "C9, C12")
@@ -98,7 +102,9 @@ class DynamicGather(AnyGather, name="stablehlo.dynamic_gather"):
     def infer(self) -> Type:
         source = self.source.type
         self.check_index_vector("slice sizes", self.sizes, source.rank)
-        return source.with_shape(self.windows_shape(self.dims, source, self.indices, [DYNAMIC] * source.rank))
+        return source.with_shape(
+            self.windows_shape(self.dims, source, self.indices, [DYNAMIC] * source.rank)
+        )
 
 
 class Scatter(Indexing, name="stablehlo.scatter"):
@@ -122,7 +128,9 @@ class Scatter(Indexing, name="stablehlo.scatter"):
     def infer(self) -> list[Type]:
         self.check(self.inputs, "needs at least one input", "C5")
         for old, new in zip(self.inputs, self.updates, strict=True):
-            self.check(same_elements(old.type, new.type), f"cannot update {old.type} with {new.type}", "C6")
+            self.check(
+                same_elements(old.type, new.type), f"cannot update {old.type} with {new.type}", "C6"
+            )
         shape, updates = self.common_shape(self.inputs, "C1"), self.common_shape(self.updates, "C3")
         source, dims = self.inputs[0].type, self.dims
         expected = self.windows_shape(dims, source, self.indices, [DYNAMIC] * source.rank)
@@ -131,7 +139,9 @@ class Scatter(Indexing, name="stablehlo.scatter"):
             for place, axis in zip(dims.window, dims.window_axes(source.rank), strict=True)
         ):
             raise self.error(
-                f"has updates {self.updates[0].type} that do not fit {source} and the indices {self.indices.type}", "C4"
+                f"has updates {self.updates[0].type} that do not fit {source} "
+                f"and the indices {self.indices.type}",
+                "C4",
             )
         elements = self.combined_elements(self.body, self.inputs, "C23")
         return [TensorType(shape, element) for element in elements]

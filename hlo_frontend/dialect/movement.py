@@ -11,7 +11,15 @@ from typing import TYPE_CHECKING, Any
 from conversion.ir import Value, attribute, operand, operands
 from conversion.ir.kinds import DENSE, INT, INT_LIST
 from conversion.syntax.format import parse_signature
-from hlo_frontend.dialect.base import INTEGER, NUMBER, HloOp, compatible, same_elements, scalar_tensor, size_sum
+from hlo_frontend.dialect.base import (
+    INTEGER,
+    NUMBER,
+    HloOp,
+    compatible,
+    same_elements,
+    scalar_tensor,
+    size_sum,
+)
 from typeconv import DYNAMIC, I32, QuantizedType, TensorType, Type, compatible_shapes
 from typeconv.rules import without_sign
 
@@ -27,7 +35,9 @@ class Constant(HloOp, name="stablehlo.constant"):
 
     def infer(self) -> Type:
         element, literal = self.result.type.element, self.value.type
-        if isinstance(element, QuantizedType) and without_sign(element.storage) is without_sign(literal.element):
+        if isinstance(element, QuantizedType) and without_sign(element.storage) is without_sign(
+            literal.element
+        ):
             return literal.with_element(element)
         return literal
 
@@ -137,7 +147,9 @@ class Transpose(HloOp, name="stablehlo.transpose"):
     def infer(self) -> Type:
         source = self.source.type
         if sorted(self.permutation) != list(range(source.rank)):
-            raise self.error(f"dims {list(self.permutation)} do not permute the axes of {source}", "C2")
+            raise self.error(
+                f"dims {list(self.permutation)} do not permute the axes of {source}", "C2"
+            )
         return source.with_shape(source.shape[axis] for axis in self.permutation)
 
 
@@ -180,7 +192,9 @@ class Slice(HloOp, name="stablehlo.slice"):
         source, shape = self.source.type, []
         for key in self.shows:
             self.check_count(key, self.attributes[key], source.rank, "C2")
-        for size, start, limit, stride in zip(source.shape, self.starts, self.limits, self.strides, strict=True):
+        for size, start, limit, stride in zip(
+            source.shape, self.starts, self.limits, self.strides, strict=True
+        ):
             inside = 0 <= start <= limit and (limit <= size or size == DYNAMIC)
             self.check(inside, f"has the range {start}:{limit}, which is not in {source}", "C3")
             self.check(stride > 0, f"has the stride {stride}, which is not positive", "C4")
@@ -195,7 +209,9 @@ class Slice(HloOp, name="stablehlo.slice"):
             return start, parser.integer(), parser.integer() if parser.accept(":") else 1
 
         ranges = parser.bracketed("[", read_range, "]")
-        draft.attributes.update({key: tuple(r[i] for r in ranges) for i, key in enumerate(cls.shows)})
+        draft.attributes.update(
+            {key: tuple(r[i] for r in ranges) for i, key in enumerate(cls.shows)}
+        )
 
     def print_ranges(self, printer: Printer) -> str:
         ranges = zip(self.starts, self.limits, self.strides, strict=True)
@@ -225,7 +241,10 @@ class Windowed(HloOp):
         self.check_count("window sizes", sizes, source.rank)
         for start in starts:
             self.check_elements(start, INTEGER)
-            self.check(start.type is scalar_tensor(starts[0].type.element), "needs start indices of rank 0 and of one type")
+            self.check(
+                start.type is scalar_tensor(starts[0].type.element),
+                "needs start indices of rank 0 and of one type",
+            )
         if any(0 <= extent < size for extent, size in zip(source.shape, sizes, strict=True)):
             raise self.error(f"has a window of {list(sizes)}, which does not fit in {source}")
 
@@ -263,7 +282,11 @@ class AnyPad(HloOp):
 
     def check_filler(self) -> None:
         source, filler = self.source.type, self.filler.type
-        self.check(compatible(filler, scalar_tensor(source.element)), f"cannot pad {source} with {filler}", "C1")
+        self.check(
+            compatible(filler, scalar_tensor(source.element)),
+            f"cannot pad {source} with {filler}",
+            "C1",
+        )
 
 
 class Pad(AnyPad, name="stablehlo.pad"):
@@ -277,7 +300,9 @@ class Pad(AnyPad, name="stablehlo.pad"):
         self.check_filler()
         for amounts in (self.low, self.high, self.interior):
             self.check_count("amounts of padding", amounts, source.rank, "C2")
-        for size, low, high, interior in zip(source.shape, self.low, self.high, self.interior, strict=True):
+        for size, low, high, interior in zip(
+            source.shape, self.low, self.high, self.interior, strict=True
+        ):
             padded = low + size + max(size - 1, 0) * interior + high
             self.check(interior >= 0, "has negative interior padding", "C3")
             self.check(padded >= 0 or size == DYNAMIC, f"crops more than {source} has", "C4")

@@ -82,7 +82,9 @@ class Reduce(HloOp, name="stablehlo.reduce"):
         if not draft.regions:
             parser.expect("reducer")
             pairs = [parser.bracketed("(", parser.argument, ")") for _ in draft.fields["inputs"]]
-            arguments = [x for pair in pairs for x in pair[:1]] + [x for pair in pairs for x in pair[1:]]
+            arguments = [x for pair in pairs for x in pair[:1]] + [
+                x for pair in pairs for x in pair[1:]
+            ]
             draft.regions.append(parser.region(cls, arguments))
 
     def print_reducer(self, printer: Printer) -> str:
@@ -109,7 +111,11 @@ class Sort(HloOp, name="stablehlo.sort"):
     def infer(self) -> list[Type]:
         self.check(self.inputs, "needs at least one input", "C1")
         rank = len(self.common_shape(self.inputs, "C3"))
-        self.check(-rank <= self.axis < rank, f"has no dimension {self.axis} in {self.inputs[0].type}", "C4")
+        self.check(
+            -rank <= self.axis < rank,
+            f"has no dimension {self.axis} in {self.inputs[0].type}",
+            "C4",
+        )
         pairs = [scalar_tensor(value.type.element) for value in self.inputs for _ in range(2)]
         self.check_region(self.comparator, pairs, [scalar_tensor(I1)], "C5")
         return self.operand_types

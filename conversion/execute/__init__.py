@@ -1,0 +1,1 @@
+"""The two engines that run linalg-level IR, and what they share."""

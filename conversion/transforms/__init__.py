@@ -1,0 +1,1 @@
+"""Passes that improve or restructure linalg-level IR."""

@@ -1,0 +1,17 @@
+"""Lowers StableHLO and MHLO to linalg MLIR, runs it, and compares it with JAX."""
+
+from importlib import import_module
+from typing import Any
+
+from conversion.ir import Error
+from hlo_frontend.api import Lowered, check, export, load, lower, parse
+
+__version__ = "0.1.0"
+__all__ = ["Error", "Lowered", "check", "export", "load", "lower", "parse"]
+
+
+def __getattr__(name: str) -> Any:
+    """`testing` needs JAX, which lowering a text module must not import."""
+    if name == "testing":
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module '{__name__}' has no attribute '{name}'")

@@ -1,0 +1,99 @@
+"""The functions that the package exports."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from conversion.dialects.builtin import Module
+from conversion.dialects.func import Func
+from conversion.rewrite.passes import PassManager, paused_collector
+from conversion.syntax.printer import print_op
+from hlo_frontend.importers.files import read_file
+from hlo_frontend.importers.text import parse_text
+from hlo_frontend.pipeline import steps_for
+from hlo_frontend.source import entry_of, resolve
+
+if TYPE_CHECKING:
+    from hlo_frontend.checking.report import Report
+    from hlo_frontend.importers.traced import Traced
+
+
+def parse(text: str, *, name: str = "<input>") -> Module:
+    """Reads and verifies MLIR text. Errors call it `name`."""
+    return parse_text(text, name)
+
+
+def load(path: str | os.PathLike[str]) -> Module:
+    """Reads and verifies a saved module, whose form is told by its content."""
+    return read_file(Path(path))
+
+
+def export(function: Callable[..., Any], *args: Any) -> Module:
+    """The StableHLO of a JAX function, for arrays, pytrees or `ShapeDtypeStruct`s like `args`."""
+    return resolve(function, args).module
+
+
+class Lowered:
+    """A lowered module. `str()` gives its MLIR text."""
+
+    def __init__(self, module: Module, entry: str | None, traced: Traced | None) -> None:
+        self.module = module
+        self._entry, self._traced = entry, traced
+
+    def text(self, *, generic: bool = False, locations: bool = False) -> str:
+        """`generic` spells every op in MLIR's generic form; `locations` adds the source lines."""
+        with paused_collector():
+            return print_op(self.module, generic=generic, locations=locations)
+
+    __str__ = text
+
+    def compile(self, engine: str = "native") -> Callable[..., Any]:
+        """A function of arrays. Lowered from JAX it keeps the pytrees; else it gives a tuple."""
+        from conversion.execute.program import Program
+
+        program, traced = (
+            Program(self.module, entry_of(self.module, self._entry), engine),
+            self._traced,
+        )
+        if traced is None:
+            return program
+        return lambda *args, **kwargs: traced.unflatten(program(*traced.flatten(args, kwargs)))
+
+
+def lower(
+    source: Any,
+    *args: Any,
+    target: str = "linalg-ext",
+    entry: str | None = None,
+    allow_unregistered: bool = False,
+) -> Lowered:
+    """Lowers a module, a path, a JAX function with its `args`, an export or a `jax.stages.Lowered`.
+
+    With `entry`, only that function is lowered; else every public one is.
+    """
+    passes = PassManager(steps_for(target, allow_unregistered=allow_unregistered))
+    with paused_collector():
+        resolved = resolve(source, args)
+        module = resolved.module_to_change()
+        if entry is not None or "main" in module.symbols():
+            _publish(module, entry_of(module, entry), alone=entry is not None)
+        passes.run(module)
+    return Lowered(module, entry, resolved.traced)
+
+
+def _publish(module: Module, entry: Func, *, alone: bool) -> None:
+    for op in module.body:
+        if op is entry and not entry.is_public:
+            op.set_attribute("sym_visibility", "public")
+        elif op is not entry and alone and isinstance(op, Func):
+            op.set_attribute("sym_visibility", "private")
+
+
+def check(source: Any, *args: Any, **options: Any) -> Report:
+    """Runs the lowered program and JAX on the same inputs, and compares the results."""
+    from hlo_frontend.checking.check import check
+
+    return check(source, *args, **options)

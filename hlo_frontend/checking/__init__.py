@@ -1,0 +1,1 @@
+"""Compares a lowered program with JAX on CPU."""

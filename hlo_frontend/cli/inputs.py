@@ -1,0 +1,108 @@
+"""The options that name a program and its inputs."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import runpy
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from conversion.ir import Error
+from conversion.syntax.grammar import parse_type
+from hlo_frontend.importers.files import read_bytes
+from hlo_frontend.pipeline import TARGETS
+from hlo_frontend.source import Source, resolve
+
+if TYPE_CHECKING:
+    from conversion.execute.arrays import Array
+
+_JAX_NAMES = {"bool": "i1", "pred": "i1", "c64": "complex<f32>", "c128": "complex<f64>"}
+
+
+def add_program_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "program", metavar="INPUT", help="a saved module, - for standard input, or file.py:function"
+    )
+    parser.add_argument(
+        "--arg",
+        action="append",
+        default=[],
+        metavar="TYPE",
+        help="an argument of the function, such as 'f32[8,128]', or 'f32[n,128]' for any n",
+    )
+    parser.add_argument("--target", choices=TARGETS, default=TARGETS[0])
+
+
+def add_engine_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--input",
+        nargs="+",
+        action="extend",
+        default=[],
+        type=Path,
+        metavar="X.npy",
+        help="the arguments, in order",
+    )
+    parser.add_argument("--engine", choices=("native", "numpy"), default="native")
+
+
+def read_program(options: argparse.Namespace, arrays: list[Array] | None = None) -> Source:
+    """A function is traced for its `--arg`s or, without any, for `arrays`."""
+    file, _, name = options.program.rpartition(":")
+    if file.endswith(".py"):
+        function = _function_in(file, name)
+        return resolve(function, _abstract_arguments(options) or arrays or ())
+    if options.arg:
+        options.usage_error("--arg goes with an INPUT of the form file.py:function")
+    if options.program == "-":
+        return Source(read_bytes(sys.stdin.buffer.read(), "<stdin>"))
+    return resolve(options.program)
+
+
+def _function_in(file: str, name: str) -> Any:
+    sys.path.insert(0, str(Path(file).parent))  # as if Python ran it
+    try:
+        defined = runpy.run_path(file)
+    except Exception as error:  # whatever the user's file raises
+        raise Error(f"cannot run {file}: {type(error).__name__}: {error}") from None
+    if not callable(defined.get(name)):
+        raise Error(f"{file} defines no function '{name}'")
+    return defined[name]
+
+
+def _abstract_arguments(options: argparse.Namespace) -> list[Any]:
+    import jax
+
+    from conversion.execute.arrays import dtype_of
+
+    scope, arguments = jax.export.SymbolicScope(), []
+    for text in options.arg:
+        parts = re.fullmatch(r"(\w+)(?:\[(.*)\])?", text.strip())
+        try:
+            if parts is None:
+                raise ValueError("it must look like f32[8,128]")
+            element = re.sub(r"^u(?=\d)", "ui", re.sub(r"^s(?=\d)", "i", parts[1]))
+            dtype = dtype_of(parse_type(_JAX_NAMES.get(element, element)))
+            shape = jax.export.symbolic_shape(parts[2] or "", scope=scope)
+        except ValueError as error:
+            options.usage_error(f"--arg '{text}': {error}")
+        if jax.dtypes.canonicalize_dtype(dtype) != dtype:
+            jax.config.update("jax_enable_x64", True)
+        arguments.append(jax.ShapeDtypeStruct(shape, dtype))
+    return arguments
+
+
+def read_arrays(paths: list[Path]) -> list[Array]:
+    """An `.npz` gives all its arrays, in order."""
+    import numpy as np
+
+    arrays = []
+    for path in paths:
+        try:
+            loaded = np.load(path)
+            arrays += [loaded] if isinstance(loaded, np.ndarray) else loaded.values()
+        except (OSError, ValueError, EOFError) as error:
+            raise Error(f"cannot read {path} as a NumPy array: {error}") from None
+    return arrays

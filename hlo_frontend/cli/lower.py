@@ -1,0 +1,47 @@
+"""Lowers a module to linalg MLIR.
+
+examples:
+  hlo-frontend lower model.mlir -o model.linalg.mlir
+  hlo-frontend lower model.py:forward --arg 'f32[8,128]' --target upstream
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from conversion.rewrite.passes import paused_collector
+from hlo_frontend.api import lower
+from hlo_frontend.cli.inputs import add_program_options, read_program
+from hlo_frontend.output import atomic_file
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_program_options(parser)
+    parser.add_argument(
+        "-o", dest="output", type=Path, metavar="OUT", help="default: standard output"
+    )
+    parser.add_argument("--entry", metavar="NAME", help="lower this function alone")
+    parser.add_argument("--print-generic", action="store_true", help="use MLIR's generic form")
+    parser.add_argument("--print-locations", action="store_true", help="keep the source lines")
+    parser.add_argument(
+        "--allow-unregistered-dialect",
+        action="store_true",
+        help="pass ops of foreign dialects through",
+    )
+
+
+def run(options: argparse.Namespace) -> int:
+    with paused_collector():
+        lowered = lower(
+            read_program(options),
+            target=options.target,
+            entry=options.entry,
+            allow_unregistered=options.allow_unregistered_dialect,
+        )
+        text = lowered.text(generic=options.print_generic, locations=options.print_locations)
+    if options.output in (None, Path("-")):
+        sys.stdout.write(text)
+    else:
+        with atomic_file(options.output) as file:
+            file.write(text.encode())
+    return 0

@@ -1,0 +1,48 @@
+"""Chooses the subcommand, and turns errors into messages and an exit status."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from hlo_frontend import Error, __version__
+
+COMMANDS = {
+    "lower": "lower a module to linalg MLIR",
+    "run": "lower a module and run it",
+    "check": "run a module here and on JAX, and compare",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """0: done. 1: refused or mismatched. 2: wrong usage."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    parser = argparse.ArgumentParser(
+        prog="hlo-frontend", description="Lowers StableHLO and MHLO to linalg MLIR."
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(
+            name, help=summary, formatter_class=argparse.RawDescriptionHelpFormatter
+        )
+        if name in arguments[:1]:  # the others' imports would slow the start
+            module = import_module(f"hlo_frontend.cli.{name}")
+            command.description = module.__doc__
+            command.set_defaults(run=module.run, usage_error=command.error)
+            module.configure(command)
+    options = parser.parse_args(arguments)
+    try:
+        status: int = options.run(options)
+        sys.stdout.flush()
+    except Error as error:
+        print(error, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more
+        return 128 + signal.SIGPIPE
+    return status

@@ -1,0 +1,50 @@
+"""Lowers a module, runs it, and prints or saves the results.
+
+examples:
+  hlo-frontend run model.mlir --input x.npy w.npy -o results.npz
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from hlo_frontend.api import lower
+from hlo_frontend.cli.inputs import (
+    add_engine_options,
+    add_program_options,
+    read_arrays,
+    read_program,
+)
+from hlo_frontend.output import atomic_file
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_program_options(parser)
+    add_engine_options(parser)
+    parser.add_argument("--entry", metavar="NAME", help="the function to run")
+    parser.add_argument(
+        "-o",
+        dest="output",
+        type=Path,
+        metavar="OUT.npz",
+        help="saves the results as arr_0, arr_1, ...",
+    )
+
+
+def run(options: argparse.Namespace) -> int:
+    arrays = read_arrays(options.input)
+    source = read_program(options, arrays)
+    if source.traced is not None:
+        arrays = source.traced.flatten(arrays, {})
+    program = lower(
+        source._replace(traced=None), target=options.target, entry=options.entry
+    ).compile(options.engine)
+    results = program(*arrays)
+    if options.output is None:
+        for position, result in enumerate(results):
+            print(f"result {position}: {result.dtype}{list(result.shape)}\n{result}")
+    else:
+        with atomic_file(options.output) as file:
+            np.savez(file, *results)
+    return 0

@@ -1,0 +1,1 @@
+"""Turns files and JAX objects into modules. No other code reads through jaxlib."""

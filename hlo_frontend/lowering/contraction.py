@@ -1,0 +1,76 @@
+"""Sums of products."""
+
+from collections.abc import Sequence
+
+from conversion.dialects.linalg_named import CONTRACTIONS
+from conversion.emit import Builder, Dim, Scalar
+from conversion.ir import AffineMap, Value
+from conversion.rewrite.conversion import Rewriter
+from conversion.rewrite.rules import require
+from hlo_frontend.dialect.base import FLOAT, SIGNED, kind_of
+from hlo_frontend.dialect.contraction import DotGeneral
+from hlo_frontend.dialect.elementwise import Add, Multiply
+from hlo_frontend.lowering.base import accumulator_for, cached_body, converted_to, lowerings
+from hlo_frontend.lowering.scalar import compute
+from hlo_frontend.lowering.scalar.conversion import convert
+from typeconv import QuantizedType, Type
+
+_NAMED = {kind.loops()[0]: kind for kind in CONTRACTIONS}
+
+
+def contract(
+    b: Builder,
+    inputs: Sequence[Value],
+    elements: Sequence[Type],
+    maps: Sequence[AffineMap],
+    shape: Sequence[Dim],
+) -> Value:
+    """Sums the products of two inputs over the loops that the last map, the result's, leaves out.
+
+    `elements` are the original element types of the inputs and of the result.
+    """
+    require(not any(isinstance(x, QuantizedType) for x in elements), "it has quantized elements")
+    *factors, result = elements
+    alike = [x for x in (result, *factors) if kind_of(x) is kind_of(result) is FLOAT]
+    total = accumulator_for(max(alike, key=lambda x: x.width, default=result))
+    sums = b.full(shape, 0, total)
+
+    def add_product(lhs: Scalar, rhs: Scalar, so_far: Scalar) -> Scalar:
+        return compute(Add, so_far, compute(Multiply, convert(lhs, total), convert(rhs, total)))
+
+    named = _NAMED.get(tuple(maps))
+    if named and all(x is total or kind_of(x) is kind_of(total) in SIGNED | FLOAT for x in factors):
+        sums = b.named(named, inputs, sums)
+    else:
+        body = cached_body(b, (contract, *factors, total), [*factors, total], add_product)
+        reductions = [loop for loop in range(maps[0].dim_count) if loop not in maps[-1].dims]
+        [sums] = b.generic(inputs, [sums], maps, body, reductions)
+    return converted_to(b, sums, total, result)
+
+
+@lowerings.rule(DotGeneral)
+def dot_general(op: DotGeneral, new: DotGeneral, b: Rewriter) -> Value:
+    """The loops are the result's axes, then the contracted ones."""
+    dims, rank = op.dims, op.result.type.rank
+    lhs_free, rhs_free = dims.lhs_free(op.lhs.type.rank), dims.rhs_free(op.rhs.type.rank)
+    batch, loops = len(dims.lhs_batching), rank + len(dims.lhs_contracting)
+
+    def operand_map(axes: Sequence[int], first_free: int, free_count: int) -> AffineMap:
+        own = [*range(batch), *range(first_free, first_free + free_count), *range(rank, loops)]
+        return AffineMap.projection(
+            loops, [loop for _, loop in sorted(zip(axes, own, strict=True))]
+        )
+
+    maps = [
+        operand_map([*dims.lhs_batching, *lhs_free, *dims.lhs_contracting], batch, len(lhs_free)),
+        operand_map(
+            [*dims.rhs_batching, *rhs_free, *dims.rhs_contracting],
+            batch + len(lhs_free),
+            len(rhs_free),
+        ),
+        AffineMap.projection(loops, range(rank)),
+    ]
+    shape = [b.dim(new.lhs, axis) for axis in (*dims.lhs_batching, *lhs_free)]
+    shape += [b.dim(new.rhs, axis) for axis in rhs_free]
+    elements = [value.type.element for value in (op.lhs, op.rhs, op.result)]
+    return contract(b, new.operands, elements, maps, shape)

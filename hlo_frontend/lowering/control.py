@@ -1,0 +1,82 @@
+"""Loops and branches become `scf`. Counters and flags are carried as scalars."""
+
+from collections.abc import Sequence
+
+from conversion.emit import Scalar
+from conversion.ir import Region, Value
+from conversion.rewrite.conversion import Rewriter
+from hlo_frontend.dialect import control as hlo
+from hlo_frontend.lowering.base import lowerings, stays_scalar
+from typeconv import Type, unsigned
+
+Carried = Value | Scalar
+
+
+def _carried(b: Rewriter, values: Sequence[Value], types: Sequence[Type]) -> list[Carried]:
+    """`types` are the original ones, which all that hand over these values agree on."""
+    return [
+        b.extract(value) if stays_scalar(b, type) else b.cast(value, b.types.convert_one(type))
+        for value, type in zip(values, types, strict=True)
+    ]
+
+
+def _tensors(b: Rewriter, carried: Sequence[Carried]) -> list[Value]:
+    return [b.from_elements([x]) if isinstance(x, Scalar) else x for x in carried]
+
+
+@lowerings.rule(hlo.While)
+def while_loop(op: hlo.While, new: hlo.While, b: Rewriter) -> list[Value]:
+    """What the body hands on unchanged is not carried: it is read from outside."""
+    changing = [i for i, value in enumerate(op.body.yielded) if value is not op.body.args[i]]
+    types = [op.body.args[i].type for i in changing]
+
+    def state(carried: Sequence[Carried]) -> list[Value]:
+        current = dict(zip(changing, _tensors(b, carried), strict=True))
+        return [current.get(i, initial) for i, initial in enumerate(new.initials)]
+
+    def to_carry(values: Sequence[Value]) -> list[Carried]:
+        return _carried(b, [values[i] for i in changing], types)
+
+    return state(
+        b.while_loop(
+            lambda *carried: b.extract(b.convert_inline(op.condition, state(carried))[0]),
+            lambda *carried: to_carry(b.convert_inline(op.body, state(carried))),
+            to_carry(new.initials),
+        )
+    )
+
+
+def _run_branch(b: Rewriter, op: hlo.Branching, branch: Region) -> list[Carried]:
+    return _carried(b, b.convert_inline(branch, []), op.result_types)
+
+
+@lowerings.rule(hlo.If)
+def if_else(op: hlo.If, new: hlo.If, b: Rewriter) -> list[Value]:
+    then, otherwise = op.branches
+    chosen = b.if_else(
+        b.extract(new.selector),
+        lambda: _run_branch(b, op, then),
+        lambda: _run_branch(b, op, otherwise),
+    )
+    return _tensors(b, chosen)
+
+
+@lowerings.rule(hlo.Case)
+def case(op: hlo.Case, new: hlo.Case, b: Rewriter) -> list[Value]:
+    """A binary search. Read as unsigned, any index out of range leads to the last branch."""
+    index = b.extract(new.selector, (), unsigned(32))
+
+    def choose(first: int, end: int) -> list[Carried]:
+        if end - first == 1:
+            return _run_branch(b, op, op.branches[first])
+        middle = (first + end) // 2
+        return b.if_else(index < middle, lambda: choose(first, middle), lambda: choose(middle, end))
+
+    return _tensors(b, choose(0, len(op.branches)))
+
+
+@lowerings.rule(hlo.OptimizationBarrier)
+def barrier(
+    op: hlo.OptimizationBarrier, new: hlo.OptimizationBarrier, b: Rewriter
+) -> Sequence[Value]:
+    return new.inputs

@@ -1,0 +1,53 @@
+"""Elementwise ops become one generic each, whose body comes from the scalar table."""
+
+from conversion.dialects import quant, tensor
+from conversion.ir import Operation, Value
+from conversion.rewrite.conversion import Rewriter
+from hlo_frontend.dialect.elementwise import Elementwise, UniformDequantize, UniformQuantize
+from hlo_frontend.lowering.base import cached_body, lowerings, stays_scalar
+from hlo_frontend.lowering.scalar import compute_op
+from typeconv import I1, I32, I64, QuantizedType, TensorType, Type
+
+
+@lowerings.rule(Elementwise)
+def elementwise(op: Elementwise, new: Elementwise, b: Rewriter) -> Value:
+    result, last = op.result.type, op.operands[-1].type
+    if stays_scalar(b, result) and stays_scalar(b, last):
+        return b.from_elements([compute_op(op, [b.extract(x) for x in new.operands])])
+    if result.rank == 1 and (sizes := _on_sizes(op, new, b)):
+        return sizes
+    elements = [value.type.element for value in (*op.operands, op.result)]
+    key = type(op), *elements, *op.attributes.items()
+    body = cached_body(b, key, elements, lambda *scalars: compute_op(op, scalars[:-1]))
+    return b.map(new.operands, result.element, body)
+
+
+def _on_sizes(op: Elementwise, new: Elementwise, b: Rewriter) -> Value | None:
+    """Arithmetic on a computed shape stays scalar, so that later ops can see its entries."""
+    if not any(isinstance(x.producer, tensor.FromElements) and x.type.rank for x in new.operands):
+        return None
+    if any(x.type.element not in (I1, I32, I64) or x.type.rank != 1 for x in new.operands):
+        return None
+    columns = [elements for x in new.operands if (elements := b.known_elements(x))]
+    if len(columns) < len(new.operands) or len(set(map(len, columns))) > 1:
+        return None
+    rows = list(zip(*columns, strict=True))
+    return b.from_elements([compute_op(op, row) for row in rows], [len(rows)])
+
+
+@lowerings.rule(UniformDequantize)
+def dequantize(op: Operation, new: Operation, b: Rewriter) -> Value:
+    stored, element = new.operands[0], op.operands[0].type.element
+    assert isinstance(element, QuantizedType)
+    quantized = b.emit(quant.StorageCast, [stored], stored.type.with_element(element))
+    return b.emit(quant.Dequantize, [quantized], stored.type.with_element(element.expressed))
+
+
+@lowerings.rule(UniformQuantize)
+def quantize(op: UniformQuantize, new: UniformQuantize, b: Rewriter) -> Value:
+    is_quantized = isinstance(op.source.type.element, QuantizedType)
+    real = dequantize(op, new, b) if is_quantized else new.source
+    type: Type = TensorType(real.type.shape, op.result.type.element)
+    return b.emit(
+        quant.StorageCast, [b.emit(quant.Quantize, [real], type)], b.types.convert_one(type)
+    )

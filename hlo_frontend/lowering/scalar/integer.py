@@ -1,0 +1,89 @@
+"""Booleans and integers. Where `arith` is undefined, guards give XLA's value."""
+
+import operator
+
+from conversion.dialects import math
+from conversion.emit import Scalar, builder_of, clamp, minimum, where
+from hlo_frontend.dialect import elementwise as hlo
+from hlo_frontend.dialect.base import BITS, BOOLEAN, INTEGER, NUMBER, SIGNED, UNSIGNED
+from hlo_frontend.lowering.scalar.table import scalar_rule
+from typeconv import IntegerType, unsigned
+
+scalar_rule(hlo.Add, NUMBER)(operator.add)
+scalar_rule(hlo.Subtract, NUMBER)(operator.sub)
+scalar_rule(hlo.Multiply, NUMBER)(operator.mul)
+scalar_rule(hlo.Negate, NUMBER)(operator.neg)
+scalar_rule(hlo.Add, BOOLEAN)(operator.or_)
+scalar_rule(hlo.Multiply, BOOLEAN)(operator.and_)
+scalar_rule(hlo.And, BITS)(operator.and_)
+scalar_rule(hlo.Or, BITS)(operator.or_)
+scalar_rule(hlo.Xor, BITS)(operator.xor)
+scalar_rule(hlo.Not, BITS)(operator.invert)
+scalar_rule(hlo.Abs, SIGNED)(abs)
+scalar_rule(hlo.Sign, SIGNED)(lambda x: clamp(-1, x, 1))
+scalar_rule(hlo.Popcnt, INTEGER)(lambda x: x.apply(math.CountOnes))
+scalar_rule(hlo.CountLeadingZeros, INTEGER)(lambda x: x.apply(math.CountLeadingZeros))
+
+
+def _safe_divisor(a: Scalar, b: Scalar) -> Scalar:
+    """1 in place of a divisor for which the division is undefined."""
+    undefined = b.eq(0)
+    if not a.integer_type.is_unsigned:
+        undefined |= a.eq(a.integer_type.min) & b.eq(-1)
+    return where(undefined, 1, b)
+
+
+@scalar_rule(hlo.Divide, INTEGER)
+def divide(a: Scalar, b: Scalar) -> Scalar:
+    """x / 0 has all bits set, and MIN / -1 is MIN."""
+    return where(b.eq(0), -1, a / _safe_divisor(a, b))
+
+
+@scalar_rule(hlo.Remainder, INTEGER)
+def remainder(a: Scalar, b: Scalar) -> Scalar:
+    """x % 0 is x, and MIN % -1 is 0."""
+    return where(b.eq(0), a, a.rem(_safe_divisor(a, b)))
+
+
+@scalar_rule(hlo.Power, UNSIGNED)
+def unsigned_power(base: Scalar, exponent: Scalar) -> Scalar:
+    """By squaring, once for each bit of the exponent."""
+
+    def step(_: Scalar, result: Scalar, square: Scalar, bits: Scalar) -> list[Scalar]:
+        return [where((bits & 1).ne(0), result * square, result), square * square, bits >> 1]
+
+    carried = [base.like(1), base, exponent]
+    result: Scalar = builder_of(base).for_range(0, base.type.width, step, carried)[0]
+    return result
+
+
+@scalar_rule(hlo.Power, SIGNED)
+def signed_power(base: Scalar, exponent: Scalar) -> Scalar:
+    """Under a negative exponent, any base but 1 and -1 gives 0."""
+    vanishes = (exponent < 0) & base.ne(1) & base.ne(-1)
+    return where(vanishes, 0, unsigned_power(base, _as_unsigned(exponent)))
+
+
+def _as_unsigned(x: Scalar) -> Scalar:
+    return x.viewed_as(unsigned(x.type.width))
+
+
+def _held_count(count: Scalar) -> Scalar:
+    return minimum(_as_unsigned(count), count.type.width - 1)
+
+
+@scalar_rule(hlo.ShiftLeft, INTEGER)
+def shift_left(x: Scalar, count: Scalar) -> Scalar:
+    return where(_as_unsigned(count) < x.type.width, x << _held_count(count), 0)
+
+
+@scalar_rule(hlo.ShiftRightLogical, INTEGER)
+def shift_right_logical(x: Scalar, count: Scalar) -> Scalar:
+    shifted = (_as_unsigned(x) >> _held_count(count)).viewed_as(x.type)
+    return where(_as_unsigned(count) < x.type.width, shifted, 0)
+
+
+@scalar_rule(hlo.ShiftRightArithmetic, INTEGER)
+def shift_right_arithmetic(x: Scalar, count: Scalar) -> Scalar:
+    """Copies the top bit, of an unsigned number too."""
+    return (x.viewed_as(IntegerType(x.type.width)) >> _held_count(count)).viewed_as(x.type)

@@ -1,0 +1,60 @@
+"""The one table of scalar meanings, which serves elementwise ops and every region."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple, TypeVar
+
+from conversion.emit import Scalar
+from conversion.emit.functions import widened
+from conversion.ir import Operation, Region
+from conversion.rewrite.rules import Refusal, require
+from hlo_frontend.dialect.base import Elements, kind_of
+from typeconv import F32, QuantizedType
+
+Function = TypeVar("Function", bound=Callable[..., Scalar])
+
+
+class _Entry(NamedTuple):
+    function: Callable[..., Scalar]
+    widen: bool
+    with_op: bool
+
+
+TABLE: dict[tuple[type[Operation], Elements], _Entry] = {}
+
+BODIES: dict[Hashable, Region] = {}
+"""Shared regions that were built from the table, by what they were built from."""
+
+
+def scalar_rule(
+    kind: type[Operation], elements: Elements, *, widen: bool = False, with_op: bool = False
+) -> Callable[[Function], Function]:
+    """Makes a function the meaning of an op whose last operand has such elements.
+
+    With `widen`, floats narrower than f32 are computed in f32 and rounded once. With `with_op`,
+    the function gets the op first, for its attributes and its result type.
+    """
+
+    def add(function: Function) -> Function:
+        TABLE.update({(kind, each): _Entry(function, widen, with_op) for each in elements})
+        BODIES.clear()
+        return function
+
+    return add
+
+
+def compute(kind: type[Operation], *operands: Scalar, op: Operation | None = None) -> Scalar:
+    element = operands[-1].type
+    entry = TABLE.get((kind, kind_of(element)))
+    if entry is None:
+        raise Refusal(f"it is not supported on {element}")
+    arguments = [widened(x) for x in operands] if entry.widen else operands
+    result = entry.function(*[op] * entry.with_op, *arguments)
+    was_widened = arguments[-1] is not operands[-1] and result.type is F32
+    return result.to(element) if was_widened else result
+
+
+def compute_op(op: Operation, operands: Sequence[Scalar]) -> Scalar:
+    """`operands` are signless; the op's own types tell how to read them."""
+    elements = [type.element for type in (*op.operand_types, op.result.type)]
+    require(not any(isinstance(x, QuantizedType) for x in elements), "it has quantized elements")
+    return compute(type(op), *map(Scalar.viewed_as, operands, elements), op=op)

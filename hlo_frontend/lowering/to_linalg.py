@@ -1,0 +1,63 @@
+"""The conversion of all remaining HLO to linalg, tensor and scf."""
+
+from conversion.dialects.builtin import Module, UnrealizedCast
+from conversion.dialects.linalg_ext import ExtOp
+from conversion.emit import Builder
+from conversion.ir import Operation, Value
+from conversion.rewrite.conversion import Conversion, Mode, Rewriter, Target
+from conversion.rewrite.passes import register_pass
+from conversion.rewrite.rules import require
+from conversion.rewrite.signatures import has_legal_types, signature_rules
+from hlo_frontend.lowering import contraction, control, elementwise, gather, movement, reduction
+from hlo_frontend.lowering.base import lowerings, tensor_types
+from typeconv import TensorType, Type, compatible_shapes
+
+FAMILIES = contraction, control, elementwise, gather, movement, reduction
+"""Importing a family adds its rules to `lowerings`."""
+
+HLO_DIALECTS = "stablehlo", "mhlo", "chlo"
+OUTPUT_DIALECTS = (
+    "builtin", "affine", "arith", "cf", "complex", "linalg", "linalg_ext", "math",
+    "quant", "scf", "tensor",
+)  # fmt: skip
+
+
+def _keeps_container(cast: Operation) -> bool:
+    return (
+        len({isinstance(value.type, TensorType) for value in (*cast.operands, *cast.results)}) == 1
+    )
+
+
+@lowerings.rule(UnrealizedCast)
+def detensorizing_cast(op: UnrealizedCast, new: UnrealizedCast, b: Rewriter) -> Value:
+    """Between a rank-0 tensor and its element there is a real op to be had."""
+    require(len(op.operands) == len(op.results) == 1, "it does not cast one value to another")
+    element = b.extract(new.inputs[0])
+    return b.from_elements([element]) if isinstance(op.result.type, TensorType) else element.value
+
+
+def _adapt_shape(b: Builder, value: Value, type: Type) -> Value | None:
+    """A rule may know more or fewer sizes than the op declares."""
+    fits = value.type.element is type.element and compatible_shapes(value.type.shape, type.shape)
+    return b.cast(value, type) if fits else None
+
+
+def conversion_to_linalg() -> Conversion:
+    target = (
+        Target()
+        .legal(*OUTPUT_DIALECTS)
+        .legal("func", when=lambda op: has_legal_types(op, tensor_types))
+        .legal(UnrealizedCast, when=_keeps_container)
+        .illegal(*HLO_DIALECTS)
+    )
+    return Conversion(target, signature_rules + lowerings, tensor_types, _adapt_shape)
+
+
+@register_pass("hlo-to-linalg")
+def hlo_to_linalg(module: Module, *, allow_unregistered: bool = False) -> None:
+    """Lowers every HLO op. With `allow_unregistered`, ops of foreign dialects may stay."""
+    ext_ops = [op for op in module.walk() if isinstance(op, ExtOp)]
+    conversion_to_linalg().apply(module, Mode.PARTIAL if allow_unregistered else Mode.FULL)
+    for op in ext_ops:
+        if op.parent is not None:
+            op.set_regions(map(Builder().sealed, op.regions))

@@ -1,0 +1,1 @@
+"""Brings any HLO module into one form: no calls, composites, tuples or sharding."""

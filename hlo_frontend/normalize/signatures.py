@@ -1,0 +1,47 @@
+"""What a module and its functions say about themselves, made fit for tools that know no HLO."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from conversion.dialects.builtin import Module
+from conversion.dialects.func import Func
+from conversion.ir import Attribute, DictAttr, Operation
+from conversion.rewrite.signatures import ORIGINAL_TYPE, annotate
+from typeconv import Type, TypeConverter
+from typeconv.rules import drop_encoding, quantized_storage, without_sign
+
+_HLO_PREFIXES = ("mhlo.", "stablehlo.", "sdy.", "tf.", "xla.")
+_callers_types = TypeConverter(quantized_storage, drop_encoding)
+
+
+def clean_signatures(module: Module) -> None:
+    """Drops sharding, layout and aliasing hints, and notes the types that will lose their sign."""
+    _drop_hints(module)
+    for function in module.body:
+        if not isinstance(function, Func):
+            continue
+        _drop_hints(function)
+        for key, types in (
+            ("arg_attrs", function.type.inputs),
+            ("res_attrs", function.type.results),
+        ):
+            cleaned = (
+                _without_hints(entry.as_dict()) for entry in function.attributes.get(key, ())
+            )
+            function.set_attribute(key, tuple(map(DictAttr.of, cleaned)))
+            annotate(function, key, [_note_of(type) for type in types])
+            if not any(entry.entries for entry in function.attributes[key]):
+                function.attributes = {k: v for k, v in function.attributes.items() if k != key}
+
+
+def _drop_hints(op: Operation) -> None:
+    op.attributes = _without_hints(op.attributes)
+
+
+def _without_hints(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in attributes.items() if not key.startswith(_HLO_PREFIXES)}
+
+
+def _note_of(type: Type) -> dict[str, Attribute]:
+    seen = _callers_types.convert_one(type)
+    return {} if without_sign(seen) is seen else {ORIGINAL_TYPE: seen}

@@ -1,0 +1,41 @@
+"""Replaces each tuple by its members: a conversion in which one type becomes several."""
+
+from collections.abc import Sequence
+
+from conversion.dialects.builtin import Module
+from conversion.dialects.func import Func
+from conversion.ir import Operation, Value
+from conversion.rewrite.conversion import Conversion, Rewriter, Target
+from conversion.rewrite.rules import RuleSet
+from conversion.rewrite.signatures import has_legal_types, retype, signature_rules
+from hlo_frontend.dialect.base import HloOp, Return
+from hlo_frontend.dialect.control import GetTupleElement, Tuple
+from typeconv import TensorType, TypeConverter
+from typeconv.rules import flatten_tuples
+
+flat_types = TypeConverter(flatten_tuples)
+tuple_rules = RuleSet() + signature_rules
+tuple_rules.rule(HloOp, Return)(retype)
+
+
+@tuple_rules.rule(Tuple)
+def make_tuple(op: Tuple, new: Tuple, b: Rewriter) -> Sequence[Value]:
+    return new.operands
+
+
+@tuple_rules.rule(GetTupleElement)
+def get_member(op: GetTupleElement, new: GetTupleElement, b: Rewriter) -> Sequence[Value]:
+    return b.types.convert_signature(op.members).regroup(new.operands)[op.index]
+
+
+def flatten_tuples_in(module: Module) -> None:
+    if any(map(_defines_more_than_tensors, module.walk())):
+        target = Target().legal(
+            HloOp, Return, "func", when=lambda op: has_legal_types(op, flat_types)
+        )
+        Conversion(target, tuple_rules, flat_types).apply(module)
+
+
+def _defines_more_than_tensors(op: Operation) -> bool:
+    values = op.body.args if isinstance(op, Func) else op.results
+    return any(type(value.type) is not TensorType for value in values)

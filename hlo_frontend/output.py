@@ -1,0 +1,32 @@
+"""Files that appear whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from conversion.ir import Error
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[BinaryIO]:
+    """What is written replaces `path` only once it is complete. A link or a device stays one."""
+    try:
+        if path.exists() and not path.is_file():
+            with path.open("wb") as device:
+                yield device
+            return
+        target = path.resolve()
+        partial = target.with_name(f".{os.urandom(6).hex()}.partial")
+        try:
+            with partial.open("xb") as file:
+                yield file
+            if target.exists():
+                shutil.copymode(target, partial)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror}") from None

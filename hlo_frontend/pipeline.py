@@ -1,0 +1,27 @@
+"""The passes that take HLO to each target."""
+
+from conversion.ir import Error
+from conversion.rewrite import casts
+from conversion.rewrite.passes import Step
+from conversion.transforms import cleanup, dps, quant
+from hlo_frontend.lowering import to_linalg, to_linalg_ext
+from hlo_frontend.normalize import normalize
+
+PASS_MODULES = casts, cleanup, dps, normalize, quant, to_linalg, to_linalg_ext
+"""Importing one registers its passes."""
+
+TARGETS = "linalg-ext", "upstream", "iree"
+
+
+def steps_for(target: str, *, allow_unregistered: bool = False) -> list[Step]:
+    if target not in TARGETS:
+        raise Error(f"there is no target '{target}'; choose one of {', '.join(TARGETS)}")
+    return [
+        Step("hlo-normalize"),
+        Step("hlo-to-linalg-ext"),
+        Step("hlo-to-linalg", {"allow_unregistered": allow_unregistered}),
+        Step("reconcile-unrealized-casts"),
+        Step("lower-quant-ops", {"round_half_even": True, "saturate": True}),
+        Step("linalg-convert-to-dps"),
+        Step("cse"),
+    ]

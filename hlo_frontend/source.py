@@ -1,0 +1,53 @@
+"""Whatever a user hands us, as a module with an entry function."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from conversion.dialects.builtin import Module
+from conversion.dialects.func import Func
+from conversion.ir import Error
+from hlo_frontend.importers.files import read_file
+from hlo_frontend.importers.text import parse_text
+
+if TYPE_CHECKING:
+    from hlo_frontend.importers.traced import Traced
+
+
+class Source(NamedTuple):
+    module: Module
+    traced: Traced | None = None  # if the module came from JAX just now
+    is_borrowed: bool = False  # the caller still holds the module, so it must not change
+
+    def module_to_change(self) -> Module:
+        return self.module.clone() if self.is_borrowed else self.module
+
+
+def resolve(source: Any, args: Sequence[Any] = ()) -> Source:
+    if isinstance(source, Source):
+        return source
+    if isinstance(source, Module):
+        return Source(source, is_borrowed=True)
+    if isinstance(source, str | os.PathLike):
+        return Source(read_file(Path(source)))
+    from hlo_frontend.importers.traced import trace
+
+    traced = trace(source, args)
+    return Source(parse_text(traced.text, f"<{traced.name}>"), traced)
+
+
+def entry_of(module: Module, name: str | None = None) -> Func:
+    """The function of that name; by default `main`, or else the only public one."""
+    functions = {
+        op.symbol: op for op in module.body if isinstance(op, Func) and not op.is_declaration
+    }
+    public = [symbol for symbol, function in functions.items() if function.is_public]
+    if name is None and "main" not in functions and len(public) == 1:
+        name = public[0]
+    if (name or "main") in functions:
+        return functions[name or "main"]
+    notes = [f"name the entry, one of: {', '.join(functions)}"] if functions else []
+    raise Error(f"the module has no function @{name or 'main'}", module.location, notes)

@@ -1,0 +1,8 @@
+import pytest
+
+ENGINES = ["numpy"]
+
+
+@pytest.fixture(params=ENGINES)
+def engine(request):
+    return request.param
