@@ -36,7 +36,7 @@ def resolve(source: Any, args: Sequence[Any] = ()) -> Source:
     from hlo_frontend.importers.traced import trace
 
     traced = trace(source, args)
-    return Source(parse_text(traced.text, f"<{traced.name}>"), traced)
+    return Source(parse_text(traced.text, f"<{traced.name.strip('<>')}>"), traced)
 
 
 def entry_of(module: Module, name: str | None = None) -> Func:

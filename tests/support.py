@@ -23,7 +23,7 @@ def sample(dtype, *shape, seed=0):
     if "float" in dtype.name:
         return np.asarray(2 * rng.standard_normal(shape)).astype(dtype)
     return np.asarray(
-        rng.integers(0, 2, shape) if dtype == bool else rng.integers(-9, 10, shape)
+        rng.integers(0, 2, shape) if dtype.kind == "b" else rng.integers(-9, 10, shape)
     ).astype(dtype)
 
 

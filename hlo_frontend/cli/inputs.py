@@ -98,7 +98,7 @@ def read_arrays(paths: list[Path]) -> list[Array]:
     """An `.npz` gives all its arrays, in order."""
     import numpy as np
 
-    arrays = []
+    arrays: list[Array] = []
     for path in paths:
         try:
             loaded = np.load(path)
