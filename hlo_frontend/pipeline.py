@@ -3,11 +3,11 @@
 from conversion.ir import Error
 from conversion.rewrite import casts
 from conversion.rewrite.passes import Step
-from conversion.transforms import cleanup, dps, quant
+from conversion.transforms import cleanup, dps, fusion, quant, sums
 from hlo_frontend.lowering import to_linalg, to_linalg_ext
 from hlo_frontend.normalize import normalize
 
-PASS_MODULES = casts, cleanup, dps, normalize, quant, to_linalg, to_linalg_ext
+PASS_MODULES = casts, cleanup, dps, fusion, normalize, quant, sums, to_linalg, to_linalg_ext
 """Importing one registers its passes."""
 
 TARGETS = "linalg-ext", "upstream", "iree"
@@ -23,5 +23,8 @@ def steps_for(target: str, *, allow_unregistered: bool = False) -> list[Step]:
         Step("reconcile-unrealized-casts"),
         Step("lower-quant-ops", {"round_half_even": True, "saturate": True}),
         Step("linalg-convert-to-dps"),
+        Step("cse"),
+        Step("linalg-fuse-elementwise-ops"),
+        Step("linalg-split-long-sums"),
         Step("cse"),
     ]
