@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
 from conversion.rewrite.passes import PassManager, paused_collector
-from conversion.syntax.printer import print_op
+from conversion.syntax.printer import print_op, print_pieces
 from hlo_frontend.importers.files import read_file
 from hlo_frontend.importers.text import parse_text
 from hlo_frontend.pipeline import steps_for
-from hlo_frontend.source import entry_of, resolve
+from hlo_frontend.source import entry_of, publish, resolve
 
 if TYPE_CHECKING:
     from hlo_frontend.checking.report import Report
@@ -26,9 +26,12 @@ def parse(text: str, *, name: str = "<input>") -> Module:
     return parse_text(text, name)
 
 
-def load(path: str | os.PathLike[str]) -> Module:
-    """Reads and verifies a saved module, whose form is told by its content."""
-    return read_file(Path(path))
+def load(path: str | os.PathLike[str], *, platform: str | None = None) -> Module:
+    """Reads and verifies a saved module, whose form is told by its content.
+
+    An export for several platforms is specialised to `platform`, by default to the CPU.
+    """
+    return read_file(Path(path), platform)
 
 
 def export(function: Callable[..., Any], *args: Any) -> Module:
@@ -50,6 +53,12 @@ class Lowered:
 
     __str__ = text
 
+    def write(self, file: BinaryIO, *, generic: bool = False, locations: bool = False) -> None:
+        """Writes the text as UTF-8, without ever holding the digits of large constants whole."""
+        with paused_collector():
+            pieces = print_pieces(self.module, generic=generic, locations=locations)
+            file.writelines(piece.encode(errors="surrogateescape") for piece in pieces)
+
     def compile(self, engine: str = "native") -> Callable[..., Any]:
         """A function of arrays. Lowered from JAX it keeps the pytrees; else it gives a tuple."""
         from conversion.execute.program import Program
@@ -68,6 +77,7 @@ def lower(
     *args: Any,
     target: str = "linalg-ext",
     entry: str | None = None,
+    platform: str | None = None,
     allow_unregistered: bool = False,
 ) -> Lowered:
     """Lowers a module, a path, a JAX function with its `args`, an export or a `jax.stages.Lowered`.
@@ -76,20 +86,13 @@ def lower(
     """
     passes = PassManager(steps_for(target, allow_unregistered=allow_unregistered))
     with paused_collector():
-        resolved = resolve(source, args)
+        resolved = resolve(source, args, platform)
         module = resolved.module_to_change()
-        if entry is not None or "main" in module.symbols():
-            _publish(module, entry_of(module, entry), alone=entry is not None)
+        is_library = sum(isinstance(op, Func) and op.is_public for op in module.body) > 1
+        if entry is not None or "main" in module.symbols() or not is_library:
+            publish(module, entry)
         passes.run(module)
     return Lowered(module, entry, resolved.traced)
-
-
-def _publish(module: Module, entry: Func, *, alone: bool) -> None:
-    for op in module.body:
-        if op is entry and not entry.is_public:
-            op.set_attribute("sym_visibility", "public")
-        elif op is not entry and alone and isinstance(op, Func):
-            op.set_attribute("sym_visibility", "private")
 
 
 def check(source: Any, *args: Any, **options: Any) -> Report:

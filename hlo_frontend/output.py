@@ -2,12 +2,20 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
 from conversion.ir import Error
+
+PARTIAL_SUFFIX = ".hlo-frontend-partial"
+
+
+def output_file(path: Path | None) -> AbstractContextManager[BinaryIO]:
+    """What `-o` names: an atomic file, or standard output for `-` and by default."""
+    return nullcontext(sys.stdout.buffer) if path is None or str(path) == "-" else atomic_file(path)
 
 
 @contextmanager
@@ -19,7 +27,7 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
                 yield device
             return
         target = path.resolve()
-        partial = target.with_name(f".{os.urandom(6).hex()}.partial")
+        partial = target.with_name(f".{os.urandom(6).hex()}{PARTIAL_SUFFIX}")
         try:
             with partial.open("xb") as file:
                 yield file
@@ -28,5 +36,7 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise Error(f"cannot write {path}: {error.strerror}") from None

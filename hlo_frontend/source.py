@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
 from conversion.ir import Error
+from hlo_frontend.importers.conventions import specialize_platform
 from hlo_frontend.importers.files import read_file
 from hlo_frontend.importers.text import parse_text
 
@@ -26,28 +27,40 @@ class Source(NamedTuple):
         return self.module.clone() if self.is_borrowed else self.module
 
 
-def resolve(source: Any, args: Sequence[Any] = ()) -> Source:
+def resolve(source: Any, args: Sequence[Any] = (), platform: str | None = None) -> Source:
     if isinstance(source, Source):
         return source
     if isinstance(source, Module):
         return Source(source, is_borrowed=True)
     if isinstance(source, str | os.PathLike):
-        return Source(read_file(Path(source)))
+        return Source(read_file(Path(source), platform))
     from hlo_frontend.importers.traced import trace
 
     traced = trace(source, args)
-    return Source(parse_text(traced.text, f"<{traced.name.strip('<>')}>"), traced)
+    module = parse_text(traced.text, f"<{traced.name.strip('<>')}>")
+    specialize_platform(module, traced.platforms, platform)
+    return Source(module, traced)
 
 
 def entry_of(module: Module, name: str | None = None) -> Func:
-    """The function of that name; by default `main`, or else the only public one."""
+    """The function of that name; by default the only public one, or else `main`."""
     functions = {
         op.symbol: op for op in module.body if isinstance(op, Func) and not op.is_declaration
     }
     public = [symbol for symbol, function in functions.items() if function.is_public]
-    if name is None and "main" not in functions and len(public) == 1:
+    if name is None and len(public) == 1:
         name = public[0]
     if (name or "main") in functions:
         return functions[name or "main"]
     notes = [f"name the entry, one of: {', '.join(functions)}"] if functions else []
     raise Error(f"the module has no function @{name or 'main'}", module.location, notes)
+
+
+def publish(module: Module, name: str | None = None) -> None:
+    """Makes the entry public. One that is chosen by `name` becomes the only public function."""
+    entry = entry_of(module, name)
+    for op in module.body:
+        if op is entry and not entry.is_public:
+            op.set_attribute("sym_visibility", "public")
+        elif op is not entry and name is not None and isinstance(op, Func):
+            op.set_attribute("sym_visibility", "private")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from conversion.ir.location import Location
 
@@ -32,6 +32,7 @@ class Error(Exception):
     ) -> None:
         super().__init__(message)
         self.diagnostics = [Diagnostic(message, location, tuple(notes))]
+        self.file: str | None = None
 
     @classmethod
     def of_all(cls, diagnostics: Iterable[Diagnostic]) -> Error:
@@ -41,8 +42,16 @@ class Error(Exception):
         error.diagnostics += rest
         return error
 
+    def about(self, file: str) -> Self:
+        """Names the file, for a fault that has no place in a text."""
+        self.file = file
+        return self
+
     def __str__(self) -> str:
-        return "\n".join(map(str, self.diagnostics))
+        return "\n".join(
+            f"{self.file}: {entry}" if self.file and not entry.location else str(entry)
+            for entry in self.diagnostics
+        )
 
 
 class ParseError(Error):

@@ -245,6 +245,8 @@ class Rewriter(Builder):
             self._convert_all(built)
             self._depth -= 1
             return True
+        if op.is_terminator and op.parent_op in self._failures:
+            return False  # it would have gone with its op
         if self._mode is Mode.FULL or self._conversion.target.is_legal(op) is False:
             self._failures[op] = reasons
         return False

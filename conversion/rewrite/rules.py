@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from conversion.ir import Operation, Value
@@ -51,6 +51,9 @@ class RuleSet:
             return function
 
         return add
+
+    def __iter__(self) -> Iterator[Rule]:
+        return iter(self._rules)
 
     def __add__(self, other: RuleSet) -> RuleSet:
         return RuleSet(self._rules + other._rules)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import TypeVar
@@ -19,6 +19,7 @@ from conversion.ir.attributes import (
     SymbolRef,
     decode_element,
 )
+from conversion.ir.errors import ParseError
 from conversion.ir.location import Source
 from conversion.ir.verifier import MAX_NESTING
 from conversion.syntax import grammar, literals
@@ -37,8 +38,9 @@ _LONGEST_TYPE = 1 << 22  # aliases of aliases could otherwise double a type's si
 
 
 class AttributeParser(Cursor):
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, blobs: Sequence[bytes] = ()) -> None:
         super().__init__(source)
+        self._blobs = blobs
         self._type_aliases: dict[str, Type] = {}
         self._attribute_aliases: dict[str, Attribute] = {}
         self._depth = 0
@@ -134,6 +136,8 @@ class AttributeParser(Cursor):
             return self.dense()
         if self.accept("dense_resource"):
             return self.checked(start, self._dense_resource)
+        if self.accept("opaque <"):  # how constants were elided before 2023
+            raise self._elided(self.string(), start)
         if self.accept("array <"):
             return self.checked(start, self._dense_array)
         if self.accept("affine_map"):
@@ -204,15 +208,18 @@ class AttributeParser(Cursor):
         start, name = self.position, self.balanced("<").strip()
         type = self._dense_type()
         if name not in self._resources:
-            raise self.error(
-                f"the data of the constant '{name}' is not in the file",
-                start,
-                "print the module whole: without --mlir-elide-elementsattrs-if-larger, "
-                "--mlir-elide-resource-strings-if-larger or large_elements_limit",
-            )
+            raise self._elided(name, start)
         alignment_digits = 8
         data = self._hexadecimal(self._resources[name] + alignment_digits)
         return literals.read_dense_bytes(data, type)
+
+    def _elided(self, name: str, position: int) -> ParseError:
+        return self.error(
+            f"the constant '{name}' is elided, so its values are not in the file",
+            position,
+            "print the module whole: without --mlir-elide-elementsattrs-if-larger, "
+            "--mlir-elide-resource-strings-if-larger or large_elements_limit",
+        )
 
     def _dense_type(self, type: Type | None = None) -> Type:
         if type is None:
@@ -222,7 +229,10 @@ class AttributeParser(Cursor):
         return type
 
     def _hexadecimal(self, start: int) -> bytes:
-        return bytes.fromhex(self.text[start : self.text.find('"', start)])
+        digits = self.text[start : self.text.find('"', start)]
+        if digits[:1] == "@" and digits[1:].isdecimal() and int(digits[1:]) < len(self._blobs):
+            return self._blobs[int(digits[1:])]
+        return bytes.fromhex(digits)
 
     @cached_property
     def _resources(self) -> dict[str, int]:

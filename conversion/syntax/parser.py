@@ -54,9 +54,9 @@ class _KnownLine(NamedTuple):
     operand_places: list[int]  # where each operand stands among the names of the line
 
 
-def parse_module(text: str, name: str = "<input>") -> Module:
+def parse_module(text: str, name: str = "<input>", blobs: Sequence[bytes] = ()) -> Module:
     """Reads and verifies a module. Ops at the top level are put into one."""
-    module = Parser(Source(name, text)).module()
+    module = Parser(Source(name, text), blobs).module()
     verify(module)
     return module
 
@@ -68,12 +68,16 @@ def find_op_class(name: str) -> type[Operation]:
 
 
 class Parser(AttributeParser):
-    def __init__(self, source: Source) -> None:
-        super().__init__(source)
+    def __init__(self, source: Source, blobs: Sequence[bytes] = ()) -> None:
+        super().__init__(source, blobs)
         self._scope: dict[str, Value] = {}
         self._known_lines: dict[tuple[str, ...], _KnownLine] = {}
 
     def module(self) -> Module:
+        for control in "\0\1\2":  # no text has them, and the printer uses them as marks
+            if (position := self.text.find(control)) >= 0:
+                note = "if the file is in another encoding, such as UTF-16, save it as UTF-8"
+                raise self.error("this is not MLIR text: it has a control byte", position, note)
         body = Region()
         while not self.at_end:
             if self.at(("#", "!")):

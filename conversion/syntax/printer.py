@@ -19,6 +19,7 @@ from conversion.ir.attributes import (
 )
 from conversion.ir.core import Operation, Region, Value
 from conversion.ir.unregistered import UnregisteredOp
+from conversion.syntax.blobs import MARK, SMALLEST_BLOB, with_blobs
 from conversion.syntax.format import format_of, print_signature
 from conversion.syntax.literals import quote, spell_dense, spell_element, spell_identifier
 from typeconv import I1
@@ -27,10 +28,15 @@ _SHORT_NAMES = {"builtin.module": "module", "func.return": "return"}
 
 
 def print_op(op: Operation, *, generic: bool = False, locations: bool = False) -> str:
+    return "".join(print_pieces(op, generic=generic, locations=locations))
+
+
+def print_pieces(op: Operation, *, generic: bool = False, locations: bool = False) -> Iterator[str]:
+    """The text in pieces, of which none holds more than a part of a large constant."""
     printer = Printer(generic=generic, locations=locations)
     text = printer.operation(op)
     aliases = "".join(f"{alias} = {value}\n" for value, alias in printer.aliases.items())
-    return f"{aliases}{text}\n"
+    return with_blobs(f"{aliases}{text}\n", printer.blobs)
 
 
 def _is_empty_module(region: Region) -> bool:
@@ -54,6 +60,7 @@ class Printer:
         self.generic = generic
         self.locations = locations
         self.aliases: dict[AffineMap, str] = {}
+        self.blobs: list[bytes] = []
         self.indent = ""
         self._names: dict[Value, str] = {}
         self._namespace = _Namespace(0)
@@ -100,6 +107,9 @@ class Printer:
                 return self.aliases.setdefault(attribute, f"#map{len(self.aliases) or ''}")
             case ScalarAttr(type=type):
                 return spell_element(attribute) + ("" if type is I1 else f" : {type}")
+            case DenseElements(type, data) if len(data) >= SMALLEST_BLOB and type.width >= 8:
+                self.blobs.append(data)
+                return f'dense<"0x{MARK}{len(self.blobs) - 1}{MARK}"> : {type}'
             case DenseElements():
                 return spell_dense(attribute)
             case DenseArray(element, values):

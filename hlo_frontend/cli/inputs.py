@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from conversion.ir import Error
 from conversion.syntax.grammar import parse_type
-from hlo_frontend.importers.files import read_bytes
+from hlo_frontend.importers.files import read_stream
 from hlo_frontend.pipeline import TARGETS
-from hlo_frontend.source import Source, resolve
+from hlo_frontend.plugins import load_plugin
+from hlo_frontend.source import Source, publish, resolve
 
 if TYPE_CHECKING:
     from conversion.execute.arrays import Array
@@ -32,7 +33,26 @@ def add_program_options(parser: argparse.ArgumentParser) -> None:
         metavar="TYPE",
         help="an argument of the function, such as 'f32[8,128]', or 'f32[n,128]' for any n",
     )
+    add_lowering_options(parser)
+
+
+def add_lowering_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", choices=TARGETS, default=TARGETS[0])
+    parser.add_argument("--entry", metavar="NAME", help="take this function alone")
+    parser.add_argument(
+        "--platform", metavar="NAME", help="of an export for several platforms; default: cpu"
+    )
+    add_plugin_option(parser)
+
+
+def add_plugin_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--plugin",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="a module or .py file to import first, beside the installed plug-ins",
+    )
 
 
 def add_engine_options(parser: argparse.ArgumentParser) -> None:
@@ -50,15 +70,24 @@ def add_engine_options(parser: argparse.ArgumentParser) -> None:
 
 def read_program(options: argparse.Namespace, arrays: list[Array] | None = None) -> Source:
     """A function is traced for its `--arg`s or, without any, for `arrays`."""
+    for plugin in options.plugin:
+        load_plugin(plugin)
+    source = _read_source(options, arrays)
+    if options.entry is not None:
+        publish(source.module, options.entry)
+    return source
+
+
+def _read_source(options: argparse.Namespace, arrays: list[Array] | None) -> Source:
     file, _, name = options.program.rpartition(":")
     if file.endswith(".py"):
         function = _function_in(file, name)
-        return resolve(function, _abstract_arguments(options) or arrays or ())
+        return resolve(function, _abstract_arguments(options) or arrays or (), options.platform)
     if options.arg:
         options.usage_error("--arg goes with an INPUT of the form file.py:function")
     if options.program == "-":
-        return Source(read_bytes(sys.stdin.buffer.read(), "<stdin>"))
-    return resolve(options.program)
+        return Source(read_stream(sys.stdin.buffer, "<stdin>", options.platform))
+    return resolve(options.program, platform=options.platform)
 
 
 def _function_in(file: str, name: str) -> Any:

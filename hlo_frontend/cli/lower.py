@@ -6,13 +6,12 @@ examples:
 """
 
 import argparse
-import sys
 from pathlib import Path
 
 from conversion.rewrite.passes import paused_collector
 from hlo_frontend.api import lower
 from hlo_frontend.cli.inputs import add_program_options, read_program
-from hlo_frontend.output import atomic_file
+from hlo_frontend.output import output_file
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +19,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", dest="output", type=Path, metavar="OUT", help="default: standard output"
     )
-    parser.add_argument("--entry", metavar="NAME", help="lower this function alone")
     parser.add_argument("--print-generic", action="store_true", help="use MLIR's generic form")
     parser.add_argument("--print-locations", action="store_true", help="keep the source lines")
     parser.add_argument(
@@ -35,13 +33,8 @@ def run(options: argparse.Namespace) -> int:
         lowered = lower(
             read_program(options),
             target=options.target,
-            entry=options.entry,
             allow_unregistered=options.allow_unregistered_dialect,
         )
-        text = lowered.text(generic=options.print_generic, locations=options.print_locations)
-    if options.output in (None, Path("-")):
-        sys.stdout.write(text)
-    else:
-        with atomic_file(options.output) as file:
-            file.write(text.encode())
+        with output_file(options.output) as file:
+            lowered.write(file, generic=options.print_generic, locations=options.print_locations)
     return 0

@@ -22,7 +22,6 @@ from hlo_frontend.output import atomic_file
 def configure(parser: argparse.ArgumentParser) -> None:
     add_program_options(parser)
     add_engine_options(parser)
-    parser.add_argument("--entry", metavar="NAME", help="the function to run")
     parser.add_argument(
         "-o",
         dest="output",
@@ -37,9 +36,7 @@ def run(options: argparse.Namespace) -> int:
     source = read_program(options, arrays)
     if source.traced is not None:
         arrays = source.traced.flatten(arrays, {})
-    program = lower(
-        source._replace(traced=None), target=options.target, entry=options.entry
-    ).compile(options.engine)
+    program = lower(source._replace(traced=None), target=options.target).compile(options.engine)
     results = program(*arrays)
     if options.output is None:
         for position, result in enumerate(results):

@@ -1,23 +1,30 @@
-"""Saved modules."""
+"""Saved modules, in whichever form."""
 
 from pathlib import Path
+from typing import BinaryIO
 
 from conversion.dialects.builtin import Module
 from conversion.ir import Error
-from hlo_frontend.importers.text import parse_text
+from hlo_frontend.importers.conventions import specialize_platform
+from hlo_frontend.importers.forms import HEAD_BYTES, Form, form_of
+from hlo_frontend.importers.text import read_text
 
 
-def read_file(path: Path) -> Module:
+def read_file(path: Path, platform: str | None = None) -> Module:
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            return read_stream(file, str(path), platform)
     except OSError as error:
-        raise Error(f"cannot read {path}: {error.strerror}") from None
-    return read_bytes(data, str(path))
+        raise Error(f"cannot read the file: {error.strerror}").about(str(path)) from None
 
 
-def read_bytes(data: bytes, name: str) -> Module:
-    try:
-        text = data.decode()
-    except UnicodeDecodeError:
-        raise Error(f"{name} is not UTF-8 text") from None
-    return parse_text(text, name)
+def read_stream(file: BinaryIO, name: str, platform: str | None = None) -> Module:
+    head = file.read(HEAD_BYTES)
+    form = form_of(head)
+    if form is not Form.MLIR_TEXT:
+        from hlo_frontend.importers.converted import read_converted  # slow to import
+
+        return read_converted(form, head, file, name, platform)
+    module = read_text(head, file, name)
+    specialize_platform(module, (), platform)
+    return module

@@ -22,6 +22,7 @@ class Traced:
     dtypes: Sequence[Any]  # of the leaves of the arguments, as JAX sees them
     kept: Sequence[int]  # the leaves that the module takes
     reference: Callable[..., Any]  # runs the program on JAX
+    platforms: Sequence[str] = ()  # those that an export is for
 
     def flatten(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         """The module's arguments, from those of the function."""
@@ -77,6 +78,7 @@ def _from_export(exported: jax.export.Exported, reference: Callable[..., Any]) -
         [aval.dtype for aval in exported.in_avals],
         exported.module_kept_var_idx,
         reference,
+        exported.platforms,
     )
 
 

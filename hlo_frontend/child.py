@@ -1,0 +1,182 @@
+"""A long-lived child process, for work that may crash, hang or use up the memory."""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe
+from typing import IO, Any, NamedTuple, TypeVar
+
+from conversion.ir import Diagnostic, Error
+
+T = TypeVar("T")
+
+_POLL_SECONDS = 0.05
+_LAST_WORDS_BYTES = 1 << 14
+_SERVE = "import sys; from hlo_frontend.child import serve; serve(int(sys.argv[1]))"
+
+
+class ChildFailure(Error):
+    """A call ended its process, or passed a limit. The message completes "the process ..."."""
+
+
+class _Process(NamedTuple):
+    handle: subprocess.Popen[bytes]
+    connection: Connection
+    log: IO[bytes]
+    owner: int  # a fork of the owner must start a child of its own
+
+
+class Child:
+    """Calls functions in a process that starts on first use, and again after each failure.
+
+    It is a fresh interpreter: a fork would inherit XLA's threads in mid-step, and multiprocessing's
+    `spawn` would run the user's script a second time.
+    """
+
+    def __init__(self) -> None:
+        self._process: _Process | None = None
+        self._lock = threading.Lock()
+
+    def call(
+        self,
+        function: Callable[..., T],
+        *args: Any,
+        timeout: float | None = None,
+        memory_limit: int | None = None,
+    ) -> T:
+        """The function, its arguments and its result are pickled. `memory_limit` is in bytes."""
+        with self._lock:
+            process = self._running()
+            try:
+                process.connection.send((function, args))
+                _wait(process, timeout, memory_limit)
+                failure, result = process.connection.recv()
+            except (EOFError, ConnectionError):
+                failure = _describe_death(process)
+                self._discard(process)
+            except BaseException:
+                self._discard(process)
+                raise
+        if failure is not None:
+            raise failure
+        return result  # type: ignore[no-any-return]
+
+    def kill(self) -> None:
+        """Ends the process at once. Any thread may do so; a call in progress then fails."""
+        process = self._process
+        if process is not None and process.owner == os.getpid():
+            _kill_family(process.handle)
+
+    def _running(self) -> _Process:
+        process = self._process
+        if process is None or process.owner != os.getpid() or process.handle.poll() is not None:
+            process = self._process = _start()
+        process.log.seek(0)
+        process.log.truncate()
+        return process
+
+    def _discard(self, process: _Process) -> None:
+        self._process = None
+        _kill_family(process.handle)
+        process.connection.close()
+        process.log.close()
+
+
+def _start() -> _Process:
+    ours, theirs = Pipe()
+    log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (it lives as long as the process)
+    with theirs:
+        handle = subprocess.Popen(
+            [sys.executable, "-P", "-c", _SERVE, str(theirs.fileno())],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=[theirs.fileno()],
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            start_new_session=True,  # Ctrl-C is for the parent to handle
+        )
+    return _Process(handle, ours, log, os.getpid())
+
+
+def _wait(process: _Process, timeout: float | None, memory_limit: int | None) -> None:
+    if timeout is None and memory_limit is None:
+        return
+    start = time.monotonic()
+    while not process.connection.poll(_POLL_SECONDS):
+        if timeout is not None and time.monotonic() - start > timeout:
+            raise ChildFailure(f"passed the time limit of {timeout:g} s")
+        if memory_limit is not None and _resident_bytes(process.handle) > memory_limit:
+            raise ChildFailure(f"passed the memory limit of {memory_limit / 2**20:,.0f} MiB")
+
+
+def _for_family(handle: subprocess.Popen[bytes], action: Callable[[Any], T]) -> list[T]:
+    """Applies `action` to a process and to each of its descendants that is still there."""
+    import psutil
+
+    results, family = [], []
+    with suppress(psutil.Error):
+        if handle.poll() is None:
+            family = [head := psutil.Process(handle.pid), *head.children(recursive=True)]
+    for member in family:
+        with suppress(psutil.Error):
+            results.append(action(member))
+    return results
+
+
+def _resident_bytes(handle: subprocess.Popen[bytes]) -> int:
+    return sum(_for_family(handle, lambda member: int(member.memory_info().rss)))
+
+
+def _kill_family(handle: subprocess.Popen[bytes]) -> None:
+    _for_family(handle, lambda member: member.kill())
+    handle.wait()
+
+
+def _describe_death(process: _Process) -> ChildFailure:
+    status = process.handle.wait()
+    process.log.seek(0)
+    written = process.log.read(_LAST_WORDS_BYTES).decode(errors="replace").splitlines()
+    notes = [f"it wrote: {line[:300]}" for line in written if line.strip()][:1]
+    if status >= 0:
+        return ChildFailure(f"exited with status {status}", notes=notes)
+    return ChildFailure(f"crashed ({signal.strsignal(-status)})", notes=notes)
+
+
+def serve(descriptor: int) -> None:
+    """The child's side: answers calls until the parent is gone."""
+    os.set_inheritable(descriptor, False)
+    connection = Connection(descriptor)
+    threading.Thread(target=_exit_with_parent, args=[descriptor], daemon=True).start()
+    while True:
+        function, args = connection.recv()
+        connection.send(_answer(function, args))
+
+
+def _answer(function: Callable[..., Any], args: tuple[Any, ...]) -> tuple[Exception | None, Any]:
+    try:
+        return None, function(*args)
+    except Error as error:
+        # A location holds the whole text of its module, which is not worth sending.
+        return error.of_all(Diagnostic(d.message, None, d.notes) for d in error.diagnostics), None
+    except MemoryError:
+        return ChildFailure("ran out of memory"), None
+    except Exception as error:
+        lines = traceback.format_exception(error)
+        return ChildFailure(f"failed with {lines[-1].strip()}", notes=[lines[-2].strip()]), None
+
+
+def _exit_with_parent(descriptor: int) -> None:
+    hang_up = select.poll()
+    hang_up.register(descriptor, select.POLLHUP)
+    hang_up.poll()
+    os._exit(0)

@@ -1,0 +1,44 @@
+"""The forms that jaxlib turns into text for us, in a child process."""
+
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import BinaryIO
+
+from conversion.dialects.builtin import Module
+from conversion.ir import Error
+from hlo_frontend.child import Child, ChildFailure
+from hlo_frontend.importers.conventions import restore_arguments, specialize_platform
+from hlo_frontend.importers.exports import Convention
+from hlo_frontend.importers.forms import Form
+from hlo_frontend.importers.text import read_text
+
+_reader = Child()
+
+
+def read_converted(
+    form: Form, head: bytes, rest: BinaryIO, name: str, platform: str | None
+) -> Module:
+    with TemporaryDirectory(prefix="hlo-frontend-") as folder:
+        saved, text = Path(folder, "saved"), Path(folder, "text")
+        with saved.open("wb") as copy:
+            copy.write(head)
+            shutil.copyfileobj(rest, copy)
+        try:
+            convention = _reader.call(_write_as_text, form, saved, text)
+        except Error as error:
+            message, _, notes = error.diagnostics[0]
+            if isinstance(error, ChildFailure):
+                message = f"is probably damaged: jaxlib {message}"
+            raise Error(f"the file, {form.value}, {message}", notes=notes).about(name) from None
+        with text.open("rb") as file:
+            module = read_text(b"", file, f"{name} (as text)")
+    specialize_platform(module, convention.platforms, platform)
+    restore_arguments(module, convention.dropped)
+    return module
+
+
+def _write_as_text(form: Form, source: Path, destination: Path) -> Convention:
+    from hlo_frontend.importers.native import write_as_text
+
+    return write_as_text(form, source, destination)

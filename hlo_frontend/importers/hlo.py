@@ -1,0 +1,42 @@
+"""What jaxlib leaves to its caller when it reads XLA's own forms."""
+
+import re
+
+from conversion.ir import Error
+
+_ELISION = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|//[^\n]*+|/\*[^\n]*?\*/|(\{\s*+\.\.\.\s*+\})')
+
+
+def refuse_elided_constants(text: str) -> None:
+    """jaxlib would read `{...}` without complaint, and make up the values."""
+    matches = _ELISION.finditer(text) if "..." in text else ()
+    if elided := next((match for match in matches if match[1]), None):
+        line = text.count("\n", 0, elided.start()) + 1
+        raise Error(
+            "has a constant that is elided as {...}, so its values are not in the file",
+            notes=[
+                f"the first is on line {line}",
+                "dump the module whole: add --xla_dump_large_constants or "
+                "--xla_dump_hlo_as_proto to XLA_FLAGS, or save `jax.jit(f).lower(x).as_text()`",
+            ],
+        )
+
+
+def module_proto_in(data: bytes) -> bytes:
+    """An HloModuleProto, alone or as field 1 of an HloProto, which may be that of an HloSnapshot.
+
+    Field 1 of the module itself is its name, which cannot hold the tag of a field 2.
+    """
+    first = _first_field(data)
+    while first.startswith(b"\n") and b"\x12" in first:
+        data, first = first, _first_field(first)
+    return data
+
+
+def _first_field(message: bytes) -> bytes:
+    length = 0
+    for position, byte in enumerate(message[1:11]):
+        length |= (byte & 0x7F) << 7 * position
+        if byte < 0x80:
+            return message[position + 2 : position + 2 + length]
+    return b""
