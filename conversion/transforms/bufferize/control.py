@@ -1,0 +1,154 @@
+"""Functions, loops and branches. Memory that crosses the edge of a region changes its owner.
+
+Where a region hands back the very memory that it was given, nothing needs to cross.
+"""
+
+from collections.abc import Sequence
+
+from conversion.dialects import scf
+from conversion.dialects.func import Call, Func
+from conversion.emit import Builder
+from conversion.ir import Operation, Region, Value
+from conversion.transforms.bufferize.scope import (
+    Buffer,
+    Constants,
+    Scope,
+    View,
+    buffer_rules,
+    buffer_type,
+    is_tensor,
+)
+from typeconv import FunctionType
+
+
+class _Body:
+    """A region on memrefs, built up to its terminator."""
+
+    def __init__(self, scope: Scope, *, owns_arguments: bool = True) -> None:
+        self._scope, source = scope, scope.source
+        self.region = Region(map(buffer_type, source.arg_types))
+        for old, new in zip(source.args, self.region.args, strict=True):
+            if is_tensor(old):
+                scope.bind(old, scope.adopt(new) if owns_arguments else View(new, Buffer(new)))
+            else:
+                scope.scalars[old] = new
+        with scope.b.inside(self.region):
+            scope.run()
+            self.yielded = [scope.view(x) if is_tensor(x) else None for x in source.yielded]
+
+    def memory_at(self, position: int) -> Value | None:
+        view = self.yielded[position]
+        return view and view.memory
+
+    def finish(self, omitted: Sequence[int] = ()) -> Region:
+        """Yields all but the `omitted` values, whose memory stays where it is."""
+        scope, end = self._scope, self._scope.source.terminator
+        with scope.b.inside(self.region):
+            scope.b.location = end.location
+            for view in (self.yielded[position] for position in omitted):
+                if view and scope.owns(view):
+                    scope.give(view, view.memory.type)
+            values = [
+                scope.give(view, value.type) if view else scope.scalar(value)
+                for position, (value, view) in enumerate(
+                    zip(end.operands, self.yielded, strict=True)
+                )
+                if position not in omitted
+            ]
+            scope.advance()
+            scope.b.create(type(end), values, (), end.attributes)
+        return self.region
+
+
+def bufferize_function(function: Func, constants: Constants) -> None:
+    sides = (
+        tuple(map(buffer_type, types)) for types in (function.type.inputs, function.type.results)
+    )
+    function.set_attribute("function_type", FunctionType(*sides))
+    if not function.is_declaration:
+        b = Builder()
+        body = _Body(Scope(function.body, b, constants), owns_arguments=False).finish()
+        for op in reversed(list(b.region)):  # the constants, which gather outermost
+            op.detach()
+            body.insert(op, body.first)
+        function.set_regions([body])
+
+
+def _bind_results(scope: Scope, op: Operation, new: Operation, kept: dict[int, View]) -> None:
+    """`kept` has the results that the new op does not give."""
+    given = iter(new.results)
+    for position, result in enumerate(op.results):
+        if is_tensor(result):
+            scope.bind(result, kept.get(position) or scope.adopt(next(given)))
+        else:
+            scope.scalars[result] = next(given)
+
+
+def _rebuilt(
+    scope: Scope, op: Operation, operands: list[Value], regions: list[Region], kept: dict[int, View]
+) -> None:
+    types = [buffer_type(type) for i, type in enumerate(op.result_types) if i not in kept]
+    _bind_results(
+        scope, op, scope.b.create(type(op), operands, types, op.attributes, regions), kept
+    )
+
+
+@buffer_rules.rule(Call)
+def call(op: Call, scope: Scope) -> None:
+    def contiguous(value: Value) -> Value:
+        view = scope.view(value)
+        return (view if view.is_whole else scope.copy(view.memory)).memory
+
+    operands = [contiguous(x) if is_tensor(x) else scope.scalar(x) for x in op.operands]
+    _rebuilt(scope, op, operands, [], {})
+
+
+@buffer_rules.rule(scf.If)
+def branch(op: scf.If, scope: Scope) -> None:
+    if not op.results:
+        return scope.rebuild(op)
+    bodies = []
+    for region in op.regions:
+        inner = Scope(region, scope.b, scope)
+        inner.borrow(scope)
+        bodies.append(_Body(inner))
+    then, otherwise = bodies
+    kept = {
+        position: view
+        for position, view in enumerate(then.yielded)
+        if view and view.memory is otherwise.memory_at(position)
+    }
+    regions = [body.finish(list(kept)) for body in bodies]
+    return _rebuilt(scope, op, [scope.scalar(op.condition)], regions, kept)
+
+
+@buffer_rules.rule(scf.For, scf.While)
+def loop(op: scf.For | scf.While, scope: Scope) -> None:
+    """Carried values come last, both in each region's arguments and in what it yields."""
+    count = len(op.initials)
+    bodies = [_Body(Scope(region, scope.b, scope)) for region in op.regions]
+    busy = scope.buffers_of(value for region in op.regions for value in region.captures())
+    operands = [scope.scalar(x) for x in op.operands[: len(op.operands) - count]]
+    kept: dict[int, View] = {}
+    for position, initial in enumerate(op.initials):
+        if not is_tensor(initial):
+            operands.append(scope.scalar(initial))
+            continue
+        others = scope.buffers_of(op.initials[position + 1 :])
+        view = scope.writable(initial, busy + others)
+        last = position - count
+        stays = len(op.results) == count and all(
+            body.memory_at(last) is body.region.args[last] for body in bodies
+        )
+        if stays:
+            kept[position] = view if view.is_whole else scope.copy(view.memory)
+        else:
+            operands.append(scope.give(view, initial.type))
+
+    regions = [body.finish([len(body.yielded) - count + i for i in kept]) for body in bodies]
+    for region in regions:
+        staying = {region.args[position - count]: view for position, view in kept.items()}
+        for argument, view in staying.items():
+            argument.replace_with(view.memory)
+        region.args = [argument for argument in region.args if argument not in staying]
+    _rebuilt(scope, op, operands, regions, kept)
