@@ -11,7 +11,7 @@ __all__ = ["Error", "Lowered", "check", "export", "load", "lower", "parse"]
 
 
 def __getattr__(name: str) -> Any:
-    """`testing` needs JAX, which lowering a text module must not import."""
-    if name == "testing":
+    """These import much that lowering one module does not need."""
+    if name in ("batch", "testing"):
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module '{__name__}' has no attribute '{name}'")

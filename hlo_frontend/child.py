@@ -43,7 +43,10 @@ class Child:
     `spawn` would run the user's script a second time.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, prepare: Callable[[], None] | None = None) -> None:
+        """`prepare` runs first in each new process, outside the limits of any call."""
+        self._prepare = prepare
+        self._is_closed = False
         self._process: _Process | None = None
         self._lock = threading.Lock()
 
@@ -56,8 +59,12 @@ class Child:
     ) -> T:
         """The function, its arguments and its result are pickled. `memory_limit` is in bytes."""
         with self._lock:
-            process = self._running()
+            process, is_new = self._running()
             try:
+                if is_new and self._prepare is not None:
+                    process.connection.send((self._prepare, ()))
+                    if failure := process.connection.recv()[0]:
+                        raise failure
                 process.connection.send((function, args))
                 _wait(process, timeout, memory_limit)
                 failure, result = process.connection.recv()
@@ -71,19 +78,23 @@ class Child:
             raise failure
         return result  # type: ignore[no-any-return]
 
-    def kill(self) -> None:
-        """Ends the process at once. Any thread may do so; a call in progress then fails."""
-        process = self._process
+    def close(self) -> None:
+        """Ends the process for good. Any thread may do so; a call in progress then fails."""
+        self._is_closed, process = True, self._process
         if process is not None and process.owner == os.getpid():
             _kill_family(process.handle)
 
-    def _running(self) -> _Process:
-        process = self._process
+    def _running(self) -> tuple[_Process, bool]:
+        """The process, and whether it is new."""
+        process = previous = self._process
         if process is None or process.owner != os.getpid() or process.handle.poll() is not None:
             process = self._process = _start()
+        if self._is_closed:
+            self._discard(process)
+            raise ChildFailure("was stopped")
         process.log.seek(0)
         process.log.truncate()
-        return process
+        return process, process is not previous
 
     def _discard(self, process: _Process) -> None:
         self._process = None
@@ -112,7 +123,7 @@ def _wait(process: _Process, timeout: float | None, memory_limit: int | None) ->
     if timeout is None and memory_limit is None:
         return
     start = time.monotonic()
-    while not process.connection.poll(_POLL_SECONDS):
+    while not process.connection.poll(min(_POLL_SECONDS, timeout or 1)):
         if timeout is not None and time.monotonic() - start > timeout:
             raise ChildFailure(f"passed the time limit of {timeout:g} s")
         if memory_limit is not None and _resident_bytes(process.handle) > memory_limit:

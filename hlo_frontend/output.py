@@ -13,6 +13,11 @@ from conversion.ir import Error
 PARTIAL_SUFFIX = ".hlo-frontend-partial"
 
 
+def partial_path(target: Path) -> Path:
+    """A new name beside `target`, for a file that is to replace it."""
+    return target.with_name(f".{os.urandom(6).hex()}{PARTIAL_SUFFIX}")
+
+
 def output_file(path: Path | None) -> AbstractContextManager[BinaryIO]:
     """What `-o` names: an atomic file, or standard output for `-` and by default."""
     return nullcontext(sys.stdout.buffer) if path is None or str(path) == "-" else atomic_file(path)
@@ -27,7 +32,7 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
                 yield device
             return
         target = path.resolve()
-        partial = target.with_name(f".{os.urandom(6).hex()}{PARTIAL_SUFFIX}")
+        partial = partial_path(target)
         try:
             with partial.open("xb") as file:
                 yield file

@@ -2,9 +2,11 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from conversion.ir import Error
 
@@ -13,22 +15,38 @@ ENTRY_POINT_GROUP = "hlo_frontend.plugins"
 
 @cache
 def load_installed_plugins() -> None:
-    if any(map(_may_declare_plugins, sys.path)):
-        from importlib.metadata import entry_points
+    for module in _installed():
+        load_plugin(module)
 
-        for entry_point in entry_points(group=ENTRY_POINT_GROUP):
-            load_plugin(entry_point.module)
+
+def plugin_versions(names: Iterable[str]) -> list[str]:
+    """Loads these and the installed plug-ins, and gives texts that change when one of them does."""
+    from hashlib import sha256
+
+    installed = _installed()
+    files = [load_plugin(name).__file__ for name in (*installed, *names)]
+    return [*installed.values(), *(sha256(Path(f).read_bytes()).hexdigest() for f in files if f)]
+
+
+def _installed() -> dict[str, str]:
+    """The module of each entry point, with the version of its package."""
+    if not any(map(_may_declare_plugins, sys.path)):
+        return {}
+    from importlib.metadata import entry_points
+
+    points = sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name)
+    return {point.module: point.dist.version if point.dist else "" for point in points}
 
 
 @cache
-def load_plugin(name: str) -> None:
+def load_plugin(name: str) -> ModuleType:
     """Imports a module by its name, or by the path of its `.py` file."""
     module = name
     if name.endswith(".py"):
         sys.path.insert(0, str(Path(name).resolve().parent))  # as if Python ran it
         module = Path(name).stem
     try:
-        import_module(module)
+        return import_module(module)
     except Exception as error:  # whatever the plug-in raises
         raise Error(f"cannot load the plug-in {name}: {type(error).__name__}: {error}") from error
 

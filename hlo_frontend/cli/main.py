@@ -13,6 +13,7 @@ COMMANDS = {
     "lower": "lower a module to linalg MLIR",
     "run": "lower a module and run it",
     "check": "run a module here and on JAX, and compare",
+    "batch": "lower many saved modules into a folder",
 }
 
 
@@ -42,7 +43,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except BrokenPipeError:
+    except MemoryError:
+        print("error: there is not enough memory", file=sys.stderr)
+        return 1
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more
-        return 128 + signal.SIGPIPE
+        if isinstance(error, BrokenPipeError):
+            return 128 + signal.SIGPIPE
+        print(Error(error.strerror or str(error)).about(error.filename), file=sys.stderr)
+        return 1
     return status

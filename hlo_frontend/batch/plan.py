@@ -1,0 +1,85 @@
+"""Which files a batch takes, and where the output of each goes."""
+
+import os
+import re
+from collections.abc import Collection, Iterator, Sequence
+from fnmatch import fnmatch
+from itertools import chain, count
+from pathlib import Path
+from typing import NamedTuple
+
+from conversion.ir import Error
+from hlo_frontend.importers.forms import HEAD_BYTES, Form, form_of
+
+ENDINGS = ".mlir", ".mlirbc", ".stablehlo", ".mhlo", ".vhlo", ".hlo", ".pb", ".jaxexport"
+SHARED_ENDINGS = ".txt", ".bin"
+"""Much else has these too, so such a file must also begin like a module."""
+
+_MLIR_WORDS = re.compile(rb"^\s*(?:func\.func|func @|module (?:[@{]|attr)|\"builtin\.module)", re.M)
+
+
+class Job(NamedTuple):
+    input: Path
+    output: str  # relative to the output folder
+
+
+def plan(
+    paths: Sequence[Path], folder: Path, include: Sequence[str], written: Collection[str]
+) -> list[Job]:
+    """`written` are the outputs of earlier runs: no inputs, even if `folder` is among `paths`."""
+    if missing := [path for path in paths if not path.exists()]:
+        raise Error("there is no such file or folder").about(str(missing[0]))
+    earlier = {os.path.realpath(folder / output) for output in written}
+    inputs: dict[str, Path] = {}
+    taken: set[str] = set()
+    for path in paths:
+        for file in _files_in(path, include) if path.is_dir() else [path]:
+            real = os.path.realpath(file)
+            if file is path or real not in earlier:
+                inputs.setdefault(os.path.abspath(file), file)
+                taken.add(real.casefold())
+    root = os.path.commonpath([os.path.abspath(p if p.is_dir() else p.parent) for p in paths])
+    # Inputs that can keep their own name choose first.
+    names = sorted(inputs, key=lambda name: (not name.endswith(".mlir"), name))
+    outputs = {name: _claim(os.path.relpath(name, root), folder, taken) for name in names}
+    return [Job(inputs[name], outputs[name]) for name in sorted(inputs)]
+
+
+def _claim(relative: str, folder: Path, taken: set[str]) -> str:
+    """The first name that is no input and no other output, on any file system."""
+    stem = relative.removesuffix(".mlir")
+    for infix in chain(["", ".linalg"], (f".linalg.{number}" for number in count(2))):
+        output = f"{stem}{infix}.mlir"
+        key = os.path.realpath(folder / output).casefold()
+        if key not in taken:
+            taken.add(key)
+            break
+    return output
+
+
+def _files_in(root: Path, include: Sequence[str]) -> Iterator[Path]:
+    """A folder that cannot be listed is given as a file, so that it is reported as failed."""
+    unreadable: list[OSError] = []
+    for folder, _, names in os.walk(root, onerror=unreadable.append):
+        for name in names:
+            path = Path(folder, name)
+            if _matches(path, root, include) if include else _is_module(path):
+                yield path
+    yield from (Path(error.filename) for error in unreadable)
+
+
+def _matches(path: Path, root: Path, patterns: Sequence[str]) -> bool:
+    spellings = path.name, str(path.relative_to(root)), f"./{path.relative_to(root)}"
+    return any(fnmatch(spelling, pattern) for spelling in spellings for pattern in patterns)
+
+
+def _is_module(path: Path) -> bool:
+    ending = path.suffix.lower()
+    if ending not in SHARED_ENDINGS or not path.is_file():
+        return ending in ENDINGS
+    try:
+        with path.open("rb") as file:
+            head = file.read(HEAD_BYTES)
+    except OSError:
+        return True  # to be reported
+    return form_of(head) is not Form.MLIR_TEXT or _MLIR_WORDS.search(head) is not None

@@ -1,0 +1,132 @@
+"""Hands a batch's files to workers, and puts their outputs in place."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing
+from pathlib import Path
+from queue import SimpleQueue
+
+import psutil
+
+from conversion.ir import Error
+from hlo_frontend import __version__
+from hlo_frontend.batch.cluster import Cluster
+from hlo_frontend.batch.journal import Journal, digest_of
+from hlo_frontend.batch.plan import ENDINGS, SHARED_ENDINGS, Job, plan
+from hlo_frontend.batch.report import FileReport, Report
+from hlo_frontend.batch.task import Limits, Options, Outcome, Worker
+from hlo_frontend.output import atomic_file, partial_path
+from hlo_frontend.pipeline import steps_for
+from hlo_frontend.plugins import plugin_versions
+
+PathLike = str | os.PathLike[str]
+Converter = Worker | Cluster
+
+DEFAULT_TIMEOUT = 600.0
+
+
+def convert(
+    paths: PathLike | Iterable[PathLike],
+    output: PathLike,
+    *,
+    include: Sequence[str] = (),
+    target: str = "linalg-ext",
+    entry: str | None = None,
+    platform: str | None = None,
+    check: bool = False,
+    plugins: Sequence[str] = (),
+    jobs: int | None = None,
+    timeout: float | None = DEFAULT_TIMEOUT,
+    memory_limit: int | None = None,
+    scheduler: str | None = None,
+    progress: Callable[[FileReport, int], None] | None = None,
+) -> Report:
+    """Lowers the modules among `paths` into the folder `output`, and writes `report.json` there.
+
+    `timeout` (seconds) and `memory_limit` (bytes; by default half of this machine's) are for each
+    file. `progress` hears of each file as it ends, and of how many there are in all.
+    """
+    roots = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    if not roots or (jobs is not None and jobs < 1):
+        raise Error("a batch needs at least one path and one job")
+    steps_for(target)  # a wrong target is the caller's fault, not every file's
+    options = Options(target, entry, platform, check, tuple(plugins))
+    limits = Limits(timeout, memory_limit or psutil.virtual_memory().total // 2)
+    settings = repr((__version__, options, plugin_versions(plugins)))
+    with Journal(Path(output)) as journal:
+        planned = plan(roots, journal.folder, include, journal.outputs)
+        if not planned:
+            wanted = ", ".join(include or ENDINGS + SHARED_ENDINGS)
+            raise Error("there are no modules to convert", notes=[f"looked for {wanted}"])
+        converters = _converters(options, limits, jobs, scheduler)
+        files: dict[Job, FileReport] = {}
+        with closing(_run_all(planned, converters, journal, settings)) as finished:
+            for job, file in finished:
+                files[job] = file
+                if progress is not None:
+                    progress(file, len(planned))
+        report = Report(tuple(files[job] for job in planned))
+        with atomic_file(journal.folder / "report.json") as saved:
+            saved.write(report.as_json().encode())
+    return report
+
+
+def _converters(
+    options: Options, limits: Limits, jobs: int | None, scheduler: str | None
+) -> Sequence[Converter]:
+    """One for each file that may be under way at a time."""
+    if scheduler is not None:
+        cluster = Cluster(scheduler, options, limits)
+        return [cluster] * (jobs or cluster.capacity)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return [Worker(options, limits) for _ in range(jobs or cores or 1)]
+
+
+def _run_all(
+    jobs: Sequence[Job], converters: Sequence[Converter], journal: Journal, settings: str
+) -> Generator[tuple[Job, FileReport], None, None]:
+    idle: SimpleQueue[Converter] = SimpleQueue()
+    for converter in converters:
+        idle.put(converter)
+
+    def run(job: Job) -> tuple[Job, FileReport]:
+        converter = idle.get()
+        try:
+            outcome = _run_one(job, converter, journal, settings)
+        except OSError as error:
+            failure = Error(error.strerror or str(error)).about(str(error.filename or job.input))
+            outcome = Outcome.of_failure(failure)
+        finally:
+            idle.put(converter)
+        output = str(journal.folder / job.output) if outcome.has_output else None
+        return job, FileReport(str(job.input), output, outcome.status, *outcome[2:])
+
+    with ThreadPoolExecutor(len(converters)) as threads:
+        try:
+            for future in as_completed([threads.submit(run, job) for job in jobs]):
+                yield future.result()
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+            for converter in set(converters):
+                converter.close()
+
+
+def _run_one(job: Job, converter: Converter, journal: Journal, settings: str) -> Outcome:
+    if job.input.exists() and not (job.input.is_file() or job.input.is_dir()):
+        return Outcome.of_failure(Error("it is not a regular file").about(str(job.input)))
+    recipe = hashlib.sha256(f"{digest_of(job.input)}{settings}".encode()).hexdigest()
+    if journal.is_current(job.output, recipe):
+        return Outcome("skipped")
+    partial = partial_path(journal.folder / job.output)
+    partial.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        outcome = converter.convert(job.input, str(job.input), partial)
+        if outcome.has_output:
+            journal.commit(partial, job.output, recipe if outcome.status == "converted" else None)
+    finally:
+        partial.unlink(missing_ok=True)
+    return outcome

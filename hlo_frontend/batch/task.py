@@ -1,0 +1,116 @@
+"""The conversion of one file. It runs in a worker process, on this machine or on another."""
+
+import gc
+import re
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from conversion.ir import ConversionError, Diagnostic, Error, ParseError, VerificationError
+from conversion.rewrite.passes import paused_collector
+from hlo_frontend.api import check, lower
+from hlo_frontend.child import Child, ChildFailure
+from hlo_frontend.importers.files import read_stream
+from hlo_frontend.plugins import load_installed_plugins, load_plugin
+from hlo_frontend.source import Source, publish
+
+_MOST_DIAGNOSTICS = 20
+_LARGE_FILE_BYTES = 1 << 20
+
+
+class Options(NamedTuple):
+    """All that decides an outcome, apart from the file and the limits."""
+
+    target: str
+    entry: str | None
+    platform: str | None
+    check: bool
+    plugins: tuple[str, ...]
+
+
+class Limits(NamedTuple):
+    seconds: float | None
+    memory: int | None
+
+
+class Outcome(NamedTuple):
+    status: str  # converted, skipped, failed or mismatch
+    has_output: bool = True
+    error: str | None = None
+    causes: tuple[str, ...] = ()  # short, and equal for files that fail alike
+
+    @staticmethod
+    def of_failure(error: Error, *, has_output: bool = False) -> "Outcome":
+        causes = tuple(dict.fromkeys(_cause(error, entry) for entry in error.diagnostics))
+        unshown = len(error.diagnostics[_MOST_DIAGNOSTICS:])
+        del error.diagnostics[_MOST_DIAGNOSTICS:]
+        text = f"{error}\nand {unshown} more errors" if unshown else str(error)
+        return Outcome("failed", has_output, text, causes)
+
+
+def _cause(error: Error, diagnostic: Diagnostic) -> str:
+    message = diagnostic.message.partition("\n")[0]
+    op = re.match(r"(?:cannot lower )?'([\w.]+)'", message)
+    if op and isinstance(error, ConversionError):
+        target = re.search(r" @[\w.$-]+", message) if op[1].endswith("custom_call") else None
+        return op[1] + (target[0] if target else "")
+    if op and isinstance(error, VerificationError):
+        return f"an invalid {op[1]}"
+    if "elided" in message:
+        return "an elided constant"
+    if isinstance(error, ParseError):
+        return "a syntax error"
+    return re.sub(r"^the file, (.*?), ", r"\1 that ", message)[:100]
+
+
+class Worker:
+    """A process that converts file after file. A file that ends it costs only that file."""
+
+    def __init__(self, options: Options, limits: Limits) -> None:
+        self._options, self._limits = options, limits
+        self._child = Child(prepare=partial(_prepare, options.plugins))
+
+    def convert(self, source: Path, name: str, destination: Path) -> Outcome:
+        seconds, memory = self._limits
+        task = partial(convert_file, source, name, destination, self._options)
+        try:
+            return self._child.call(task, timeout=seconds, memory_limit=memory)
+        except ChildFailure as failure:
+            message, _, notes = failure.diagnostics[0]
+            return Outcome.of_failure(Error(f"the worker {message}", notes=notes).about(name))
+
+    def close(self) -> None:
+        self._child.close()
+
+
+def _prepare(plugins: tuple[str, ...]) -> None:
+    load_installed_plugins()
+    for plugin in plugins:
+        load_plugin(plugin)
+    gc.freeze()
+
+
+def convert_file(source: Path, name: str, destination: Path, options: Options) -> Outcome:
+    """Messages call the file `name`."""
+    outcome = _convert(source, name, destination, options)
+    if source.stat().st_size > _LARGE_FILE_BYTES:
+        gc.collect()  # or this file's memory counts against the next
+    return outcome
+
+
+def _convert(source: Path, name: str, destination: Path, options: Options) -> Outcome:
+    has_output = False
+    try:
+        with paused_collector(), source.open("rb") as file:
+            module = read_stream(file, name, options.platform)
+            if options.entry is not None:
+                publish(module, options.entry)
+            lowered = lower(Source(module, is_borrowed=options.check), target=options.target)
+            with destination.open("wb") as output:
+                lowered.write(output)
+        has_output = True
+        if options.check and not (report := check(module, target=options.target)).ok:
+            return Outcome("mismatch", True, f"{name}: {report}", ("a mismatch with JAX",))
+        return Outcome("converted")
+    except Error as error:
+        return Outcome.of_failure(error.about(name), has_output=has_output)
