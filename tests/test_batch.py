@@ -17,8 +17,11 @@ from commands import ADD, COMMAND, FORMS, ROOT, as_process, in_process
 import hlo_frontend as hf
 from hlo_frontend.batch.journal import Journal
 
-UNKNOWN = ADD.replace("stablehlo.add %x, %x :", '"acme.{}"(%x) : (tensor<4xf32>) ->')
 MISBEHAVING = str(ROOT / "tests" / "misbehaving_plugin.py")
+
+
+def unknown(op):
+    return ADD.replace("stablehlo.add %x, %x :", f'"acme.{op}"(%x) : (tensor<4xf32>) ->')
 
 
 def write(folder, files):
@@ -46,7 +49,7 @@ def wait_until(condition):
 
 def test_bad_files_cost_only_themselves(tmp_path, capsys):
     source = write(tmp_path / "in", {"a.mlir": ADD, "sub/é/b.mlir": ADD, "notes.txt": "hello"})
-    write(source, {f"u{i}.mlir": UNKNOWN.format(op) for i, op in enumerate(["x", "y", "y"])})
+    write(source, {f"u{i}.mlir": unknown(op) for i, op in enumerate(["x", "y", "y"])})
     shutil.copytree(FORMS / "bad", source / "bad", ignore=shutil.ignore_patterns("one_byte*"))
     shutil.copy(FORMS / "hlo_short.txt", source)
     done = in_process(capsys, "batch", source, "-o", tmp_path / "out")
@@ -93,7 +96,7 @@ def test_only_what_changed_is_converted_again(tmp_path):
 
 
 def test_a_crash_a_hang_and_a_memory_hog_each_cost_one_file(tmp_path):
-    faults = {f"{fault}.mlir": UNKNOWN.format(fault) for fault in ("crash", "hang", "hog", "bug")}
+    faults = {f"{fault}.mlir": unknown(fault) for fault in ("crash", "hang", "hog", "bug")}
     source = write(tmp_path / "in", {"a.mlir": ADD, "z.mlir": ADD, **faults})
     report = hf.batch.convert(
         source, tmp_path / "out", plugins=[MISBEHAVING], jobs=1, timeout=3, memory_limit=150 << 20
@@ -120,7 +123,7 @@ def test_check_tells_a_mismatch_from_a_success(tmp_path):
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
 def test_an_interrupted_run_goes_on_and_gives_the_same_bytes(ending, tmp_path):
     files = {f"{i:02}.mlir": ADD.replace("<4x", f"<{i + 1}x") for i in range(20)}
-    source = write(tmp_path / "in", files | {"10.mlir": UNKNOWN.format("wait")})
+    source = write(tmp_path / "in", files | {"10.mlir": unknown("wait")})
     out, gate = tmp_path / "out", tmp_path / "gate"
     arguments = ["batch", source, "--plugin", MISBEHAVING, "--jobs", "1", "-o"]
     environment = {**os.environ, "GATE": str(gate)}
@@ -191,8 +194,8 @@ def test_a_broken_link_and_a_pipe_fail_alone(tmp_path):
 def test_a_dask_cluster_outlives_one_of_its_workers(tmp_path, monkeypatch):
     distributed = oracles.package("distributed")
     files = {f"{i:02}.mlir": ADD.replace("<4x", f"<{i + 1}x") for i in range(8)}
-    files |= {f"wait{i}.mlir": UNKNOWN.format("wait") for i in range(4)}
-    write(tmp_path / "in", files | {"crash.mlir": UNKNOWN.format("crash")})
+    files |= {f"wait{i}.mlir": unknown("wait") for i in range(4)}
+    write(tmp_path / "in", files | {"crash.mlir": unknown("crash")})
     gate, elsewhere = tmp_path / "gate", tmp_path / "elsewhere"
     elsewhere.mkdir()
     monkeypatch.setenv("GATE", str(gate))
