@@ -1,6 +1,6 @@
 import pytest
 
-ENGINES = ["numpy"]
+ENGINES = ["numpy", "native"]
 
 
 @pytest.fixture(params=ENGINES)

@@ -49,7 +49,9 @@ def _build(module: Module, function: Func, engine: str) -> Executable:
         from conversion.execute.evaluator import Evaluator
 
         return Evaluator(module, function)
-    raise Error("the native engine is not available")
+    from conversion.execute.native import NativeFunction
+
+    return NativeFunction(module, function)
 
 
 def _checked(position: int, argument: Any, type: Type) -> Array:

@@ -1,0 +1,1 @@
+"""Writes loops over memrefs as LLVM IR text."""
