@@ -17,8 +17,8 @@ from conversion.dialects.common import (
     check_types,
 )
 from conversion.ir import DenseElements, Operation, ScalarAttr, Value, attribute, operand
-from conversion.ir.kinds import TYPED, NumberedKeyword
-from typeconv import I1, INDEX, FloatType, IntegerType, Type
+from conversion.ir.kinds import PRESENCE, TYPED, NumberedKeyword
+from typeconv import I1, I32, INDEX, FloatType, IntegerType, Type
 from typeconv.rules import without_sign
 
 if TYPE_CHECKING:
@@ -141,6 +141,9 @@ class MinUI(Extremum, name="arith.minui"):
 class Division(IntBinary):
     """Undefined for a zero divisor and, if signed, for the least value over -1."""
 
+    is_exact = attribute(PRESENCE, "isExact", default=False)
+    syntax = "$lhs, $rhs{ exact$is_exact}$attrs : $type(rhs)"
+
     def fold(self) -> Value | ScalarAttr | None:
         divisor = integer_constant(self.rhs, signed=self.signed)
         return super().fold() if divisor is not None and divisor > 0 else None
@@ -180,11 +183,16 @@ class ShLI(Shift, WrappingBinary, name="arith.shli"):
     compute = operator.lshift
 
 
-class ShRSI(Shift, name="arith.shrsi"):
+class RightShift(Shift):
+    is_exact = attribute(PRESENCE, "isExact", default=False)
+    syntax = Division.syntax
+
+
+class ShRSI(RightShift, name="arith.shrsi"):
     compute = operator.rshift
 
 
-class ShRUI(Shift, name="arith.shrui"):
+class ShRUI(RightShift, name="arith.shrui"):
     compute, signed = operator.rshift, False
 
 
@@ -324,7 +332,9 @@ class ExtUI(Cast, name="arith.extui"):
 
 
 class TruncI(Cast, name="arith.trunci"):
+    overflow = attribute(OVERFLOW, "overflowFlags", default="none")
     widens = False
+    syntax = "$source{ overflow$overflow}$attrs : $type(source) to $type(results)"
 
 
 class IndexCast(Cast, name="arith.index_cast"):
@@ -369,7 +379,19 @@ class ExtF(FloatCast, name="arith.extf"):
 
 
 class TruncF(FloatCast, name="arith.truncf"):
+    """Of MLIR's rounding modes it has only the default."""
+
+    rounding = attribute(NumberedKeyword("to_nearest_even", I32), "roundingmode", default=None)
     widens = False
+    syntax = "$source$rounding{ fastmath$fastmath}$attrs : $type(source) to $type(results)"
+
+    @classmethod
+    def parse_rounding(cls, parser: Parser, draft: Draft) -> None:
+        if parser.accept("to_nearest_even"):
+            draft.attributes["roundingmode"] = "to_nearest_even"
+
+    def print_rounding(self, printer: Printer) -> str:
+        return f" {self.rounding}" if self.rounding else ""
 
 
 class Bitcast(Cast, name="arith.bitcast"):

@@ -19,12 +19,14 @@ class Module(Operation, name="builtin.module"):
         return {op.attributes["sym_name"]: op for op in self.body if "sym_name" in op.attributes}
 
     def verify(self) -> None:
+        if self.body.args:
+            raise self.error("takes no region arguments")
         symbols = self.symbols()
         for op in self.body:
             if "sym_name" in op.attributes and symbols[op.attributes["sym_name"]] is not op:
                 raise op.error(f"is one of several symbols named @{op.attributes['sym_name']}")
         for op in self.body.walk():
-            if isinstance(op, SymbolUser) and _module_of(op) is self:
+            if isinstance(op, SymbolUser) and op.names_symbols and _module_of(op) is self:
                 op.verify_symbols(symbols)
 
 
@@ -34,6 +36,10 @@ def _module_of(op: Operation) -> Module:
 
 class SymbolUser(Operation):
     """An op that refers to symbols of its module."""
+
+    @property
+    def names_symbols(self) -> bool:
+        return True
 
     def verify_symbols(self, symbols: dict[str, Operation]) -> None:
         """Raises `self.error(...)` if a symbol is missing or does not fit."""

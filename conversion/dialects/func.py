@@ -21,8 +21,8 @@ class Return(Terminator, name="func.return"):
     pass
 
 
-class Func(Operation, name="func.func"):
-    """A function. One whose body is empty is a declaration."""
+class FunctionLike(Operation):
+    """A named body with a signature. One whose body is empty is a declaration."""
 
     symbol = attribute(SYMBOL_NAME, "sym_name")
     type = attribute(FUNCTION_TYPE, "function_type")
@@ -112,6 +112,9 @@ class Func(Operation, name="func.func"):
         if others:
             text += f" attributes {printer.op_attributes(self, others)}"
         return text if self.is_declaration else f"{text} {printer.region(self.body, label=False)}"
+
+
+class Func(FunctionLike, name="func.func"): ...
 
 
 class CallLike(SymbolUser):

@@ -2,11 +2,23 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
+from conversion.dialects.builtin import SymbolUser
 from conversion.dialects.common import DestinationStyle, Terminator, check_types
-from conversion.ir import AffineMap, Operation, Region, Value, attribute, region, segments
-from conversion.ir.kinds import AFFINE_MAP, INT, STRING, Keyword, ListOf
+from conversion.dialects.func import Call, Func
+from conversion.ir import (
+    AffineMap,
+    Operation,
+    Region,
+    SymbolRef,
+    Value,
+    attribute,
+    region,
+    segments,
+)
+from conversion.ir.kinds import AFFINE_MAP, INT, STRING, SYMBOL, Keyword, ListOf
 from typeconv import DYNAMIC, INDEX, MemRefType, ShapedType, TensorType
 
 if TYPE_CHECKING:
@@ -20,8 +32,8 @@ PARALLEL, REDUCTION = "parallel", "reduction"
 class Yield(Terminator, name="linalg.yield"): ...
 
 
-class Structured(DestinationStyle):
-    """`linalg.generic`, and the named ops, which imply their maps and their body."""
+class LoopNest(DestinationStyle):
+    """Loops, maps and a body. Passes work on `Structured`, which `IndexedGeneric` first becomes."""
 
     operand_counts = segments()
     body = region()
@@ -40,12 +52,16 @@ class Structured(DestinationStyle):
         return iterators
 
     @property
+    def reductions(self) -> list[int]:
+        return [loop for loop, kind in enumerate(self.iterators) if kind == REDUCTION]
+
+    @property
     def output_maps(self) -> tuple[AffineMap, ...]:
         return self.maps[self.operand_counts[0] :]
 
     def reads_output(self, position: int) -> bool:
         """An output is read by the body, or where the loops do not write all of it."""
-        is_read = bool(self.body.args[self.operand_counts[0] + position].uses)
+        is_read = bool(self.body.args[position - self.operand_counts[1]].uses)
         return is_read or not self.output_maps[position].is_permutation
 
     def loop_sources(self) -> list[tuple[Value, int]]:
@@ -120,14 +136,16 @@ class Structured(DestinationStyle):
                         f"to be {needed}, but found {size}"
                     )
 
-    def verify_body(self) -> None:
+    def verify_body(self, index_count: int = 0) -> None:
         elements = [value.type.element for value in self.operands]
-        if len(self.body.args) != len(elements):
+        if len(self.body.args) != index_count + len(elements):
             raise self.error(
                 "expected as many non-induction variable region arguments as the number of "
                 "input/output operands"
             )
-        for i, (argument, element) in enumerate(zip(self.body.args, elements, strict=True)):
+        for i, (argument, element) in enumerate(
+            zip(self.body.args[index_count:], elements, strict=True), index_count
+        ):
             if argument.type is not element:
                 raise self.error(
                     f"expected type of bb argument #{i} ({argument.type}) to match element or self "
@@ -139,15 +157,72 @@ class Structured(DestinationStyle):
                 raise self.error(f"has {len(self.iterators)} loops, but reads index {index.loop}")
 
 
-class Generic(Structured, name="linalg.generic"):
+class Structured(LoopNest):
+    """`linalg.generic`, and the named ops, which imply their maps and their body."""
+
+
+class _Spelled(LoopNest, SymbolUser):
+    """States its maps and loops. In place of a region it may name a function, `fun`; then it holds
+    a body that calls the function, so that no pass needs to know.
+    """
+
+    fun = attribute(SYMBOL, default=None)
     indexing_maps = attribute(ListOf(AFFINE_MAP))
     iterator_types = attribute(ListOf(Keyword("#linalg.iterator_type", "parallel reduction")))
     library_call = attribute(STRING, default=None)
     doc = attribute(STRING, default=None)
     syntax = (
-        "$traits{ ins($inputs : $type(inputs))} outs($outputs : $type(outputs))"
-        "$extras $body$results"
+        "$traits{ ins($inputs : $type(inputs))} outs($outputs : $type(outputs))$extras$body$results"
     )
+
+    @classmethod
+    def index_count(cls, attributes: Mapping[str, Any]) -> int:
+        """How many loop counters the body gets before the elements."""
+        return 0
+
+    @property
+    def names_symbols(self) -> bool:
+        return "fun" in self.attributes
+
+    def verify_symbols(self, symbols: dict[str, Operation]) -> None:
+        function, indices = symbols.get(self.attributes["fun"]), self.index_count(self.attributes)
+        if not isinstance(function, Func):
+            raise self.error("expected fun attribute to refer to a defined symbol")
+        takes, gives = function.type.inputs, function.type.results
+        if len(takes) != indices + len(self.operands):
+            counted = "loops + number of views" if indices else "views"
+            raise self.error(f"expected fun arguments to match number of {counted}")
+        if len(gives) != len(self.outputs):
+            raise self.error("expected fun results to match number of output views")
+        for i, (type, argument) in enumerate(zip(takes, self.body.args, strict=True)):
+            if type is not argument.type:
+                view = f"the same type as elemental type {argument.type} of view {i - indices}"
+                wanted = "IndexType" if i < indices else view
+                raise self.error(f"expected fun argument {i} to be of {wanted}")
+        for i, (type, output) in enumerate(zip(gives, self.outputs, strict=True)):
+            if type is not output.type.element:
+                raise self.error(
+                    f"expected fun result {i} to be of the same type as elemental type "
+                    f"{output.type.element} of output view {i}"
+                )
+
+    @classmethod
+    def parse_body(cls, parser: Parser, draft: Draft) -> None:
+        if "fun" not in draft.attributes:
+            draft.regions.append(parser.region(cls))
+            return
+        if parser.at("{"):
+            raise parser.error(f"'{cls.name}' op expected either a region or a fun attribute")
+        indices = [INDEX] * cls.index_count(draft.attributes)
+        body = Region([*indices, *(value.type.element for value in draft.operands)])
+        results = [value.type.element for value in draft.fields["outputs"]]
+        call = Call(body.args, results, {"callee": draft.attributes["fun"]})
+        body.insert(call)
+        body.insert(Yield(call.results))
+        draft.regions.append(body)
+
+    def print_body(self, printer: Printer) -> str:
+        return "" if self.names_symbols else f" {printer.region(self.body)}"
 
     @classmethod
     def parse_traits(cls, parser: Parser, draft: Draft) -> None:
@@ -156,7 +231,8 @@ class Generic(Structured, name="linalg.generic"):
     def print_traits(self, printer: Printer) -> str:
         """Here, unlike in the generic form, iterator types are strings."""
         declared = self.schema.by_key.keys() - {"operandSegmentSizes"}
-        return printer.dictionary({k: v for k, v in self.attributes.items() if k in declared})
+        traits = {key: value for key, value in self.attributes.items() if key in declared}
+        return printer.dictionary(traits | ({"fun": SymbolRef(self.fun)} if self.fun else {}))
 
     @classmethod
     def parse_extras(cls, parser: Parser, draft: Draft) -> None:
@@ -168,15 +244,60 @@ class Generic(Structured, name="linalg.generic"):
         return extras and f" attrs = {extras}"
 
 
+class Generic(_Spelled, Structured, name="linalg.generic"): ...
+
+
+class IndexedGeneric(_Spelled, name="linalg.indexed_generic"):
+    """The older form, whose body gets the loop counters first. Stock MLIR no longer has it."""
+
+    @classmethod
+    def index_count(cls, attributes: Mapping[str, Any]) -> int:
+        return len(attributes.get("iterator_types", ()))
+
+    def verify_body(self, index_count: int = 0) -> None:
+        loops = len(self.iterators)
+        if len(self.body.args) != loops + len(self.operands):
+            raise self.error(
+                "expected number of block arguments to match number of views + number of loops"
+            )
+        for i, argument in enumerate(self.body.args[:loops]):
+            if argument.type is not INDEX:
+                raise self.error(f"expected block argument {i} to be of IndexType")
+        super().verify_body(loops)
+
+
+def as_plain_generic(op: Generic | IndexedGeneric) -> Generic:
+    """A detached copy in the one form that stock MLIR knows: a region, with `linalg.index`."""
+    body, count = op.body.clone(location=op.location), op.index_count(op.attributes)
+    for loop, argument in reversed(list(enumerate(body.args[:count]))):
+        if argument.uses:
+            index = Index((), [INDEX], {"dim": loop}, location=op.location)
+            body.insert(index, body.first)
+            argument.replace_with(index.result)
+    del body.args[:count]
+    attributes = {key: value for key, value in op.attributes.items() if key != "fun"}
+    return Generic(op.operands, op.result_types, attributes, [body], op.location)
+
+
 class Index(Operation, name="linalg.index"):
     """The counter of one loop of the structured op around it."""
 
     loop = attribute(INT, "dim")
-    pure = True
+    pure = contextual = True
     syntax = "$loop$attrs : $type(results)"
 
     def verify(self) -> None:
         check_types(self, "results", self.results, [INDEX])
+        if not _is_in_nest(self):
+            raise self.error("expected parent op with LinalgOp interface")
+
+
+def _is_in_nest(op: Operation) -> bool:
+    """A shared region has no parent, but only scalar bodies are shared."""
+    return any(
+        isinstance(x, LoopNest) or (x.parent is not None and x.parent.shared)
+        for x in (op, *op.ancestors())
+    )
 
 
 def index_ops(body: Region) -> list[Index]:
@@ -186,6 +307,6 @@ def index_ops(body: Region) -> list[Index]:
         for inner in pending.pop():
             if isinstance(inner, Index):
                 found.append(inner)
-            elif not isinstance(inner, Structured):
+            elif not isinstance(inner, LoopNest):
                 pending += inner.regions
     return found

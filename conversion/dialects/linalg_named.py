@@ -3,42 +3,51 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
-from typing import TYPE_CHECKING, ClassVar
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from conversion.dialects import arith, complex
 from conversion.dialects.linalg import PARALLEL, REDUCTION, Structured, Yield
-from conversion.ir import AffineMap, Operation, Region, Value
+from conversion.ir import AffineMap, Operation, Region, Value, attribute
+from conversion.ir.kinds import AFFINE_MAP, Keyword, ListOf
 from conversion.ir.sharing import share
-from typeconv import I1, ComplexType, FloatType, IntegerType, Type
+from typeconv import I1, ComplexType, FloatType, IntegerType, Signedness, Type
 
 if TYPE_CHECKING:
     from conversion.syntax.format import Draft
     from conversion.syntax.parser import Parser
     from conversion.syntax.printer import Printer
 
-_Variants = tuple[type[Operation], type[Operation], type[Operation], type[Operation]]
-_ADD: _Variants = arith.OrI, arith.AddI, arith.AddF, complex.Add
-_MULTIPLY: _Variants = arith.AndI, arith.MulI, arith.MulF, complex.Mul
+Variants = tuple[type[Operation] | None, ...]
+"""An operator's op for booleans, for integers, for floats and for complex numbers."""
+
+_CAST = Keyword("#linalg.type_fn", "cast_signed cast_unsigned")
+ADD: Variants = arith.OrI, arith.AddI, arith.AddF, complex.Add
+MULTIPLY: Variants = arith.AndI, arith.MulI, arith.MulF, complex.Mul
 
 
 class Named(Structured):
+    cast = attribute(_CAST, default="cast_signed")
     input_count: ClassVar[int]
+    converts_inputs: ClassVar[bool] = True  # to the output's element type
     syntax = "$attrs ins($inputs : $type(inputs)) outs($outputs : $type(outputs))$body$results"
 
     @classmethod
     def compute(cls, body: Region, inputs: Sequence[Value], output: Value) -> Value:
         """Adds to `body` the ops that give the new output element."""
-        return _convert(body, inputs[0], output.type)
+        return inputs[0]
 
     @classmethod
     @cache
-    def body_for(cls, elements: tuple[Type, ...]) -> Region:
+    def body_for(cls, elements: tuple[Type, ...], *, unsigned: bool = False) -> Region:
         """Raises ValueError if the op is not defined on these element types."""
         if len(elements) != cls.input_count + 1:
             raise ValueError(f"takes {cls.input_count} inputs and one output")
         body = Region(elements, scalar=True)
-        body.insert(Yield([cls.compute(body, body.args[:-1], body.args[-1])]))
+        *inputs, output = body.args
+        if cls.converts_inputs:
+            inputs = [_convert(body, value, output.type, unsigned) for value in inputs]
+        body.insert(Yield([cls.compute(body, inputs, output)]))
         return share(body)
 
     def verify(self) -> None:
@@ -47,37 +56,44 @@ class Named(Structured):
         super().verify()
 
     @classmethod
+    def attributes_for(cls, maps: Sequence[AffineMap]) -> dict[str, Any]:
+        """The attributes with which the op would have these maps, if any would give it them."""
+        return {}
+
+    @classmethod
     def parse_body(cls, parser: Parser, draft: Draft) -> None:
         elements = tuple(value.type.element for value in draft.operands)
-        body = parser.checked(parser.position, lambda: cls.body_for(elements), f"'{cls.name}' op")
-        draft.regions.append(body)
+        unsigned = draft.attributes.get("cast") == "cast_unsigned"
+        build = partial(cls.body_for, elements, unsigned=unsigned)
+        draft.regions.append(parser.checked(parser.position, build, f"'{cls.name}' op"))
 
     def print_body(self, printer: Printer) -> str:
         return ""
 
 
-def _append(body: Region, kind: type[Operation], operands: Sequence[Value], type: Type) -> Value:
+def append(body: Region, kind: type[Operation], operands: Sequence[Value], type: Type) -> Value:
     op = kind(operands, [type])
     body.insert(op)
     return op.result
 
 
-def _convert(body: Region, value: Value, target: Type) -> Value:
-    """Named ops read integers as signed."""
+def _convert(body: Region, value: Value, target: Type, unsigned: bool) -> Value:
     source = value.type
     if source is target:
         return value
     if not all(isinstance(type, IntegerType | FloatType) for type in (source, target)):
         raise ValueError(f"cannot convert {source} to {target}")
-    cast = arith.cast_between(source, target)
-    signed = {arith.ExtUI: arith.ExtSI, arith.UIToFP: arith.SIToFP, arith.FPToUI: arith.FPToSI}
-    return _append(body, signed.get(cast, cast), [value], target)
+    sign = Signedness.UNSIGNED if unsigned else Signedness.SIGNED
+    ends = (IntegerType(x.width, sign) if type(x) is IntegerType else x for x in (source, target))
+    return append(body, arith.cast_between(*ends), [value], target)
 
 
-def _arithmetic(body: Region, variants: _Variants, lhs: Value, rhs: Value) -> Value:
-    type = lhs.type
+def arithmetic(body: Region, variants: Variants, *operands: Value) -> Value:
+    type = operands[0].type
     kind = 0 if type is I1 else 1 + isinstance(type, FloatType) + 2 * isinstance(type, ComplexType)
-    return _append(body, variants[kind], [lhs, rhs], type)
+    if (variant := variants[kind]) is None:
+        raise ValueError(f"is not defined on {type}")
+    return append(body, variant, operands, type)
 
 
 class Pointwise(Named):
@@ -108,8 +124,10 @@ class Fill(Pointwise, name="linalg.fill"):
 class Contraction(Named):
     """Adds products to its output. `equation` is in einsum's notation."""
 
+    own_maps = attribute(ListOf(AFFINE_MAP), "indexing_maps", default=())
     equation: ClassVar[str]
     input_count = 2
+    syntax = f"{{ indexing_maps = $own_maps}}{Named.syntax}"
 
     @classmethod
     @cache
@@ -121,7 +139,7 @@ class Contraction(Named):
 
     @property
     def maps(self) -> tuple[AffineMap, ...]:
-        return self.attributes.get("indexing_maps") or self.loops()[0]
+        return self.own_maps or self.loops()[0]
 
     @property
     def iterators(self) -> tuple[str, ...]:
@@ -129,8 +147,7 @@ class Contraction(Named):
 
     @classmethod
     def compute(cls, body: Region, inputs: Sequence[Value], output: Value) -> Value:
-        lhs, rhs = (_convert(body, value, output.type) for value in inputs)
-        return _arithmetic(body, _ADD, output, _arithmetic(body, _MULTIPLY, lhs, rhs))
+        return arithmetic(body, ADD, output, arithmetic(body, MULTIPLY, *inputs))
 
 
 class Dot(Contraction, name="linalg.dot"):

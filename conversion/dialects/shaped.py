@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from conversion.dialects.arith import dense_constant, integer_constant
@@ -35,12 +35,18 @@ def mix(static: Sequence[int], dynamic: Sequence[Value]) -> Mixed:
     return [next(values) if number == DYNAMIC else number for number in static]
 
 
+def split_mixed(entries: Iterable[int | Value]) -> tuple[tuple[int, ...], list[Value]]:
+    """The static and the dynamic part in which a mixed list is stored."""
+    listed = list(entries)
+    static = tuple(entry if isinstance(entry, int) else DYNAMIC for entry in listed)
+    return static, [entry for entry in listed if isinstance(entry, Value)]
+
+
 def parse_mixed(parser: Parser, draft: Draft, key: str, field: str) -> None:
     entries = parser.bracketed(
         "[", lambda: parser.value() if parser.at("%") else parser.integer(), "]"
     )
-    draft.attributes[key] = tuple(x if isinstance(x, int) else DYNAMIC for x in entries)
-    draft.fields[field] = [x for x in entries if isinstance(x, Value)]
+    draft.attributes[key], draft.fields[field] = split_mixed(entries)
 
 
 def print_mixed(printer: Printer, entries: Mixed) -> str:
@@ -264,7 +270,7 @@ class Expand(Reshape):
     dynamic_sizes = operands(IndexType)
     static_sizes = attribute(INT_LIST, "static_output_shape")
     expands = True
-    syntax = "$source $groups output_shape $static_sizes$attrs : $type(source) into $type(results)"
+    syntax = "$source $groups$static_sizes$attrs : $type(source) into $result"
 
     @property
     def sizes(self) -> Mixed:
@@ -278,7 +284,17 @@ class Expand(Reshape):
 
     @classmethod
     def parse_static_sizes(cls, parser: Parser, draft: Draft) -> None:
-        parse_mixed(parser, draft, "static_output_shape", "dynamic_sizes")
+        if parser.accept("output_shape"):
+            parse_mixed(parser, draft, "static_output_shape", "dynamic_sizes")
 
     def print_static_sizes(self, printer: Printer) -> str:
-        return print_mixed(printer, self.sizes)
+        return f" output_shape {print_mixed(printer, self.sizes)}"
+
+    @classmethod
+    def parse_result(cls, parser: Parser, draft: Draft) -> None:
+        """Before 2024 the type alone gave the shape."""
+        draft.result_types = [parser.type()]
+        draft.attributes.setdefault("static_output_shape", draft.result_types[0].shape)
+
+    def print_result(self, printer: Printer) -> str:
+        return str(self.result.type)

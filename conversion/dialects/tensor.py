@@ -3,13 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from conversion.dialects import shaped
-from conversion.dialects.arith import dense_constant, integer_constant
-from conversion.dialects.common import check_types
-from conversion.ir import Operation, ScalarAttr, Value, operand, operands
-from typeconv import FloatType, IndexType, IntegerType, TensorType, Type
+from conversion.dialects.arith import dense_constant, integer_constant, scalar_constant
+from conversion.dialects.common import Terminator, check_region, check_types
+from conversion.ir import (
+    DenseElements,
+    Operation,
+    ScalarAttr,
+    Value,
+    attribute,
+    operand,
+    operands,
+    region,
+    segments,
+)
+from conversion.ir.kinds import INT_LIST, PRESENCE
+from typeconv import (
+    DYNAMIC,
+    INDEX,
+    FloatType,
+    IndexType,
+    IntegerType,
+    TensorType,
+    Type,
+    compatible_shapes,
+)
+
+if TYPE_CHECKING:
+    from conversion.syntax.format import Draft
+    from conversion.syntax.parser import Parser
+    from conversion.syntax.printer import Printer
 
 
 class Empty(shaped.Allocation, name="tensor.empty"):
@@ -110,3 +135,100 @@ class CollapseShape(shaped.Collapse, name="tensor.collapse_shape"): ...
 
 
 class ExpandShape(shaped.Expand, name="tensor.expand_shape"): ...
+
+
+class Splat(Operation, name="tensor.splat"):
+    value = operand()
+    dynamic_sizes = operands(IndexType)
+    pure = True
+    syntax = "$value{[$dynamic_sizes]}$attrs : $type(results)"
+
+    def verify(self) -> None:
+        _check_sizes(self, self.dynamic_sizes)
+        check_types(self, "a value", [self.value], [self.result.type.element])
+
+    def fold(self) -> DenseElements | None:
+        constant, type = scalar_constant(self.value), self.result.type
+        return (
+            DenseElements.from_bits(type, [constant.bits]) if constant and type.is_static else None
+        )
+
+
+def _check_sizes(op: Operation, dynamic_sizes: Sequence[Value]) -> None:
+    if not isinstance(op.result.type, TensorType):
+        raise op.error(f"must give a ranked tensor, not {op.result.type}")
+    shaped.check_mixed(op, "sizes", op.result.type.shape, dynamic_sizes)
+
+
+class Yield(Terminator, name="tensor.yield"): ...
+
+
+class Tabulating(Operation):
+    """Its body gives an element of the result from that element's indices."""
+
+    body = region()
+    pure = True
+    ends_with = (Yield,)
+
+    def verify(self) -> None:
+        check_region(self, self.body, [INDEX] * self.result.type.rank, [self.result.type.element])
+
+
+class Generate(Tabulating, name="tensor.generate"):
+    dynamic_sizes = operands(IndexType)
+    syntax = "{ $dynamic_sizes} $body$attrs : $type(results)"
+
+    def verify(self) -> None:
+        _check_sizes(self, self.dynamic_sizes)
+        super().verify()
+
+
+class Pad(Tabulating, name="tensor.pad"):
+    """With `nofold` it stands for a new tensor even where it adds nothing."""
+
+    source = operand(TensorType)
+    dynamic_low = operands(IndexType)
+    dynamic_high = operands(IndexType)
+    static_low = attribute(INT_LIST)
+    static_high = attribute(INT_LIST)
+    nofold = attribute(PRESENCE, default=False)
+    operand_counts = segments()
+    syntax = "$source{ nofold$nofold} $edges $body$attrs : $type(source) to $type(results)"
+    shows = ("static_low", "static_high")
+
+    @property
+    def low(self) -> shaped.Mixed:
+        return shaped.mix(self.static_low, self.dynamic_low)
+
+    @property
+    def high(self) -> shaped.Mixed:
+        return shaped.mix(self.static_high, self.dynamic_high)
+
+    def verify(self) -> None:
+        source, result = self.source.type, self.result.type
+        shaped.check_mixed(self, "low edges", self.static_low, self.dynamic_low)
+        shaped.check_mixed(self, "high edges", self.static_high, self.dynamic_high)
+        if not len(self.static_low) == len(self.static_high) == source.rank:
+            raise self.error(f"needs a low and a high edge for each dimension of {source}")
+        if any(DYNAMIC < edge < 0 for edge in self.static_low + self.static_high):
+            raise self.error("cannot have a negative edge")
+        parts = zip(self.static_low, source.shape, self.static_high, strict=True)
+        padded = source.with_shape(DYNAMIC if DYNAMIC in part else sum(part) for part in parts)
+        is_like = isinstance(result, TensorType) and result.element is source.element
+        if not (is_like and compatible_shapes(result.shape, padded.shape)):
+            raise self.error(f"specified type {result} does not match the inferred type {padded}")
+        super().verify()
+
+    def fold(self) -> Value | None:
+        adds_nothing = not any(self.static_low + self.static_high) and not self.nofold
+        return self.source if adds_nothing and self.source.type is self.result.type else None
+
+    @classmethod
+    def parse_edges(cls, parser: Parser, draft: Draft) -> None:
+        for side in ("low", "high"):
+            parser.expect(side)
+            shaped.parse_mixed(parser, draft, f"static_{side}", f"dynamic_{side}")
+
+    def print_edges(self, printer: Printer) -> str:
+        low, high = (shaped.print_mixed(printer, side) for side in (self.low, self.high))
+        return f"low{low} high{high}"

@@ -111,6 +111,11 @@ class Operation:
         """The result types, where the custom syntax does not spell them."""
         return []
 
+    @classmethod
+    def implied_counts(cls, operands: Sequence[Value]) -> tuple[int, ...] | None:
+        """How many operands each field has, where MLIR's generic form does not spell that."""
+        return None
+
     def verify(self) -> None:
         """Raises `self.error(...)` if the op is invalid. Its fields are already known to exist."""
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from importlib import import_module
 from typing import NamedTuple, TypeVar
 
 from conversion.dialects.builtin import Module
@@ -64,6 +65,8 @@ def parse_module(text: str, name: str = "<input>", blobs: Sequence[bytes] = ()) 
 def find_op_class(name: str) -> type[Operation]:
     dialect, _, rest = name.partition(".")
     renamed = OP_ALIASES.get(name) or f"{DIALECT_ALIASES.get(dialect, dialect)}.{rest}"
+    if name not in OP_CLASSES and renamed not in OP_CLASSES:
+        import_module("conversion.dialects.all")  # most modules need only what is loaded already
     return OP_CLASSES.get(name) or OP_CLASSES.get(renamed) or unregistered(name)
 
 
@@ -274,6 +277,8 @@ class Parser(AttributeParser):
             self.attributes_into(draft)
         self.expect(":")
         parse_signature(self, draft)
+        if SEGMENTS not in draft.attributes and (counts := draft.op_class.implied_counts(operands)):
+            draft.attributes[SEGMENTS] = counts
         return draft, operands
 
     def _custom_form(self) -> tuple[Draft, list[Value]]:

@@ -18,6 +18,7 @@ from conversion.ir.attributes import (
     SymbolRef,
 )
 from conversion.ir.core import Operation, Region, Value
+from conversion.ir.fields import SEGMENTS
 from conversion.ir.unregistered import UnregisteredOp
 from conversion.syntax.blobs import MARK, SMALLEST_BLOB, with_blobs
 from conversion.syntax.format import format_of, print_signature
@@ -191,7 +192,8 @@ class Printer:
         if isinstance(op, UnregisteredOp):
             properties = "" if op.properties is None else self.attribute(op.properties)
         else:
-            properties = self.op_attributes(op, [key for key in op.attributes if key in declared])
+            spelled = declared.keys() - ({SEGMENTS} if op.implied_counts(op.operands) else set())
+            properties = self.op_attributes(op, [key for key in op.attributes if key in spelled])
         regions = ", ".join(map(self.region, op.regions))
         others = self.op_attributes(op, [key for key in op.attributes if key not in declared])
         return (
