@@ -1,5 +1,7 @@
 """The passes that take HLO to each target."""
 
+from importlib import import_module
+
 from conversion.ir import Error
 from conversion.rewrite import casts
 from conversion.rewrite.passes import Step
@@ -16,7 +18,7 @@ TARGETS = "linalg-ext", "upstream", "iree"
 def steps_for(target: str, *, allow_unregistered: bool = False) -> list[Step]:
     if target not in TARGETS:
         raise Error(f"there is no target '{target}'; choose one of {', '.join(TARGETS)}")
-    return [
+    steps = [
         Step("hlo-normalize"),
         Step("hlo-to-linalg-ext"),
         Step("hlo-to-linalg", {"allow_unregistered": allow_unregistered}),
@@ -28,3 +30,7 @@ def steps_for(target: str, *, allow_unregistered: bool = False) -> list[Step]:
         Step("linalg-split-long-sums"),
         Step("cse"),
     ]
+    if target != "linalg-ext":
+        import_module(f"conversion.targets.{target}")  # on demand, for a quick start
+        steps += Step(f"legalize-to-{target}"), Step("cse")
+    return steps

@@ -1,0 +1,1 @@
+"""Other compilers: the ops that each takes, and rules for the rest."""
