@@ -5,7 +5,7 @@ from edge_cases import CASES
 from hlo_frontend.testing import assert_matches_jax
 
 
-@pytest.mark.parametrize("name", [n for n in CASES if "sort" in n or "scatter" in n])
+@pytest.mark.parametrize("name", CASES)
 def test_agrees_with_jax(name, engine):
     with jax.enable_x64(name.endswith("_x64")):
         function, args = CASES[name]()

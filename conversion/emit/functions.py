@@ -18,7 +18,8 @@ round_away, round_even = map(_unary, (math.Round, math.RoundEven))
 sqrt, rsqrt, cbrt = map(_unary, (math.Sqrt, math.Rsqrt, math.Cbrt))
 exp, exp2, expm1 = map(_unary, (math.Exp, math.Exp2, math.ExpM1))
 log, log2, log1p = map(_unary, (math.Log, math.Log2, math.Log1p))
-sin, cos, tan, tanh, erf = map(_unary, (math.Sin, math.Cos, math.Tan, math.Tanh, math.Erf))
+sin, cos, tan, tanh = map(_unary, (math.Sin, math.Cos, math.Tan, math.Tanh))
+erf, erfc = map(_unary, (math.Erf, math.Erfc))
 
 
 def power(base: Scalar, exponent: Operand) -> Scalar:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from importlib import import_module
 from typing import TypeVar
 
 import numpy as np
@@ -32,6 +33,8 @@ def routine(*names: str) -> Callable[[Function], Function]:
 def bind(op: Fft | LibraryCall) -> BoundRoutine:
     if isinstance(op, Fft):
         return partial(_transform, op.kind, op.lengths)
+    if op.routine.startswith("lapack."):
+        import_module("conversion.execute.lapack")
     if op.routine not in ROUTINES:
         raise ExecutionError(f"no routine is bound to the name '{op.routine}'", op.location)
     function, options = ROUTINES[op.routine], op.options.as_dict()

@@ -1,6 +1,7 @@
 """Lowers `quant.qcast` and `quant.dcast` to arithmetic on the stored integers."""
 
 from collections.abc import Callable
+from functools import partial
 
 from conversion.dialects import quant
 from conversion.dialects.builtin import Module
@@ -17,32 +18,47 @@ Formula = Callable[[Scalar, Scalar, Scalar], Scalar]
 """A function of an element, its scale and its zero point."""
 
 
+def zero_point_type(type: QuantizedType) -> Type:
+    """It holds the difference of any two stored values."""
+    return I32 if type.width < 32 else I64
+
+
+def quantize_element(
+    type: QuantizedType,
+    x: Scalar,
+    scale: Scalar,
+    zero_point: Scalar,
+    *,
+    round_half_even: bool = True,
+    saturating: bool = True,
+) -> Scalar:
+    x = widened(x / scale + zero_point.to(x.type))
+    x = round_even(x) if round_half_even else x
+    stored = saturate(x, type.storage) if saturating else x.to(type.storage)
+    is_narrowed = (type.storage_min, type.storage_max) != (type.storage.min, type.storage.max)
+    return clamp(type.storage_min, stored, type.storage_max) if is_narrowed else stored
+
+
+def dequantize_element(type: QuantizedType, x: Scalar, scale: Scalar, zero_point: Scalar) -> Scalar:
+    return (x.viewed_as(type.storage).to(zero_point.type) - zero_point).to(scale.type) * scale
+
+
 def quant_rules(*, round_half_even: bool, saturating: bool) -> RuleSet:
     rules = RuleSet()
 
     @rules.rule(quant.Quantize)
     def quantize(op: quant.Quantize, b: Builder) -> Value:
         type = _quantized(op.result.type)
-        is_narrowed = (type.storage_min, type.storage_max) != (type.storage.min, type.storage.max)
-
-        def formula(x: Scalar, scale: Scalar, zero_point: Scalar) -> Scalar:
-            x = widened(x / scale + zero_point.to(x.type))
-            x = round_even(x) if round_half_even else x
-            stored = saturate(x, type.storage) if saturating else x.to(type.storage)
-            return clamp(type.storage_min, stored, type.storage_max) if is_narrowed else stored
-
+        formula = partial(
+            quantize_element, type, round_half_even=round_half_even, saturating=saturating
+        )
         stored = _apply(b, formula, op.source, type, type.storage)
         return b.emit(quant.StorageCast, [stored], op.result.type)
 
     @rules.rule(quant.Dequantize)
     def dequantize(op: quant.Dequantize, b: Builder) -> Value:
         type = _quantized(op.source.type)
-
-        def formula(x: Scalar, scale: Scalar, zero_point: Scalar) -> Scalar:
-            return (x.viewed_as(type.storage).to(zero_point.type) - zero_point).to(
-                scale.type
-            ) * scale
-
+        formula = partial(dequantize_element, type)
         storage = op.source.type.with_element(without_sign(type.storage))
         return _apply(
             b, formula, b.emit(quant.StorageCast, [op.source], storage), type, type.expressed
@@ -65,7 +81,7 @@ def _quantized(type: Type) -> QuantizedType:
 def _apply(
     b: Builder, formula: Formula, source: Value, type: QuantizedType, element: Type
 ) -> Value:
-    wide = I32 if type.width < 32 else I64  # holds the difference of any two stored values
+    wide = zero_point_type(type)
 
     def with_constants(x: Scalar) -> Scalar:
         return formula(

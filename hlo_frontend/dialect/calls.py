@@ -1,9 +1,18 @@
 """Ops whose meaning is defined elsewhere: by a function, or by a name."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from conversion.dialects.func import CallLike
-from conversion.ir import DictAttr, attribute, operands
-from conversion.ir.kinds import BOOL, DICTIONARY, STRING, SYMBOL, SYMBOL_NAME
+from conversion.ir import DictAttr, attribute, operands, regions
+from conversion.ir.kinds import BOOL, DICTIONARY, STRING, SYMBOL, SYMBOL_NAME, ListOf
 from hlo_frontend.dialect.base import HloOp
+
+if TYPE_CHECKING:
+    from conversion.syntax.format import Draft
+    from conversion.syntax.parser import Parser
+    from conversion.syntax.printer import Printer
 
 
 class Composite(CallLike, name="stablehlo.composite"):
@@ -16,13 +25,25 @@ class Composite(CallLike, name="stablehlo.composite"):
 
 
 class CustomCall(HloOp, name="stablehlo.custom_call"):
+    """Normalization turns the functions in `called_computations` into regions."""
+
     arguments = operands()
     target = attribute(SYMBOL_NAME, "call_target_name")
     has_side_effect = attribute(BOOL, default=False)
+    callees = attribute(ListOf(SYMBOL), "called_computations", default=())
+    computations = regions()
     result_count = None
     gives_tensors = False
-    syntax = "$target($arguments)$attrs : $signature"
+    syntax = "$target($arguments)$attrs : $signature$computations"
 
     @property
     def has_effects(self) -> bool:
         return self.has_side_effect or not self.results
+
+    @classmethod
+    def parse_computations(cls, parser: Parser, draft: Draft) -> None:
+        while parser.accept("calling"):
+            draft.regions.append(parser.region(cls))
+
+    def print_computations(self, printer: Printer) -> str:
+        return "".join(f" calling {printer.region(body)}" for body in self.computations)

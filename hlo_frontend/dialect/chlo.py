@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
-from conversion.ir import attribute, operand
-from conversion.ir.kinds import INT
-from hlo_frontend.dialect.base import BITS, FLOAT, HloOp
-from hlo_frontend.dialect.elementwise import Unary
-from typeconv import DYNAMIC, I32, TensorType, Type
+from conversion.ir import Number, ScalarAttr, Value, attribute, operand, operands, region, segments
+from conversion.ir.kinds import ANY, BOOL, INT, INT_LIST
+from conversion.syntax.format import parse_signature
+from hlo_frontend.dialect import elementwise as hlo
+from hlo_frontend.dialect.base import BITS, COMPLEX, FLOAT, INEXACT, INTEGER, NUMBER, HloOp, kind_of
+from hlo_frontend.dialect.contraction import DotDims, Product
+from hlo_frontend.dialect.kinds import Struct, enum
+from hlo_frontend.dialect.movement import Constant
+from typeconv import DYNAMIC, I1, I32, TensorType, Type, compatible_shapes
+from typeconv.types import spell_types
 
 if TYPE_CHECKING:
     from conversion.syntax.format import Draft
@@ -16,30 +23,198 @@ if TYPE_CHECKING:
     from conversion.syntax.printer import Printer
 
 
-class ChloUnary(Unary):
-    syntax = "$source$attrs : $type(source) -> $type(results)"
+class Arrowed(hlo.Elementwise):
+    """Its types are `operands -> result`. MHLO's twins give one type for all, or a signature."""
 
-
-class Erf(ChloUnary, name="chlo.erf"):
     accepts = FLOAT
 
+    @classmethod
+    def parse_types(cls, parser: Parser, draft: Draft) -> None:
+        if parser.at("("):
+            parse_signature(parser, draft)
+            return
+        start, types = parser.position, parser.types()
+        has_arrow = parser.accept("->")
+        parser.check_types(draft.operands, types * (has_arrow or len(draft.operands)), start)
+        draft.result_types = [parser.type()] if has_arrow else types
 
-class TopK(HloOp, name="chlo.top_k"):
-    """The `k` largest along the last axis, in the total order, and their indices."""
+    def print_types(self, printer: Printer) -> str:
+        return f"{spell_types(self.operand_types)} -> {self.result.type}"
+
+
+class Unary(Arrowed, hlo.Unary):
+    syntax = "$source$attrs : $types"
+
+
+class Binary(Arrowed, hlo.Binary):
+    syntax = "$lhs, $rhs$attrs : $types"
+
+
+class Function(Unary):
+    accepts = INEXACT
+
+
+class Predicate(Unary):
+    def result_element(self, element: Type) -> Type:
+        return I1
+
+
+class Acos(Function, name="chlo.acos"): ...
+
+
+class Acosh(Function, name="chlo.acosh"): ...
+
+
+class Asin(Function, name="chlo.asin"): ...
+
+
+class Asinh(Function, name="chlo.asinh"): ...
+
+
+class Atan(Function, name="chlo.atan"): ...
+
+
+class Atanh(Function, name="chlo.atanh"): ...
+
+
+class Conj(Function, name="chlo.conj"): ...
+
+
+class Cosh(Function, name="chlo.cosh"): ...
+
+
+class Sinh(Function, name="chlo.sinh"): ...
+
+
+class Tan(Function, name="chlo.tan"): ...
+
+
+class Square(Unary, name="chlo.square"):
+    accepts = NUMBER
+
+
+class BesselI1e(Unary, name="chlo.bessel_i1e"): ...
+
+
+class Digamma(Unary, name="chlo.digamma"): ...
+
+
+class Lgamma(Unary, name="chlo.lgamma"): ...
+
+
+class Erf(Unary, name="chlo.erf"): ...
+
+
+class Erfc(Unary, name="chlo.erfc"): ...
+
+
+class ErfInv(Unary, name="chlo.erf_inv"): ...
+
+
+class IsInf(Predicate, name="chlo.is_inf"): ...
+
+
+class IsNegInf(Predicate, name="chlo.is_neg_inf"): ...
+
+
+class IsPosInf(Predicate, name="chlo.is_pos_inf"): ...
+
+
+class NextAfter(Binary, name="chlo.next_after"): ...
+
+
+class Polygamma(Binary, name="chlo.polygamma"): ...
+
+
+class Zeta(Binary, name="chlo.zeta"): ...
+
+
+class MultiplyHigh(Binary, name="chlo.mulhi"):
+    """The upper half of the product."""
+
+    accepts = INTEGER
+
+
+class ChloConstant(Constant, name="chlo.constant"): ...
+
+
+class ConstantLike(HloOp, name="chlo.constant_like"):
+    source = operand(TensorType)
+    value = attribute(ANY)
+
+    @property
+    def number(self) -> Number:
+        if isinstance(self.value, ScalarAttr):
+            return self.value.value
+        parts = re.fullmatch(r":\w+ ([-+.\de]+), ([-+.\de]+)", getattr(self.value, "body", ""))
+        if parts is None and not isinstance(self.value, bool):
+            raise self.error("needs a number as its value")
+        return complex(*map(float, parts.groups())) if parts else self.value
+
+    def infer(self) -> Type:
+        self.check(not self.number.imag or kind_of(self.result.type.element) is COMPLEX, "is real")
+        return self.result.type.with_shape(self.source.type.shape)
+
+
+class Broadcasting(HloOp):
+    """An elementwise op on operands that broadcast, by default as NumPy's do."""
+
+    plain: ClassVar[type[hlo.Elementwise]]
+    inputs = operands(TensorType)
+    axes = attribute(INT_LIST, "broadcast_dimensions", default=None)
+    syntax = "$inputs$attrs : $signature"
+
+    def result_axes(self, type: Type) -> Sequence[int]:
+        """The axis of the result for each axis of an operand."""
+        rank = max(x.rank for x in self.operand_types)
+        is_placed = self.axes is not None and 0 < type.rank < rank
+        return self.axes or () if is_placed else range(rank - type.rank, rank)
+
+    def infer(self) -> Type:
+        self.check_count("operands", self.inputs, len(self.plain.schema.operands))
+        shape = [1] * max(type.rank for type in self.operand_types)
+        for type in self.operand_types:
+            axes = self.result_axes(type)
+            self.check_count("broadcast dimensions", axes, type.rank)
+            self.check_axes("broadcast dimensions", axes, len(shape))
+            for axis, size in zip(axes, type.shape, strict=True):
+                sizes = {size, shape[axis]} - {1}
+                if len(sizes - {DYNAMIC}) > 1:
+                    raise self.error(f"cannot broadcast {spell_types(self.operand_types)}")
+                shape[axis] = max(sizes, default=1)
+        alike = [Value(type.with_shape(shape)) for type in self.operand_types]
+        return self.plain(alike, self.result_types, self.attributes, (), self.location).infer()
+
+
+class BroadcastCompare(Broadcasting, name="chlo.broadcast_compare"):
+    plain = hlo.Compare
+    direction = attribute(
+        enum("comparison_direction", hlo.DIRECTIONS, "chlo"), "comparison_direction"
+    )
+    order = attribute(enum("comparison_type", hlo.ORDERS, "chlo"), "compare_type", default="NOTYPE")
+
+
+for _plain in (
+    hlo.Add, hlo.And, hlo.Atan2, hlo.Complex, hlo.Divide, hlo.Maximum, hlo.Minimum, hlo.Multiply,
+    hlo.Or, hlo.Power, hlo.Remainder, hlo.Select, hlo.ShiftLeft, hlo.ShiftRightArithmetic,
+    hlo.ShiftRightLogical, hlo.Subtract, hlo.Xor, NextAfter, Polygamma, Zeta,
+):  # fmt: skip
+    _name = f"chlo.broadcast_{_plain.name.partition('.')[2]}"
+    type(f"Broadcast{_plain.__name__}", (Broadcasting,), {"plain": _plain}, name=_name)
+
+
+class AnyTopK(HloOp):
+    """The first `k` along the last axis, in the total order, and their indices."""
 
     source = operand(TensorType)
     k = attribute(INT)
+    largest = attribute(BOOL, default=True)
     result_count = 2
-    syntax = "($source, k = $k)$attrs : $type(source) -> $results"
 
     def infer(self) -> list[Type]:
         source = self.source.type
         self.check_elements(self.source, BITS | FLOAT)
-        fits = (
-            source.rank
-            and self.k >= 0
-            and (source.shape[-1] == DYNAMIC or self.k <= source.shape[-1])
-        )
+        fits = source.rank and self.k >= 0 and not 0 <= source.shape[-1] < self.k
         self.check(fits, f"cannot select {self.k} elements along the last axis of {source}")
         values = source.with_shape((*source.shape[:-1], self.k))
         return [values, values.with_element(I32)]
@@ -49,4 +224,102 @@ class TopK(HloOp, name="chlo.top_k"):
         draft.result_types = parser.result_types()
 
     def print_results(self, printer: Printer) -> str:
-        return f"({self.results[0].type}, {self.results[1].type})"
+        return f"({spell_types(self.result_types)})"
+
+
+class TopK(AnyTopK, name="chlo.top_k"):
+    is_stable = attribute(BOOL, default=True)
+    syntax = "($source, k = $k{, is_stable = $is_stable})$attrs : $type(source) -> $results"
+
+
+class MhloTopK(AnyTopK, name="mhlo.topk"):
+    syntax = "($source, k = $k{, largest = $largest})$attrs : $type(source) -> $results"
+
+
+class RaggedDims(NamedTuple):
+    lhs_batching: tuple[int, ...] = ()
+    rhs_batching: tuple[int, ...] = ()
+    lhs_contracting: tuple[int, ...] = ()
+    rhs_contracting: tuple[int, ...] = ()
+    lhs_ragged: tuple[int, ...] = ()
+    rhs_group: tuple[int, ...] = ()
+
+    @property
+    def dot(self) -> DotDims:
+        return DotDims(*self[:4])
+
+
+class RaggedDot(Product, name="chlo.ragged_dot"):
+    """One axis of `lhs` is cut into groups.
+
+    If it is free, each group meets its own slice of `rhs`. If it is contracted, each group gives
+    its own slice of the result. If it is a batching axis, the groups change nothing.
+    """
+
+    group_sizes = operand(TensorType)
+    dims = attribute(
+        Struct(
+            "#chlo.ragged_dot", RaggedDims, " ".join(f"{x}_dimensions" for x in RaggedDims._fields)
+        ),
+        "ragged_dot_dimension_numbers",
+    )
+    precision = attribute(ANY, "precision_config", default=())
+
+    @property
+    def counting_axes(self) -> Sequence[int]:
+        """The axes of `lhs` for each place of which there is a list of group sizes."""
+        dims, [ragged] = self.dims, self.dims.lhs_ragged
+        if self.group_sizes.type.rank == 1:
+            return []
+        is_contracted = ragged in dims.lhs_contracting
+        own = dims.lhs_contracting if is_contracted else dims.dot.lhs_free(self.lhs.type.rank)
+        ordered = [*dims.lhs_batching, *own]
+        return ordered[: ordered.index(ragged)]
+
+    def infer(self) -> Type:
+        lhs, rhs, dims, sizes = self.lhs.type, self.rhs.type, self.dims, self.group_sizes.type
+        self.check_elements(self.group_sizes, INTEGER)
+        self.check_count("ragged dims", dims.lhs_ragged, 1)
+        self.check_axes("ragged dims", dims.lhs_ragged, lhs.rank)
+        self.check_count(
+            "group dims", dims.rhs_group, dims.lhs_ragged[0] in dims.dot.lhs_free(lhs.rank)
+        )
+        used = dims.rhs_batching + dims.rhs_contracting + dims.rhs_group
+        self.check_axes("rhs dims", used, rhs.rank)
+        result = self.product_type(dims.dot, without=dims.rhs_group)
+        groups = [rhs.shape[axis] for axis in dims.rhs_group] or [DYNAMIC]
+        if not compatible_shapes(sizes.shape, [lhs.shape[i] for i in self.counting_axes] + groups):
+            raise self.error(f"has group sizes {sizes} that do not fit {lhs} and {rhs}")
+        is_contracted = dims.lhs_ragged[0] in dims.lhs_contracting
+        return result.with_shape(sizes.shape[-1:] * is_contracted + result.shape)
+
+
+class Scan(HloOp, name="chlo.scan"):
+    """The body takes a slice of each input and the carries; it gives output slices and carries."""
+
+    inputs = operands(TensorType)
+    initials = operands(TensorType)
+    operand_counts = segments()
+    axis = attribute(INT, "dimension")
+    length = attribute(INT, "scan_dim_size", default=None)
+    is_reverse = attribute(BOOL, default=False)
+    body = region()
+    result_count = None
+    syntax = "($inputs) inits ($initials) dimension=$axis$attributes $body : $signature"
+
+    @property
+    def output_count(self) -> int:
+        return len(self.results) - len(self.initials)
+
+    def infer(self) -> list[Type]:
+        outputs, axis = self.result_types[: self.output_count], self.axis
+        carries = [value.type for value in self.initials]
+        stacks = [*(value.type for value in self.inputs), *outputs]
+        self.check(stacks, "needs at least one input or output")
+        self.check_axes("dimension", [axis], min(type.rank for type in stacks))
+        lengths = {type.shape[axis] for type in stacks} | {self.length}
+        self.check(len(lengths - {DYNAMIC, None}) <= 1, "needs one length along its dimension")
+        slices = [x.with_shape(x.shape[:axis] + x.shape[axis + 1 :]) for x in stacks]
+        count = len(self.inputs)
+        self.check_region(self.body, slices[:count] + carries, slices[count:] + carries)
+        return outputs + carries

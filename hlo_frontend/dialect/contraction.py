@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from conversion.ir import OpaqueAttr, attribute, operand
 from conversion.ir.kinds import ANY
 from hlo_frontend.dialect.base import HloOp, other_axes
 from hlo_frontend.dialect.kinds import PRECISIONS, Struct
-from typeconv import TensorType, Type, compatible_shapes
+from typeconv import QuantizedType, TensorType, Type, compatible_shapes
 
 if TYPE_CHECKING:
     from conversion.syntax.format import Draft
@@ -29,22 +30,26 @@ class DotDims(NamedTuple):
         return other_axes(rank, self.rhs_batching, self.rhs_contracting)
 
 
-class DotGeneral(HloOp, name="stablehlo.dot_general"):
-    """The result has the batching axes, then the free ones of `lhs`, then those of `rhs`."""
+def check_quantized_product(op: HloOp, rhs_axes: Sequence[int], result_axes: Sequence[int]) -> None:
+    """Only `rhs` and the result may have a scale for each index, and only along the given axes."""
+    types = *op.operand_types[:2], op.result.type
+    lhs, rhs, result = (isinstance(type.element, QuantizedType) for type in types)
+    op.check(lhs == result <= rhs, "must have quantized elements in all its types, or in rhs alone")
+    for type, axes in zip(types, ((), rhs_axes, result_axes), strict=True):
+        if isinstance(type.element, QuantizedType) and type.element.axis not in (None, *axes):
+            raise op.error(f"cannot have {type} quantized along that axis")
 
+
+class Product(HloOp):
     lhs = operand(TensorType)
     rhs = operand(TensorType)
-    dims = attribute(
-        Struct("#stablehlo.dot", DotDims, " ".join(f"{x}_dimensions" for x in DotDims._fields)),
-        "dot_dimension_numbers",
-    )
     precision = attribute(PRECISIONS, "precision_config", default=())
     algorithm = attribute(ANY, default=None)
-    syntax = "$lhs, $rhs, $dims$options$attrs : $signature"
     shows = ("precision_config", "algorithm")
 
-    def infer(self) -> Type:
-        lhs, rhs, dims = self.lhs.type, self.rhs.type, self.dims
+    def product_type(self, dims: DotDims, without: Sequence[int] = ()) -> Type:
+        """`without` lists free axes of `rhs` that the result does not have."""
+        lhs, rhs = self.lhs.type, self.rhs.type
         self.check_axes("lhs dims", dims.lhs_batching + dims.lhs_contracting, lhs.rank, "C3")
         self.check_axes("rhs dims", dims.rhs_batching + dims.rhs_contracting, rhs.rank, "C4")
         for what, left, right, spec in (
@@ -56,29 +61,11 @@ class DotGeneral(HloOp, name="stablehlo.dot_general"):
                     f"has {what} dims {list(left)} x {list(right)} that differ in {lhs} and {rhs}",
                     spec,
                 )
+        rhs_free = [axis for axis in dims.rhs_free(rhs.rank) if axis not in without]
         shape = [lhs.shape[axis] for axis in (*dims.lhs_batching, *dims.lhs_free(lhs.rank))]
-        return self.result.type.with_shape(
-            shape + [rhs.shape[axis] for axis in dims.rhs_free(rhs.rank)]
-        )
-
-    @classmethod
-    def parse_dims(cls, parser: Parser, draft: Draft) -> None:
-        def pair() -> tuple[tuple[int, ...], tuple[int, ...]]:
-            lhs = parser.integers()
-            parser.expect("x")
-            return lhs, parser.integers()
-
-        batching: tuple[tuple[int, ...], tuple[int, ...]] = (), ()
-        if parser.accept("batching_dims ="):
-            batching = pair()
-            parser.expect(",")
-        parser.expect("contracting_dims =")
-        draft.attributes["dot_dimension_numbers"] = DotDims(*batching, *pair())
-
-    def print_dims(self, printer: Printer) -> str:
-        lhs_batching, rhs_batching, lhs, rhs = map(list, self.dims)
-        batching = f"batching_dims = {lhs_batching} x {rhs_batching}, " if lhs_batching else ""
-        return f"{batching}contracting_dims = {lhs} x {rhs}"
+        shape += [rhs.shape[axis] for axis in rhs_free]
+        check_quantized_product(self, other_axes(rhs.rank, dims.rhs_contracting), range(len(shape)))
+        return self.result.type.with_shape(shape)
 
     @classmethod
     def parse_options(cls, parser: Parser, draft: Draft) -> None:
@@ -98,3 +85,35 @@ class DotGeneral(HloOp, name="stablehlo.dot_general"):
             if isinstance(self.algorithm, OpaqueAttr)
             else text
         )
+
+
+class DotGeneral(Product, name="stablehlo.dot_general"):
+    """The result has the batching axes, then the free ones of `lhs`, then those of `rhs`."""
+
+    dims = attribute(
+        Struct("#stablehlo.dot", DotDims, " ".join(f"{x}_dimensions" for x in DotDims._fields)),
+        "dot_dimension_numbers",
+    )
+    syntax = "$lhs, $rhs, $dims$options$attrs : $signature"
+
+    def infer(self) -> Type:
+        return self.product_type(self.dims)
+
+    @classmethod
+    def parse_dims(cls, parser: Parser, draft: Draft) -> None:
+        def pair() -> tuple[tuple[int, ...], tuple[int, ...]]:
+            lhs = parser.integers()
+            parser.expect("x")
+            return lhs, parser.integers()
+
+        batching: tuple[tuple[int, ...], tuple[int, ...]] = (), ()
+        if parser.accept("batching_dims ="):
+            batching = pair()
+            parser.expect(",")
+        parser.expect("contracting_dims =")
+        draft.attributes["dot_dimension_numbers"] = DotDims(*batching, *pair())
+
+    def print_dims(self, printer: Printer) -> str:
+        lhs_batching, rhs_batching, lhs, rhs = map(list, self.dims)
+        batching = f"batching_dims = {lhs_batching} x {rhs_batching}, " if lhs_batching else ""
+        return f"{batching}contracting_dims = {lhs} x {rhs}"

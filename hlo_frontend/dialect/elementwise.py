@@ -234,7 +234,7 @@ class Fma(Elementwise, name="stablehlo.fma"):
     lhs = operand(TensorType)
     rhs = operand(TensorType)
     addend = operand(TensorType)
-    accepts = FLOAT
+    accepts = NUMBER
     syntax = "$lhs, $rhs, $addend$attrs : $same_type"
 
 
@@ -264,18 +264,19 @@ class Complex(Binary, name="stablehlo.complex"):
         return print_signature(self, printer)
 
 
+DIRECTIONS, ORDERS = "EQ NE GE GT LE LT", "NOTYPE FLOAT TOTALORDER SIGNED UNSIGNED"
+
+
 class Compare(Binary, name="stablehlo.compare"):
-    direction = attribute(enum("comparison_direction", "EQ NE GE GT LE LT"), "comparison_direction")
-    order = attribute(
-        enum("comparison_type", "NOTYPE FLOAT TOTALORDER SIGNED UNSIGNED"),
-        "compare_type",
-        default="NOTYPE",
-    )
+    direction = attribute(enum("comparison_direction", DIRECTIONS), "comparison_direction")
+    order = attribute(enum("comparison_type", ORDERS), "compare_type", default="NOTYPE")
     syntax = "$direction, $lhs, $rhs{, $order}$attrs : $signature"
 
     def result_element(self, element: Type) -> Type:
         orders = {BOOLEAN: "UNSIGNED", SIGNED: "SIGNED", UNSIGNED: "UNSIGNED", COMPLEX: "FLOAT"}
         fitting = orders.get(kind_of(element), "FLOAT TOTALORDER").split()
+        if isinstance(element, QuantizedType):  # its values compare as its integers do
+            fitting += "SIGNED", "UNSIGNED"
         if self.order not in ("NOTYPE", *fitting):
             raise self.error(f"cannot compare {element} as {self.order}", "C3")
         return I1

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from conversion.ir import Attribute, DictAttr, OpaqueAttr
+from conversion.ir import Attribute, DenseElements, DictAttr, OpaqueAttr
 from conversion.ir.kinds import INT, INT_LIST, Keyword, Kind, ListOf
+from typeconv import I64
 
 T = TypeVar("T", bound=tuple[Any, ...])
 
@@ -20,6 +21,28 @@ def enum(name: str, words: str, dialect: str = "stablehlo") -> Keyword:
 
 
 PRECISIONS = ListOf(enum("precision", "DEFAULT HIGH HIGHEST PACKED_NIBBLE"))
+
+
+class _Pairs(Kind[tuple[tuple[int, ...], ...]]):
+    description = "pairs of integers"
+
+    def decode(self, attribute: Attribute) -> tuple[tuple[int, ...], ...]:
+        if isinstance(attribute, tuple):
+            pairs = tuple(map(INT_LIST.decode, attribute))
+        elif isinstance(attribute, DenseElements) and attribute.type.shape[1:] == (2,):
+            flat = INT_LIST.decode(attribute)
+            pairs = tuple(zip(flat[::2], flat[1::2], strict=True))
+        else:
+            raise self.mismatch()
+        if any(len(pair) != 2 for pair in pairs):
+            raise self.mismatch()
+        return pairs
+
+    def encode(self, value: tuple[tuple[int, ...], ...]) -> Attribute:
+        return DenseElements.of((x for pair in value for x in pair), I64, (len(value), 2))
+
+
+PAIRS = _Pairs()
 
 
 class Struct(Kind[T]):

@@ -332,3 +332,20 @@ class GetDimensionSize(HloOp, name="stablehlo.get_dimension_size"):
     def infer(self) -> Type:
         self.check_axes("dim", [self.axis], self.source.type.rank, "C1")
         return scalar_tensor(I32)
+
+
+class SetDimensionSize(HloOp, name="stablehlo.set_dimension_size"):
+    """Gives one axis a size up to its bound."""
+
+    source = operand(TensorType)
+    size = operand(TensorType)
+    axis = attribute(INT, "dimension")
+    syntax = "$source, $size, dim = $axis$attrs : $signature"
+
+    def infer(self) -> Type:
+        source = self.source.type
+        self.check_axes("dim", [self.axis], source.rank)
+        self.check(self.size.type is scalar_tensor(I32), f"needs a size of {scalar_tensor(I32)}")
+        return source.with_shape(
+            DYNAMIC if i == self.axis else x for i, x in enumerate(source.shape)
+        )

@@ -1,4 +1,4 @@
-"""Ops that combine or order the elements along some axes by a region."""
+"""Ops that map, combine or order elements by a region."""
 
 from __future__ import annotations
 
@@ -119,3 +119,17 @@ class Sort(HloOp, name="stablehlo.sort"):
         pairs = [scalar_tensor(value.type.element) for value in self.inputs for _ in range(2)]
         self.check_region(self.comparator, pairs, [scalar_tensor(I1)], "C5")
         return self.operand_types
+
+
+class Map(HloOp, name="stablehlo.map"):
+    inputs = operands(TensorType)
+    axes = attribute(INT_LIST, "dimensions")
+    body = region()
+
+    def infer(self) -> Type:
+        self.check(self.inputs, "needs at least one input", "C2")
+        shape, result = self.common_shape(self.inputs, "C1"), self.result.type
+        self.check(self.axes == tuple(range(len(shape))), "must map over every axis in order", "C3")
+        scalars = [scalar_tensor(type.element) for type in self.operand_types]
+        self.check_region(self.body, scalars, [scalar_tensor(result.element)], "C4")
+        return result.with_shape(shape)

@@ -2,15 +2,23 @@
 
 from collections.abc import Callable, Hashable, Sequence
 
-from conversion.dialects import arith
-from conversion.emit import Builder, Dim, Scalar, minimum
+from conversion.emit import Builder, Scalar
 from conversion.ir import Region, Value
 from conversion.ir.redundancy import structure
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import RuleSet
 from hlo_frontend.lowering.scalar.conversion import convert
 from hlo_frontend.lowering.scalar.table import BODIES
-from typeconv import DYNAMIC, F32, I1, I32, I64, INDEX, FloatType, Type, TypeConverter
+from typeconv import (
+    F32,
+    I1,
+    I32,
+    I64,
+    FloatType,
+    QuantizedType,
+    Type,
+    TypeConverter,
+)
 from typeconv.rules import drop_encoding, quantized_storage, signless, without_sign
 
 lowerings = RuleSet()
@@ -22,6 +30,11 @@ tensor_types = TypeConverter(signless, quantized_storage, drop_encoding)
 def stays_scalar(b: Builder, type: Type) -> bool:
     """Whether a tensor is computed as a scalar: in a region, or as a flag, counter or size."""
     return type.rank == 0 and (b.scope.scalar or without_sign(type.element) in (I1, I32, I64))
+
+
+def stored(element: Type) -> Type:
+    """The integer that holds a quantized element; any other element as it is."""
+    return element.storage if isinstance(element, QuantizedType) else element
 
 
 def accumulator_for(element: Type) -> Type:
@@ -64,26 +77,3 @@ def apply_region(b: Rewriter, region: Region, arguments: Sequence[Scalar]) -> li
 def region_key(region: Region) -> Hashable:
     """Stands for a region in the key of a `cached_body`."""
     return object() if region.captures() else structure(region)
-
-
-def index_from(x: Scalar) -> Scalar:
-    """An integer of any type as an index. An unsigned one is never read as negative."""
-    if x.integer_type.is_unsigned and x.type.width == 64:
-        x = minimum(x, I64.max)
-    return x.to(INDEX)
-
-
-def size_from(b: Builder, x: Scalar) -> Dim:
-    """A size that the program computed. One that `get_dimension_size` gave is itself again."""
-    cast = x.value.producer
-    if isinstance(cast, arith.IndexCast) and cast.source.type is INDEX:
-        return b.as_dim(cast.source)
-    return index_from(x).as_dim()
-
-
-def dims_from(b: Builder, old: Value, new: Value, declared: Sequence[int] = ()) -> list[Dim]:
-    """The entries of a tensor of sizes, before and after conversion. A declared size wins."""
-    return [
-        size_from(b, b.extract(new, [i], old.type.element)) if size == DYNAMIC else size
-        for i, size in enumerate(declared or [DYNAMIC] * old.type.size)
-    ]

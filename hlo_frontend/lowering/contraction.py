@@ -11,6 +11,7 @@ from hlo_frontend.dialect.base import FLOAT, SIGNED, kind_of
 from hlo_frontend.dialect.contraction import DotGeneral
 from hlo_frontend.dialect.elementwise import Add, Multiply
 from hlo_frontend.lowering.base import accumulator_for, cached_body, converted_to, lowerings
+from hlo_frontend.lowering.quantized import Factors
 from hlo_frontend.lowering.scalar import compute
 from hlo_frontend.lowering.scalar.conversion import convert
 from typeconv import QuantizedType, Type
@@ -72,5 +73,7 @@ def dot_general(op: DotGeneral, new: DotGeneral, b: Rewriter) -> Value:
     ]
     shape = [b.dim(new.lhs, axis) for axis in (*dims.lhs_batching, *lhs_free)]
     shape += [b.dim(new.rhs, axis) for axis in rhs_free]
-    elements = [value.type.element for value in (op.lhs, op.rhs, op.result)]
-    return contract(b, new.operands, elements, maps, shape)
+    factors, rhs = Factors(b, op, new), op.rhs.type.element
+    sums = contract(b, factors.values, factors.elements, maps, shape)
+    scaled = rhs.axis if isinstance(rhs, QuantizedType) else None
+    return factors.result(sums, None if scaled is None else maps[1].dims[scaled])

@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from conversion.emit import Scalar
 from conversion.ir import Region, Value
 from conversion.rewrite.conversion import Rewriter
+from conversion.rewrite.rules import require
 from hlo_frontend.dialect import control as hlo
+from hlo_frontend.dialect.chlo import Scan
 from hlo_frontend.lowering.base import lowerings, stays_scalar
-from typeconv import Type, unsigned
+from hlo_frontend.lowering.subscripts import line, with_line
+from typeconv import DYNAMIC, Type, unsigned
 
 Carried = Value | Scalar
 
@@ -44,6 +47,27 @@ def while_loop(op: hlo.While, new: hlo.While, b: Rewriter) -> list[Value]:
             to_carry(new.initials),
         )
     )
+
+
+@lowerings.rule(Scan)
+def scan(op: Scan, new: Scan, b: Rewriter) -> list[Value]:
+    axis, count = op.axis, op.output_count
+    types = b.types.convert_signature(op.result_types).converted
+    declared = max(types[0].shape[axis], op.length or DYNAMIC) if count else DYNAMIC
+    length = b.dim(new.inputs[0], axis) if new.inputs else declared
+    shapes = [[*x.shape[:axis], length, *x.shape[axis + 1 :]] for x in types[:count]]
+    require(all(DYNAMIC not in shape for shape in shapes), "the size of an output is not known")
+
+    def step(done: Scalar, *state: Value) -> list[Value]:
+        i = length - 1 - done if op.is_reverse else done
+        slices = [line(b, x, axis, i) for x in new.inputs]
+        made = b.convert_inline(op.body, [*slices, *state[count:]])
+        pairs = zip(state[:count], made, strict=False)
+        return [*(with_line(b, stack, axis, i, x) for stack, x in pairs), *made[count:]]
+
+    stacks = [b.full(shape, 0, x.element) for shape, x in zip(shapes, types, strict=False)]
+    state = [*stacks, *new.initials]
+    return state if length == 0 else b.for_range(0, length, step, state)
 
 
 def _run_branch(b: Rewriter, op: hlo.Branching, branch: Region) -> list[Carried]:

@@ -1,12 +1,13 @@
 """Elementwise ops become one generic each, whose body comes from the scalar table."""
 
-from conversion.dialects import quant, tensor
-from conversion.ir import Operation, Value
+from conversion.dialects import tensor
+from conversion.ir import Value
 from conversion.rewrite.conversion import Rewriter
-from hlo_frontend.dialect.elementwise import Elementwise, UniformDequantize, UniformQuantize
-from hlo_frontend.lowering.base import cached_body, lowerings, stays_scalar
+from hlo_frontend.dialect.elementwise import Elementwise
+from hlo_frontend.dialect.reduction import Map
+from hlo_frontend.lowering.base import apply_region, cached_body, lowerings, stays_scalar, stored
 from hlo_frontend.lowering.scalar import compute_op
-from typeconv import I1, I32, I64, QuantizedType, TensorType, Type
+from typeconv import I1, I32, I64
 
 
 @lowerings.rule(Elementwise)
@@ -18,8 +19,10 @@ def elementwise(op: Elementwise, new: Elementwise, b: Rewriter) -> Value:
         return sizes
     elements = [value.type.element for value in (*op.operands, op.result)]
     key = type(op), *elements, *op.attributes.items()
-    body = cached_body(b, key, elements, lambda *scalars: compute_op(op, scalars[:-1]))
-    return b.map(new.operands, result.element, body)
+    body = cached_body(
+        b, key, list(map(stored, elements)), lambda *scalars: compute_op(op, scalars[:-1])
+    )
+    return b.map(new.operands, stored(result.element), body)
 
 
 def _on_sizes(op: Elementwise, new: Elementwise, b: Rewriter) -> Value | None:
@@ -35,19 +38,8 @@ def _on_sizes(op: Elementwise, new: Elementwise, b: Rewriter) -> Value | None:
     return b.from_elements([compute_op(op, row) for row in rows], [len(rows)])
 
 
-@lowerings.rule(UniformDequantize)
-def dequantize(op: Operation, new: Operation, b: Rewriter) -> Value:
-    stored, element = new.operands[0], op.operands[0].type.element
-    assert isinstance(element, QuantizedType)
-    quantized = b.emit(quant.StorageCast, [stored], stored.type.with_element(element))
-    return b.emit(quant.Dequantize, [quantized], stored.type.with_element(element.expressed))
-
-
-@lowerings.rule(UniformQuantize)
-def quantize(op: UniformQuantize, new: UniformQuantize, b: Rewriter) -> Value:
-    is_quantized = isinstance(op.source.type.element, QuantizedType)
-    real = dequantize(op, new, b) if is_quantized else new.source
-    type: Type = TensorType(real.type.shape, op.result.type.element)
-    return b.emit(
-        quant.StorageCast, [b.emit(quant.Quantize, [real], type)], b.types.convert_one(type)
+@lowerings.rule(Map)
+def map_by_region(op: Map, new: Map, b: Rewriter) -> Value:
+    return b.map(
+        new.inputs, stored(op.result.type.element), lambda *xs: apply_region(b, op.body, xs)
     )

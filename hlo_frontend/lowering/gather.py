@@ -7,7 +7,8 @@ from conversion.ir import AffineMap, Value
 from conversion.rewrite.conversion import Rewriter
 from hlo_frontend.dialect.base import other_axes
 from hlo_frontend.dialect.indexing import AnyGather, Gather, IndexingDims
-from hlo_frontend.lowering.base import dims_from, index_from, lowerings
+from hlo_frontend.lowering.base import lowerings
+from hlo_frontend.lowering.sizes import dims_from, index_from
 
 
 @lowerings.rule(AnyGather)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from conversion.dialects import tensor
 from conversion.emit import Builder, Dim, Scalar, clamp, equal, maximum, where
 from conversion.emit.scalar import make_complex
 from conversion.emit.tensors import product
@@ -10,9 +9,10 @@ from conversion.ir import AffineMap, DenseElements, ScalarAttr, Value
 from conversion.ir.affine import dim
 from conversion.rewrite.conversion import Rewriter
 from hlo_frontend.dialect import movement as hlo
-from hlo_frontend.lowering.base import cached_body, dims_from, index_from, lowerings
+from hlo_frontend.lowering.base import cached_body, lowerings
 from hlo_frontend.lowering.scalar.conversion import convert
-from typeconv import I32, I64, ComplexType, IntegerType
+from hlo_frontend.lowering.sizes import dims_from, index_from, same_size, size_from
+from typeconv import DYNAMIC, I32, I64, ComplexType, IntegerType
 
 
 def splat_element(b: Builder, value: DenseElements) -> Scalar:
@@ -59,54 +59,36 @@ def iota(op: hlo.AnyIota, new: hlo.AnyIota, b: Rewriter) -> Value:
 
 @lowerings.rule(hlo.AnyBroadcast)
 def broadcast(op: hlo.AnyBroadcast, new: hlo.AnyBroadcast, b: Rewriter) -> Value:
-    source, shape = new.source, _output_shape(op, new, b)
-    sizes = list(b.shape(source))
-    undecided = [] if source.type.is_static else _undecided_axes(op, sizes, shape)
-    if not undecided or b.splat_value(source) is not None:
-        places = [
-            0 if size == 1 != shape[axis] else dim(axis)
-            for size, axis in zip(sizes, op.axes, strict=True)
-        ]
+    kept = op.nonexpanding if isinstance(op, hlo.DynamicBroadcastInDim) else ()
+    return broadcast_to(b, new.source, op.axes, _output_shape(op, new, b), kept)
+
+
+def broadcast_to(
+    b: Builder, source: Value, axes: Sequence[int], shape: Sequence[Dim], kept: Sequence[int] = ()
+) -> Value:
+    """`axes` place those of the source in the result. The `kept` ones are known not to repeat."""
+    sizes, is_decided = b.shape(source), True
+    for i, (size, axis) in enumerate(zip(sizes, axes, strict=True)):
+        fits = size == 1 or same_size(size, shape[axis])
+        if fits is not True and isinstance(size, Scalar) and i not in kept:
+            fits, is_decided = size.eq(1) | fits, False
+        b.check(fits, "a size cannot be broadcast to the result's")
+    pairs = list(zip(sizes, axes, strict=True))
+    if is_decided or b.splat_value(source) is not None:
+        places = [0 if size == 1 != shape[axis] else dim(axis) for size, axis in pairs]
         return b.rearrange(source, shape, AffineMap.of(len(shape), places))
 
-    for size, axis in zip(sizes, op.axes, strict=True):
-        b.check(
-            equal(size, 1) | equal(size, shape[axis]), "a size cannot be broadcast to the result's"
-        )
-
     def element(*indices: Scalar) -> Scalar:
-        pairs = zip(sizes, op.axes, strict=True)
         return b.extract(source, [where(equal(size, 1), 0, indices[axis]) for size, axis in pairs])
 
     return b.tabulate(shape, source.type.element, element)
 
 
-def _undecided_axes(op: hlo.AnyBroadcast, sizes: Sequence[Dim], shape: Sequence[Dim]) -> list[int]:
-    """The axes of the source for which only the run can tell whether they are repeated."""
-    kept = op.nonexpanding if isinstance(op, hlo.DynamicBroadcastInDim) else ()
-    return [
-        i
-        for i, (size, axis) in enumerate(zip(sizes, op.axes, strict=True))
-        if isinstance(size, Scalar) and i not in kept and not _same_size(size, shape[axis])
-    ]
-
-
-def _same_size(size: Scalar, other: Dim) -> bool:
-    if not isinstance(other, Scalar):
-        return False
-    first, second = size.value.producer, other.value.producer
-    both_read = isinstance(first, tensor.Dim) and isinstance(second, tensor.Dim)
-    return size.value is other.value or bool(
-        both_read and first and second and first.operands == second.operands
-    )
-
-
 @lowerings.rule(hlo.AnyReshape)
 def reshape(op: hlo.AnyReshape, new: hlo.AnyReshape, b: Rewriter) -> Value:
     source, shape = new.source, _output_shape(op, new, b)
-    b.check(
-        equal(product(b.shape(source)), product(shape)), "a reshape changes the number of elements"
-    )
+    counts = product(b.shape(source)), product(shape)
+    b.check(same_size(*counts), "a reshape changes the number of elements")
     splat = b.splat_value(source)
     return b.reshape(source, shape) if splat is None else b.full(shape, splat)
 
@@ -137,11 +119,13 @@ def reverse(op: hlo.Reverse, new: hlo.Reverse, b: Rewriter) -> Value:
 @lowerings.rule(hlo.Concatenate)
 def concatenate(op: hlo.Concatenate, new: hlo.Concatenate, b: Rewriter) -> Value:
     result = op.result.type
-    if result.rank == 1 and isinstance(result.element, IntegerType):
+    if op.axis == 0 and result.element in (I32, I64):
         parts = [elements for part in new.inputs if (elements := b.known_elements(part))]
         if len(parts) == len(new.inputs):
             elements = [element for part in parts for element in part]
-            return b.from_elements(elements, [len(elements)])
+            return b.from_elements(
+                elements, [sum(x.type.shape[0] for x in new.inputs), *new.inputs[0].type.shape[1:]]
+            )
     return b.concatenate(new.inputs, op.axis)
 
 
@@ -214,3 +198,16 @@ def dynamic_pad(op: hlo.DynamicPad, new: hlo.DynamicPad, b: Rewriter) -> Value:
 @lowerings.rule(hlo.GetDimensionSize)
 def get_dimension_size(op: hlo.GetDimensionSize, new: hlo.GetDimensionSize, b: Rewriter) -> Value:
     return b.from_elements([b.constant(b.dim(new.source, op.axis), I32).to(I32)])
+
+
+@lowerings.rule(hlo.SetDimensionSize)
+def set_dimension_size(op: hlo.SetDimensionSize, new: hlo.SetDimensionSize, b: Rewriter) -> Value:
+    """Elements that a larger size uncovers are 0."""
+    source, size = new.source, size_from(b, b.extract(new.size))
+    extent = b.dim(source, op.axis)
+    is_bounded = op.source.type.shape[op.axis] != DYNAMIC
+    b.check((size >= 0) & (size <= extent if is_bounded else True), "a size is out of its bounds")
+    if is_bounded:
+        return b.slice_along(source, op.axis, 0, size)
+    high = [size - extent if axis == op.axis else 0 for axis in range(source.type.rank)]
+    return b.pad(source, b.constant(0, source.type.element), [0] * len(high), high)

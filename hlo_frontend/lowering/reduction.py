@@ -15,6 +15,7 @@ from hlo_frontend.lowering.base import (
     converted_to,
     lowerings,
     region_key,
+    stored,
 )
 from hlo_frontend.lowering.scalar.conversion import convert
 from typeconv import Type
@@ -23,7 +24,8 @@ from typeconv import Type
 def widened_reducer(reducer: Region) -> Region:
     """A plain sum or product of narrow floats as one of f32; any other region as it is."""
     kind, element = applied_op(reducer), reducer.args[0].type.element
-    return applying(kind, accumulator_for(element)) if kind in (Add, Multiply) else reducer
+    wide = accumulator_for(element)
+    return applying(kind, wide) if kind in (Add, Multiply) and wide is not element else reducer
 
 
 def reduce_by_region(
@@ -41,7 +43,7 @@ def reduce_by_region(
     their sizes.
     """
     count, wide = len(elements), widened_reducer(reducer)
-    totals = [type.element for type in wide.arg_types[:count]]
+    totals = [stored(type.element) for type in wide.arg_types[:count]]
 
     def combine(*scalars: Scalar) -> list[Scalar]:
         return apply_region(b, wide, [*scalars[-count:], *map(convert, scalars[:count], totals)])
@@ -55,7 +57,7 @@ def reduce_by_region(
     reductions = [loop for loop in range(maps[0].dim_count) if loop not in maps[-1].dims]
     results = b.generic(inputs, outputs, [*maps[:-1], *[maps[-1]] * count], body, reductions)
     return [
-        converted_to(b, result, total, declared.element)
+        converted_to(b, result, total, stored(declared.element))
         for result, total, declared in zip(results, totals, reducer.arg_types, strict=False)
     ]
 
@@ -67,5 +69,5 @@ def reduce(op: Reduce, new: Reduce, b: Rewriter) -> list[Value]:
     kept = other_axes(rank, op.axes)
     maps = [*[AffineMap.identity(rank)] * len(inputs), AffineMap.projection(rank, kept)]
     shape = [b.dim(inputs[0], axis) for axis in kept]
-    elements = [value.type.element for value in op.inputs]
+    elements = [stored(value.type.element) for value in op.inputs]
     return reduce_by_region(b, op.body, elements, inputs, new.initials, maps, shape)

@@ -8,14 +8,37 @@ from conversion.rewrite.conversion import Conversion, Mode, Rewriter, Target
 from conversion.rewrite.passes import register_pass
 from conversion.rewrite.rules import require
 from conversion.rewrite.signatures import has_legal_types, signature_rules
-from hlo_frontend.lowering import contraction, control, elementwise, gather, movement, reduction
+from hlo_frontend.lowering import (
+    algebra,
+    bits,
+    broadcasting,
+    contraction,
+    control,
+    convolution,
+    distributed,
+    elementwise,
+    gather,
+    jax_calls,
+    legacy,
+    movement,
+    normalization,
+    quantized,
+    ragged,
+    random,
+    reduction,
+    windows,
+)
 from hlo_frontend.lowering.base import lowerings, tensor_types
 from typeconv import TensorType, Type, compatible_shapes
 
-FAMILIES = contraction, control, elementwise, gather, movement, reduction
+FAMILIES = (
+    algebra, bits, broadcasting, contraction, control, convolution, distributed, elementwise,
+    gather, jax_calls, legacy, movement, normalization, quantized, ragged, random, reduction,
+    windows,
+)  # fmt: skip
 """Importing a family adds its rules to `lowerings`."""
 
-HLO_DIALECTS = "stablehlo", "mhlo", "chlo"
+HLO_DIALECTS = "stablehlo", "mhlo", "chlo", "sdy"
 OUTPUT_DIALECTS = (
     "builtin", "affine", "arith", "cf", "complex", "linalg", "linalg_ext", "math",
     "quant", "scf", "tensor",

@@ -13,16 +13,17 @@ from conversion.rewrite.conversion import Conversion, Rewriter, Target
 from conversion.rewrite.passes import register_pass
 from conversion.rewrite.rules import RuleSet
 from hlo_frontend.dialect.base import SIGNED, Return, kind_of, other_axes
-from hlo_frontend.dialect.chlo import TopK
+from hlo_frontend.dialect.chlo import AnyTopK
 from hlo_frontend.dialect.elementwise import Elementwise
 from hlo_frontend.dialect.fourier import Fft
 from hlo_frontend.dialect.indexing import Scatter
 from hlo_frontend.dialect.movement import Constant
 from hlo_frontend.dialect.reduction import Sort
-from hlo_frontend.lowering.base import converted_to, index_from, tensor_types
+from hlo_frontend.lowering.base import converted_to, stored, tensor_types
 from hlo_frontend.lowering.movement import splat_element
 from hlo_frontend.lowering.scalar import compute_op
 from hlo_frontend.lowering.scalar.comparison import total_order_key
+from hlo_frontend.lowering.sizes import index_from
 from typeconv import I32, I64, Type
 from typeconv.rules import detensorize
 
@@ -59,19 +60,24 @@ def sort(op: Sort, new: Sort, b: Rewriter) -> list[Value]:
     ).results
 
 
-def largest(b: Builder, source: Value, element: Type, count: Dim) -> list[Value]:
-    """The `count` largest along the last axis, in the total order, and their indices."""
+def top_of(
+    b: Builder, source: Value, element: Type, count: Dim, relation: str = "gt"
+) -> list[Value]:
+    """The `count` first along the last axis, in the total order, and their indices."""
     shape = [*b.shape(source)[:-1], count]
     order = b.scalar_region(
-        [element] * 2, lambda x, y: total_order_key(x) > total_order_key(y), ext.Yield
+        [element] * 2,
+        lambda x, y: total_order_key(x).compare(relation, total_order_key(y)),
+        ext.Yield,
     )
     outputs = [b.empty(shape, element), b.empty(shape, I32)]
     return b.structured(ext.TopK, [source], outputs, regions=[order]).results
 
 
-@ext_rules.rule(TopK)
-def top_k(op: TopK, new: TopK, b: Rewriter) -> list[Value]:
-    return largest(b, tensors(b, op.operands)[0], op.source.type.element, op.k)
+@ext_rules.rule(AnyTopK)
+def top_k(op: AnyTopK, new: AnyTopK, b: Rewriter) -> list[Value]:
+    [source], element = tensors(b, op.operands), stored(op.source.type.element)
+    return top_of(b, source, element, op.k, "gt" if op.largest else "lt")
 
 
 @ext_rules.rule(Fft)
@@ -93,7 +99,8 @@ def scatter(op: Scatter, new: Scatter, b: Rewriter) -> list[Value]:
     def promoted(values: Sequence[Value]) -> list[Value]:
         triples = zip(tensors(b, values), values, op.results, strict=True)
         return [
-            converted_to(b, x, old.type.element, result.type.element) for x, old, result in triples
+            converted_to(b, x, stored(old.type.element), stored(result.type.element))
+            for x, old, result in triples
         ]
 
     batch = other_axes(op.updates[0].type.rank, dims.window)
@@ -159,7 +166,9 @@ def _may_stay(op: Operation) -> bool:
 
 
 ext_target = (
-    Target().illegal(Sort, TopK, Scatter, Fft).legal(Elementwise, Constant, Return, when=_may_stay)
+    Target()
+    .illegal(Sort, AnyTopK, Scatter, Fft)
+    .legal(Elementwise, Constant, Return, when=_may_stay)
 )
 
 

@@ -2,14 +2,30 @@
 
 from collections.abc import Sequence
 
+from conversion.dialects.builtin import Module
+from conversion.dialects.func import Func
 from conversion.emit import Builder
-from conversion.ir import Value, VerificationError
+from conversion.ir import Operation, Region, Value, VerificationError
 from conversion.ir.core import OP_CLASSES
 from conversion.ir.verifier import verify
 from conversion.rewrite.rules import Refusal, RuleSet, require
-from hlo_frontend.dialect.calls import Composite
+from hlo_frontend.dialect import chlo, legacy
+from hlo_frontend.dialect.base import Return, all_compatible
+from hlo_frontend.dialect.calls import Composite, CustomCall
+from hlo_frontend.dialect.contraction import DotGeneral
+from hlo_frontend.dialect.distributed import AddDependency
+from hlo_frontend.dialect.elementwise import BitcastConvert, Copy
+from hlo_frontend.dialect.movement import DynamicBroadcastInDim, Reshape, Transpose
+from hlo_frontend.dialect.sharding import Annotation, Computation
+from hlo_frontend.lowering.custom_calls import CUSTOM_CALLS
 
 normal_rules = RuleSet()
+symbolic_rules = RuleSet()
+"""They hold in the modules that JAX exports for symbolic shapes."""
+
+
+def module_of(op: Operation) -> Module:
+    return next(ancestor for ancestor in op.ancestors() if isinstance(ancestor, Module))
 
 
 @normal_rules.rule(Composite)
@@ -19,12 +35,96 @@ def composite_to_known_op(op: Composite, b: Builder) -> Sequence[Value]:
     require(name.startswith("chlo.") and name in OP_CLASSES, "it does not name a CHLO op")
     kind, options = OP_CLASSES[name], op.options.as_dict()
     fields = kind.schema.by_key
+    require(options.keys() <= fields.keys(), "it has attributes that the op does not")
     try:
-        attributes = {
-            key: fields[key].kind.decode(options[key]) for key in fields if key in options
-        }
+        attributes = {key: fields[key].kind.decode(option) for key, option in options.items()}
         known = b.create(kind, op.operands, op.result_types, attributes)
         verify(known)
     except (ValueError, VerificationError):
         raise Refusal(f"it is not a valid '{name}'") from None
     return known.results
+
+
+@normal_rules.rule(Composite)
+def composite_to_custom_call(op: Composite, b: Builder) -> Sequence[Value]:
+    require(op.composite_name in CUSTOM_CALLS, "no lowering is registered for its name")
+    attributes = {"call_target_name": op.composite_name, "backend_config": op.options}
+    return b.create(CustomCall, op.operands, op.result_types, attributes).results
+
+
+@normal_rules.rule(CustomCall)
+def attach_computations(op: CustomCall, b: Builder) -> Sequence[Value]:
+    """Inlining removes private functions, so the call takes copies of those that it names."""
+    require(op.callees, "it calls no function")
+    symbols = module_of(op).symbols()
+    bodies = [_as_region(symbols.get(name)) for name in op.callees]
+    attributes = {key: x for key, x in op.attributes.items() if key != "called_computations"}
+    return b.create(CustomCall, op.operands, op.result_types, attributes, bodies).results
+
+
+def _as_region(function: Operation | None) -> Region:
+    if not isinstance(function, Func) or function.is_declaration:
+        raise Refusal("it calls something that is not a defined function")
+    is_leaf = not any(isinstance(op, CustomCall) and op.callees for op in function.body.walk())
+    require(is_leaf, "it calls a function that does so in turn")
+    body = function.body.clone()
+    end = body.terminator
+    body.insert(Return(end.operands, location=end.location))
+    end.erase()
+    return body
+
+
+@normal_rules.rule(legacy.Fusion, Computation)
+def inline_region(op: Operation, b: Builder) -> Sequence[Value]:
+    """A manual computation sees whole operands only if it is for one device."""
+    [body] = op.regions
+    require(all_compatible(body.arg_types, op.operand_types), "its body takes other types")
+    mapping = dict(zip(body.args, op.operands, strict=True))
+    for inner in body.body():
+        b.insert(inner.clone(mapping, op.location))
+    results = [mapping.get(value, value) for value in body.yielded]
+    require([x.type for x in results] == op.result_types, "its body gives other types")
+    return results
+
+
+@normal_rules.rule(Annotation, AddDependency, Copy)
+def drop_annotation(op: Operation, b: Builder) -> Sequence[Value]:
+    require(op.result_types in ([], op.operand_types[:1]), "it changes the type")
+    return op.operands[: len(op.results)]
+
+
+@normal_rules.rule(legacy.Dot)
+def dot_to_general(op: legacy.Dot, b: Builder) -> Value:
+    return b.emit(DotGeneral, op.operands, op.result.type, {"dot_dimension_numbers": op.dims})
+
+
+@normal_rules.rule(chlo.MhloTopK)
+def largest_to_chlo(op: chlo.MhloTopK, b: Builder) -> Sequence[Value]:
+    require(op.largest, "it selects the smallest")
+    return b.create(chlo.TopK, op.operands, op.result_types, {"k": op.k}).results
+
+
+@normal_rules.rule(legacy.Bitcast)
+def bitcast_to_reshape(op: legacy.Bitcast, b: Builder) -> Value:
+    """Both sides are reshapes of each other once their axes are in the order of memory."""
+    result, (source_order, result_order) = op.result.type, op.memory_orders
+
+    def permuted(value: Value, axes: Sequence[int]) -> Value:
+        if list(axes) == sorted(axes):
+            return value
+        type = value.type.with_shape(value.type.shape[axis] for axis in axes)
+        return b.emit(Transpose, [value], type, {"permutation": tuple(axes)})
+
+    value = permuted(op.source, source_order)
+    if value.type.element is not result.element:
+        value = b.emit(BitcastConvert, [value], value.type.with_element(result.element))
+    value = b.emit(Reshape, [value], result.with_shape(result.shape[i] for i in result_order))
+    return permuted(value, [result_order.index(axis) for axis in range(result.rank)])
+
+
+@symbolic_rules.rule(DynamicBroadcastInDim)
+def keep_symbolic_axes(op: DynamicBroadcastInDim, b: Builder) -> None:
+    """JAX repeats only an axis whose size is the constant 1, but does not say so in the op."""
+    kept = tuple(axis for axis, size in enumerate(op.source.type.shape) if size != 1)
+    require(kept and not op.nonexpanding and not op.expanding, "there is nothing to add")
+    op.set_attribute("known_nonexpanding_dimensions", kept)

@@ -7,6 +7,7 @@ from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
 from conversion.ir import Attribute, DictAttr, Operation
 from conversion.rewrite.signatures import ORIGINAL_TYPE, annotate
+from hlo_frontend.dialect.sharding import Mesh
 from typeconv import Type, TypeConverter
 from typeconv.rules import drop_encoding, quantized_storage, without_sign
 
@@ -18,6 +19,8 @@ def clean_signatures(module: Module) -> None:
     """Drops sharding, layout and aliasing hints, and notes the types that will lose their sign."""
     _drop_hints(module)
     for function in module.body:
+        if isinstance(function, Mesh):
+            function.erase()
         if not isinstance(function, Func):
             continue
         _drop_hints(function)

@@ -1,4 +1,4 @@
-"""Replaces each tuple by its members: a conversion in which one type becomes several."""
+"""Replaces each tuple by its members, and each token by nothing."""
 
 from collections.abc import Sequence
 
@@ -10,16 +10,23 @@ from conversion.rewrite.rules import RuleSet
 from conversion.rewrite.signatures import has_legal_types, retype, signature_rules
 from hlo_frontend.dialect.base import HloOp, Return
 from hlo_frontend.dialect.control import GetTupleElement, Tuple
-from typeconv import TensorType, TypeConverter
+from hlo_frontend.dialect.distributed import TOKENS, TokenSource
+from typeconv import TensorType, Type, TypeConverter
 from typeconv.rules import flatten_tuples
 
-flat_types = TypeConverter(flatten_tuples)
+
+def drop_tokens(type: Type, converter: TypeConverter) -> Sequence[Type] | None:
+    """Nothing that we lower has an effect for a token to order."""
+    return () if type in TOKENS else None
+
+
+flat_types = TypeConverter(flatten_tuples, drop_tokens)
 tuple_rules = RuleSet() + signature_rules
 tuple_rules.rule(HloOp, Return)(retype)
 
 
-@tuple_rules.rule(Tuple)
-def make_tuple(op: Tuple, new: Tuple, b: Rewriter) -> Sequence[Value]:
+@tuple_rules.rule(Tuple, TokenSource)
+def make_tuple(op: HloOp, new: HloOp, b: Rewriter) -> Sequence[Value]:
     return new.operands
 
 

@@ -7,7 +7,7 @@ from conversion.rewrite.rules import require
 from hlo_frontend.dialect import elementwise as hlo
 from hlo_frontend.dialect.base import ANY_ELEMENT, FLOAT, INEXACT, kind_of
 from hlo_frontend.lowering.scalar.table import scalar_rule
-from typeconv import F32, I1, FloatType, IntegerType, Type
+from typeconv import F32, I1, FloatType, IntegerType, QuantizedType, Type
 
 scalar_rule(hlo.Copy, ANY_ELEMENT)(lambda x: x)
 scalar_rule(hlo.Real, INEXACT)(lambda x: x.real)
@@ -28,10 +28,12 @@ def convert(x: Scalar, type: Type) -> Scalar:
 
 @scalar_rule(hlo.Convert, ANY_ELEMENT, with_op=True)
 def convert_element(op: hlo.Convert, x: Scalar) -> Scalar:
-    return convert(x, op.result.type.element)
+    type = op.result.type.element
+    return convert(x, type.expressed if isinstance(type, QuantizedType) else type)
 
 
 @scalar_rule(hlo.BitcastConvert, ANY_ELEMENT, with_op=True)
 def bitcast(op: hlo.BitcastConvert, x: Scalar) -> Scalar:
     require(op.keeps_width, "it changes the width of the elements")
-    return x.bitcast(op.result.type.element)
+    type = op.result.type.element
+    return x.bitcast(type.storage if isinstance(type, QuantizedType) else type)

@@ -4,8 +4,18 @@ import operator
 
 from conversion.dialects import math
 from conversion.emit import Scalar, builder_of, clamp, minimum, where
+from hlo_frontend.dialect import chlo
 from hlo_frontend.dialect import elementwise as hlo
-from hlo_frontend.dialect.base import BITS, BOOLEAN, INTEGER, NUMBER, SIGNED, UNSIGNED
+from hlo_frontend.dialect.base import (
+    BITS,
+    BOOLEAN,
+    COMPLEX,
+    FLOAT,
+    INTEGER,
+    NUMBER,
+    SIGNED,
+    UNSIGNED,
+)
 from hlo_frontend.lowering.scalar.table import scalar_rule
 from typeconv import IntegerType, unsigned
 
@@ -13,6 +23,8 @@ scalar_rule(hlo.Add, NUMBER)(operator.add)
 scalar_rule(hlo.Subtract, NUMBER)(operator.sub)
 scalar_rule(hlo.Multiply, NUMBER)(operator.mul)
 scalar_rule(hlo.Negate, NUMBER)(operator.neg)
+scalar_rule(chlo.Square, INTEGER | FLOAT)(lambda x: x * x)
+scalar_rule(hlo.Fma, INTEGER | COMPLEX)(lambda a, b, c: a * b + c)
 scalar_rule(hlo.Add, BOOLEAN)(operator.or_)
 scalar_rule(hlo.Multiply, BOOLEAN)(operator.and_)
 scalar_rule(hlo.And, BITS)(operator.and_)
@@ -62,6 +74,21 @@ def signed_power(base: Scalar, exponent: Scalar) -> Scalar:
     """Under a negative exponent, any base but 1 and -1 gives 0."""
     vanishes = (exponent < 0) & base.ne(1) & base.ne(-1)
     return where(vanishes, 0, unsigned_power(base, _as_unsigned(exponent)))
+
+
+@scalar_rule(chlo.MultiplyHigh, INTEGER)
+def multiply_high(a: Scalar, b: Scalar) -> Scalar:
+    """At 64 bits, from the products of halves; a negative factor reads 2**64 too large there."""
+    type = a.integer_type
+    if type.width < 64:
+        wide = IntegerType(max(8, 2 * type.width), type.signedness)
+        return (a.to(wide) * b.to(wide) >> type.width).to(type)
+    mask = 2**32 - 1
+    (a_low, a_high), (b_low, b_high) = ((x & mask, x >> 32) for x in map(_as_unsigned, (a, b)))
+    first = a_high * b_low + (a_low * b_low >> 32)
+    second = a_low * b_high + (first & mask)
+    high = (a_high * b_high + (first >> 32) + (second >> 32)).viewed_as(type)
+    return high if type.is_unsigned else high - where(a < 0, b, 0) - where(b < 0, a, 0)
 
 
 def _as_unsigned(x: Scalar) -> Scalar:

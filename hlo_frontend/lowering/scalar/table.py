@@ -6,9 +6,11 @@ from typing import NamedTuple, TypeVar
 from conversion.emit import Scalar
 from conversion.emit.functions import widened
 from conversion.ir import Operation, Region
-from conversion.rewrite.rules import Refusal, require
+from conversion.rewrite.rules import Refusal
 from hlo_frontend.dialect.base import Elements, kind_of
-from typeconv import F32, QuantizedType
+from hlo_frontend.dialect.elementwise import BitcastConvert
+from hlo_frontend.lowering.scalar.quantized import from_real, to_real
+from typeconv import F32
 
 Function = TypeVar("Function", bound=Callable[..., Scalar])
 
@@ -54,7 +56,11 @@ def compute(kind: type[Operation], *operands: Scalar, op: Operation | None = Non
 
 
 def compute_op(op: Operation, operands: Sequence[Scalar]) -> Scalar:
-    """`operands` are signless; the op's own types tell how to read them."""
-    elements = [type.element for type in (*op.operand_types, op.result.type)]
-    require(not any(isinstance(x, QuantizedType) for x in elements), "it has quantized elements")
-    return compute(type(op), *map(Scalar.viewed_as, operands, elements), op=op)
+    """`operands` are signless; the op's own types tell how to read them.
+
+    An op on quantized elements means the same op on the floats that they stand for.
+    """
+    typed = [x.viewed_as(type.element) for x, type in zip(operands, op.operand_types, strict=True)]
+    if isinstance(op, BitcastConvert):
+        return compute(type(op), *typed, op=op)
+    return from_real(compute(type(op), *map(to_real, typed), op=op), op.result.type.element)

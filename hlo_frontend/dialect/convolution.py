@@ -1,0 +1,188 @@
+"""Convolution, with its padding as an attribute or as an operand."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from conversion.emit import Dim
+from conversion.ir import Attribute, OpaqueAttr, attribute, operand
+from conversion.ir.kinds import BOOL_LIST, INT, INT_LIST, Kind
+from conversion.syntax.cursor import token
+from hlo_frontend.dialect.base import INTEGER, kind_of
+from hlo_frontend.dialect.contraction import check_quantized_product
+from hlo_frontend.dialect.kinds import PAIRS, PRECISIONS, Struct
+from hlo_frontend.dialect.windows import Sliding, Window, windows_of
+from typeconv import DYNAMIC, TensorType, Type, compatible_shapes
+
+if TYPE_CHECKING:
+    from conversion.syntax.format import Draft
+    from conversion.syntax.parser import Parser
+    from conversion.syntax.printer import Printer
+
+_LAYOUTS = r"\[([\w\s,]*)\]\s*x\s*\[([\w\s,]*)\]\s*->\s*\[([\w\s,]*)\]"
+_LETTERS = "bf", "io", "bf"
+
+
+class ConvDims(NamedTuple):
+    input_batch: int = 0
+    input_feature: int = 0
+    input_spatial: tuple[int, ...] = ()
+    kernel_input_feature: int = 0
+    kernel_output_feature: int = 0
+    kernel_spatial: tuple[int, ...] = ()
+    output_batch: int = 0
+    output_feature: int = 0
+    output_spatial: tuple[int, ...] = ()
+
+    @property
+    def layouts(self) -> list[tuple[int, ...]]:
+        """For the input, the kernel and the output: the two other axes, then the spatial ones."""
+        fields: Any = self
+        return [(*fields[i : i + 2], *fields[i + 2]) for i in (0, 3, 6)]
+
+
+class _Layouts(Kind[ConvDims]):
+    """`[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]`, or each field by its name."""
+
+    description = "dimension numbers such as [b, 0, f]x[0, i, o]->[b, 0, f]"
+    _by_name = Struct(
+        "#stablehlo.conv",
+        ConvDims,
+        " ".join(f"{x}_dimension{'s' * x.endswith('spatial')}" for x in ConvDims._fields),
+    )
+
+    def decode(self, attribute: Attribute) -> ConvDims:
+        if not isinstance(attribute, OpaqueAttr):
+            return self._by_name.decode(attribute)
+        body = (attribute.body or "").strip()
+        if not (layouts := re.fullmatch(_LAYOUTS, body)):
+            return self._by_name.decode(OpaqueAttr(attribute.name, body.removeprefix("raw")))
+        fields: list[Any] = []
+        for layout, letters in zip(layouts.groups(), _LETTERS, strict=True):
+            labels = re.findall(r"\w+", layout)
+            wanted = [*letters, *map(str, range(len(labels) - 2))]
+            if sorted(labels) != sorted(wanted):
+                raise self.mismatch()
+            first, second, *spatial = map(labels.index, wanted)
+            fields += first, second, tuple(spatial)
+        return ConvDims(*fields)
+
+    def encode(self, value: ConvDims) -> Attribute:
+        return OpaqueAttr("#stablehlo.conv", self._spell(value))
+
+    def parse(self, parser: Parser) -> ConvDims:
+        return self.decode(OpaqueAttr("", parser.need(token(_LAYOUTS), self.description)))
+
+    def print(self, value: ConvDims, printer: Printer) -> str:
+        return self._spell(value)
+
+    def _spell(self, dims: ConvDims) -> str:
+        def spell(axes: Sequence[int], letters: str) -> str:
+            labels = zip(axes, [*letters, *map(str, range(len(axes) - 2))], strict=True)
+            return f"[{', '.join(label for _, label in sorted(labels))}]"
+
+        return "{}x{}->{}".format(*map(spell, dims.layouts, _LETTERS))
+
+
+class AnyConvolution(Sliding):
+    lhs = operand(TensorType)
+    rhs = operand(TensorType)
+    dims = attribute(_Layouts(), "dimension_numbers")
+    lhs_dilation = attribute(INT_LIST, default=())
+    rhs_dilation = attribute(INT_LIST, default=())
+    reversal = attribute(BOOL_LIST, "window_reversal", default=())
+    feature_groups = attribute(INT, "feature_group_count")
+    batch_groups = attribute(INT, "batch_group_count")
+    precision = attribute(PRECISIONS, "precision_config", default=())
+
+    def windows(self, kernel: Sequence[Dim], padding: Sequence[Sequence[Dim]]) -> list[Window]:
+        sizes = [kernel[axis] for axis in self.dims.kernel_spatial]
+        return windows_of(sizes, self.strides, padding, self.lhs_dilation, self.rhs_dilation)
+
+    def infer_with(self, padding: Sequence[Sequence[int]]) -> Type:
+        lhs, rhs, dims, spatial = self.lhs.type, self.rhs.type, self.dims, self.lhs.type.rank - 2
+        self.check(lhs.rank == rhs.rank, f"needs operands of one rank, not {lhs} and {rhs}", "C1")
+        self.check_steps("strides", self.strides, spatial, "C2, C3")
+        self.check_steps("lhs dilations", self.lhs_dilation, spatial, "C5, C6")
+        self.check_steps("rhs dilations", self.rhs_dilation, spatial, "C7, C8")
+        for axes, spec in zip(dims.layouts, ("C12, C13", "C17, C18", "C19, C20"), strict=True):
+            self.check_count("dimension numbers", axes, lhs.rank, spec)
+            self.check_axes("dimension numbers", axes, lhs.rank, spec)
+        self.check_count("pairs of padding", padding or dims.input_spatial, spatial, "C4")
+        self.check_count("reversal flags", self.reversal or dims.input_spatial, spatial, "C9")
+        self._check_groups()
+        check_quantized_product(self, [dims.kernel_output_feature], [dims.output_feature])
+
+        batch, extents = lhs.shape[dims.input_batch], [lhs.shape[i] for i in dims.input_spatial]
+        sizes = [
+            batch if batch == DYNAMIC else batch // self.batch_groups,
+            rhs.shape[dims.kernel_output_feature],
+            *map(Window.static_count, self.windows(rhs.shape, padding), extents),
+        ]
+        placed = sorted(zip(dims.layouts[2], sizes, strict=True))
+        return self.result.type.with_shape(size for _, size in placed)
+
+    def _check_groups(self) -> None:
+        lhs, rhs, dims = self.lhs.type.shape, self.rhs.type.shape, self.dims
+        counts = self.feature_groups, self.batch_groups
+        self.check(min(counts) == 1, "needs positive group counts, one of them 1", "C21-C23")
+        features = lhs[dims.input_feature]
+        for what, size, groups, spec in (
+            ("batches", lhs[dims.input_batch], self.batch_groups, "C10"),
+            ("input features", features, self.feature_groups, "C11"),
+            ("output features", rhs[dims.kernel_output_feature], max(counts), "C15, C16"),
+        ):
+            if size != DYNAMIC and size % groups:
+                raise self.error(f"cannot split {size} {what} into {groups} groups", spec)
+        each = features if features == DYNAMIC else features // self.feature_groups
+        if not compatible_shapes([each], [rhs[dims.kernel_input_feature]]):
+            raise self.error(f"needs {each} input features in the kernel {self.rhs.type}", "C14")
+
+
+_WINDOW_KEYS = {
+    "stride": "window_strides",
+    "pad": "padding",
+    "lhs_dilate": "lhs_dilation",
+    "rhs_dilate": "rhs_dilation",
+    "reverse": "window_reversal",
+}
+
+
+class Convolution(AnyConvolution, name="stablehlo.convolution"):
+    padding = attribute(PAIRS, default=())
+    syntax = "($lhs, $rhs) dim_numbers = $dims, window = $window$attrs : $signature"
+    shows = tuple(_WINDOW_KEYS.values())
+
+    def infer(self) -> Type:
+        return self.infer_with(self.padding)
+
+    @classmethod
+    def parse_window(cls, parser: Parser, draft: Draft) -> None:
+        start = parser.position
+        for word, entry in parser.dictionary().items():
+            if word not in _WINDOW_KEYS:
+                raise parser.error(f"a window has {', '.join(_WINDOW_KEYS)}, but no {word}", start)
+            key = _WINDOW_KEYS[word]
+            try:
+                draft.attributes[key] = cls.schema.by_key[key].kind.decode(entry)
+            except ValueError as error:
+                raise parser.error(f"'{word}' {error}", start) from None
+
+    def print_window(self, printer: Printer) -> str:
+        def spell(entry: Any) -> str:
+            return f"[{', '.join(map(spell, entry))}]" if isinstance(entry, tuple) else str(entry)
+
+        shown = ((word, self.attributes.get(key)) for word, key in _WINDOW_KEYS.items())
+        return f"{{{', '.join(f'{word} = {spell(entry)}' for word, entry in shown if entry)}}}"
+
+
+class DynamicConvolution(AnyConvolution, name="stablehlo.dynamic_conv"):
+    padding = operand(TensorType)
+
+    def infer(self) -> Type:
+        spatial, padding = self.lhs.type.rank - 2, self.padding.type
+        if padding.shape != (spatial, 2) or kind_of(padding.element) not in INTEGER:
+            raise self.error(f"needs {spatial} pairs of integers as padding, not {padding}", "C4")
+        return self.infer_with([(DYNAMIC, DYNAMIC)] * spatial)

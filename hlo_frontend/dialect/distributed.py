@@ -1,0 +1,143 @@
+"""Ops that talk to other devices or to the host, and the tokens that order them."""
+
+from __future__ import annotations
+
+from conversion.ir import attribute, operand, operands, region
+from conversion.ir.kinds import DENSE, INT
+from hlo_frontend.dialect.base import HloOp, scalar_tensor
+from hlo_frontend.dialect.kinds import PAIRS
+from typeconv import OpaqueType, TensorType, Type, unsigned
+
+TOKENS = OpaqueType("!stablehlo.token"), OpaqueType("!mhlo.token")
+
+
+class TokenSource(HloOp):
+    gives_tensors = False
+
+    def infer(self) -> Type:
+        types = [*self.operand_types, self.result.type]
+        self.check(all(type in TOKENS for type in types), "works on tokens alone")
+        return self.result.type
+
+
+class CreateToken(TokenSource, name="stablehlo.create_token"):
+    syntax = "$attrs : $type(results)"
+
+
+class AfterAll(TokenSource, name="stablehlo.after_all"):
+    inputs = operands()
+    syntax = "$inputs$attrs : $same_type"
+
+
+class AddDependency(HloOp, name="mhlo.add_dependency"):
+    source = operand()
+    token = operand()
+    gives_tensors = False
+    syntax = "$source, $token$attrs : $signature"
+
+    def infer(self) -> Type:
+        return self.source.type
+
+
+class Transfer(HloOp):
+    """Moves data in or out of the program."""
+
+    inputs = operands()
+    result_count = None
+    gives_tensors = False
+    pure = False
+
+
+class Infeed(Transfer, name="stablehlo.infeed"): ...
+
+
+class Outfeed(Transfer, name="stablehlo.outfeed"): ...
+
+
+class Send(Transfer, name="stablehlo.send"): ...
+
+
+class Recv(Transfer, name="stablehlo.recv"): ...
+
+
+class ProcessId(HloOp):
+    syntax = "$attrs : $type(results)"
+
+    def infer(self) -> Type:
+        return scalar_tensor(unsigned(32))
+
+
+class ReplicaId(ProcessId, name="stablehlo.replica_id"): ...
+
+
+class PartitionId(ProcessId, name="stablehlo.partition_id"): ...
+
+
+class Collective(HloOp):
+    """Its result types depend on how many processes there are, so they are taken as declared."""
+
+    inputs = operands(TensorType)
+    result_count = None
+
+    @property
+    def processes(self) -> set[int]:
+        """Those that the op names. With none, it is about all."""
+        raise NotImplementedError
+
+    def infer(self) -> list[Type]:
+        self.check(self.inputs, "needs at least one operand")
+        self.check_count("results", self.results, len(self.inputs))
+        for key, axis in self.attributes.items():
+            if key.endswith(("_dim", "_dimension")) and key in self.schema.by_key:
+                self.check_axes(key, [axis], min(type.rank for type in self.operand_types))
+        return self.result_types
+
+
+class Grouped(Collective):
+    groups = attribute(DENSE, "replica_groups")
+
+    @property
+    def processes(self) -> set[int]:
+        return {int(process.real) for process in self.groups.values()} - {-1}
+
+
+class Combining(Grouped):
+    body = region()
+
+    def infer(self) -> list[Type]:
+        results = super().infer()
+        self.combined_elements(self.body, self.inputs[:1], "")
+        return results
+
+
+class AllReduce(Combining, name="stablehlo.all_reduce"): ...
+
+
+class ReduceScatter(Combining, name="stablehlo.reduce_scatter"):
+    axis = attribute(INT, "scatter_dimension")
+
+
+class AllGather(Grouped, name="stablehlo.all_gather"):
+    axis = attribute(INT, "all_gather_dim")
+
+
+class AllToAll(Grouped, name="stablehlo.all_to_all"):
+    split_dimension = attribute(INT)
+    concat_dimension = attribute(INT)
+    split_count = attribute(INT)
+
+
+class CollectiveBroadcast(Grouped, name="stablehlo.collective_broadcast"): ...
+
+
+class CrossReplicaSum(Grouped, name="stablehlo.cross-replica-sum"): ...
+
+
+class CollectivePermute(Collective, name="stablehlo.collective_permute"):
+    """A process that no pair sends to gets zeros."""
+
+    pairs = attribute(PAIRS, "source_target_pairs")
+
+    @property
+    def processes(self) -> set[int]:
+        return {process for pair in self.pairs for process in pair}

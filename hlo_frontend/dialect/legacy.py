@@ -1,0 +1,145 @@
+"""StableHLO's deprecated ops, and the ops that only MHLO has."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from conversion.ir import attribute, operand, operands, region
+from conversion.ir.kinds import INT, INT_LIST, STRING
+from hlo_frontend.dialect.base import FLOAT, INTEGER, UNSIGNED, HloOp
+from hlo_frontend.dialect.contraction import DotDims, Product
+from typeconv import DYNAMIC, TensorType, Type, compatible_shapes
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+
+class Broadcast(HloOp, name="stablehlo.broadcast"):
+    """Adds leading axes."""
+
+    source = operand(TensorType)
+    sizes = attribute(INT_LIST, "broadcast_sizes")
+    syntax = "$source, sizes = $sizes$attrs : $signature"
+
+    def infer(self) -> Type:
+        self.check(min(self.sizes, default=0) >= 0, "has a negative size")
+        return self.source.type.with_shape(self.sizes + self.source.type.shape)
+
+
+class Dot(Product, name="stablehlo.dot"):
+    syntax = "$lhs, $rhs$options$attrs : $signature"
+
+    @property
+    def dims(self) -> DotDims:
+        return DotDims((), (), (self.lhs.type.rank - 1,), (0,))
+
+    def infer(self) -> Type:
+        ranks = {self.lhs.type.rank, self.rhs.type.rank}
+        self.check(ranks <= {1, 2}, "works on vectors and matrices alone")
+        return self.product_type(self.dims)
+
+
+class AnyEinsum(HloOp):
+    equation = attribute(STRING, "einsum_config")
+
+    @property
+    def subscripts(self) -> list[str]:
+        """Those of each operand, then those of the result."""
+        return re.split(",|->", self.equation.replace(" ", ""))
+
+    def infer(self) -> Type:
+        *inputs, output = self.subscripts
+        if not re.fullmatch(r"[a-zA-Z, ]*->[a-zA-Z ]*", self.equation):
+            raise self.error(f"needs letters and one '->' in its config, not '{self.equation}'")
+        self.check_count("operands", self.operands, len(inputs))
+        sizes: dict[str, int] = {}
+        for letters, type in zip(inputs, self.operand_types, strict=True):
+            self.check_count(f"subscripts for {type}", letters, type.rank)
+            for letter, size in zip(letters, type.shape, strict=True):
+                known = sizes.get(letter, DYNAMIC)
+                self.check(compatible_shapes([known], [size]), f"has two sizes for '{letter}'")
+                sizes[letter] = max(known, size)
+        if len(sizes.keys() & set(output)) != len(output):
+            raise self.error(f"needs distinct subscripts of its operands, not '{output}'")
+        return self.result.type.with_shape(sizes[letter] for letter in output)
+
+
+class Einsum(AnyEinsum, name="stablehlo.einsum"):
+    lhs = operand(TensorType)
+    rhs = operand(TensorType)
+    syntax = "$lhs, $rhs, config = $equation$attrs : $signature"
+
+
+class UnaryEinsum(AnyEinsum, name="stablehlo.unary_einsum"):
+    source = operand(TensorType)
+    syntax = "$source, config = $equation$attrs : $signature"
+
+
+class TorchIndexSelect(HloOp, name="stablehlo.torch_index_select"):
+    source = operand(TensorType)
+    indices = operand(TensorType)
+    axis = attribute(INT, "dim")
+    batch_count = attribute(INT, "batch_dims")
+
+    @property
+    def axes(self) -> tuple[int, int]:
+        """The indexed axis and the number of batch axes. A negative one counts from the end."""
+        axis, batch = self.axis, self.batch_count
+        return axis + self.source.type.rank * (axis < 0), batch + self.indices.type.rank * (
+            batch < 0
+        )
+
+    def infer(self) -> Type:
+        source, indices, (axis, batch) = self.source.type, self.indices.type, self.axes
+        self.check_elements(self.indices, INTEGER)
+        if not (0 <= batch <= axis < source.rank and batch <= indices.rank) or (
+            not compatible_shapes(source.shape[:batch], indices.shape[:batch])
+        ):
+            raise self.error(f"cannot index axis {self.axis} of {source} by {indices}")
+        shape = source.shape[:axis] + indices.shape[batch:] + source.shape[axis + 1 :]
+        return source.with_shape(shape)
+
+
+class Fusion(HloOp, name="mhlo.fusion"):
+    inputs = operands()
+    body = region()
+    result_count = None
+    gives_tensors = False
+
+
+class Bitcast(HloOp, name="mhlo.bitcast"):
+    """The same memory as another shape. A layout lists the axes from the innermost out."""
+
+    source = operand(TensorType)
+    source_layout = attribute(INT_LIST, default=())
+    result_layout = attribute(INT_LIST, default=())
+    syntax = "$source$attrs : $signature"
+
+    @property
+    def memory_orders(self) -> list[Sequence[int]]:
+        """The axes of the source and those of the result, from the outermost in."""
+        pairs = (self.source_layout, self.source), (self.result_layout, self.result)
+        return [layout[::-1] or range(value.type.rank) for layout, value in pairs]
+
+    def infer(self) -> Type:
+        source, result = self.source.type, self.result.type
+        for order, type in zip(self.memory_orders, (source, result), strict=True):
+            self.check(sorted(order) == list(range(type.rank)), f"has no layout for {type}")
+        if not result.is_static or (source.size, source.width) != (result.size, result.width):
+            raise self.error(f"cannot read {source} as {result}")
+        return result
+
+
+class StochasticConvert(HloOp, name="mhlo.stochastic_convert"):
+    """Rounds away from zero where the random bits, as a fraction, are below the number's."""
+
+    source = operand(TensorType)
+    random = operand(TensorType)
+
+    def infer(self) -> Type:
+        self.check_elements(self.source, FLOAT)
+        self.check_elements(self.random, UNSIGNED)
+        self.check_elements(self.result, INTEGER)
+        self.check(self.source.type.width == self.random.type.width, "needs operands of one width")
+        return self.result.type.with_shape(self.common_shape(self.operands))

@@ -1,0 +1,188 @@
+"""Cholesky, triangular solves, and the LAPACK routines that JAX calls on CPU."""
+
+from collections.abc import Sequence
+from math import nan
+
+from conversion.emit import Builder, Scalar, where
+from conversion.ir import Value
+from conversion.rewrite.conversion import Rewriter
+from conversion.rewrite.rules import require
+from hlo_frontend.dialect.algebra import Cholesky, TriangularSolve, is_square
+from hlo_frontend.dialect.base import INEXACT, kind_of
+from hlo_frontend.lowering import matrices
+from hlo_frontend.lowering.base import accumulator_for, converted_to, lowerings
+from hlo_frontend.lowering.custom_calls import Call, custom_call
+from hlo_frontend.lowering.matrices import COLUMN, ROW, first_on_diagonal, transposed
+from hlo_frontend.lowering.scalar.complex import conjugate, is_zero
+from hlo_frontend.lowering.subscripts import each
+from typeconv import I32
+
+
+class _Batch:
+    """Turns any number of leading axes into one and back. Narrow floats become f32 meanwhile."""
+
+    def __init__(self, b: Builder, model: Value) -> None:
+        self._element = model.type.element
+        require(model.type.rank >= 2 and kind_of(self._element) & INEXACT, "it needs matrices")
+        self._b, self._sizes = b, b.shape(model)[:-2]
+
+    def flat(self, source: Value, rank: int = 2) -> Value:
+        b, count = self._b, len(self._sizes)
+        fits = source.type.rank == count + rank and source.type.element is self._element
+        require(fits, "its operands have different ranks or element types")
+        source = converted_to(b, source, self._element, accumulator_for(self._element))
+        if not count:
+            return b.add_unit_axes(source, [0])
+        return b.collapse(source, [range(count), *([count + i] for i in range(rank))])
+
+    def restored(self, *flat: Value) -> list[Value]:
+        return list(map(self._restored, flat))
+
+    def _restored(self, flat: Value) -> Value:
+        b, count = self._b, len(self._sizes)
+        if flat.type.element is accumulator_for(self._element):
+            flat = converted_to(b, flat, flat.type.element, self._element)
+        if not count:
+            return b.drop_unit_axes(flat, [0])
+        groups = [range(count), *([count + i] for i in range(flat.type.rank - 1))]
+        return b.expand(flat, groups, [*self._sizes, *b.shape(flat)[1:]])
+
+
+def _cholesky(b: Builder, source: Value, *, lower: bool) -> tuple[Value, Value]:
+    """The factor with zeros in its other triangle, and LAPACK's `info`."""
+    factor = matrices.cholesky(b, source if lower else transposed(b, source))
+    info = first_on_diagonal(b, factor, lambda x: ~(x.real > 0))
+    return factor if lower else transposed(b, factor), info
+
+
+@lowerings.rule(Cholesky)
+def cholesky(op: Cholesky, new: Cholesky, b: Rewriter) -> list[Value]:
+    """A matrix that is not positive definite gives NaN."""
+    batch = _Batch(b, new.source)
+    inputs = _cholesky(b, batch.flat(new.source), lower=op.lower)
+    return batch.restored(each(b, "bij,b->bij", inputs, lambda x, info: where(info.eq(0), x, nan)))
+
+
+def _solve(
+    b: Builder, operands: Sequence[Value], *, left: bool, lower: bool, unit: bool, transpose: str
+) -> list[Value]:
+    """`transpose` is N, T or C. Every form becomes a plain solve from the left."""
+    batch = _Batch(b, operands[0])
+    a, rhs = map(batch.flat, operands)
+    if transpose == "C":
+        a = b.map([a], a.type.element, conjugate)
+    if left == (transpose != "N"):
+        a, lower = transposed(b, a), not lower
+    x = matrices.substitute(b, a, rhs if left else transposed(b, rhs), lower=lower, unit=unit)
+    return batch.restored(x if left else transposed(b, x))
+
+
+@lowerings.rule(TriangularSolve)
+def triangular_solve(op: TriangularSolve, new: TriangularSolve, b: Rewriter) -> list[Value]:
+    transpose = "C" if op.transpose == "ADJOINT" else op.transpose[0]
+    return _solve(
+        b,
+        new.operands,
+        left=op.left_side,
+        lower=op.lower,
+        unit=op.unit_diagonal,
+        transpose=transpose,
+    )
+
+
+def _targets(real: str, complex: str = "") -> list[str]:
+    names = f"s{real}", f"d{real}", f"c{complex or real}", f"z{complex or real}"
+    return [f"lapack_{name}_ffi" for name in names]
+
+
+def _letter(call: Call, key: str) -> str:
+    return chr(call.option(key) % 128)
+
+
+@custom_call(*_targets("potrf"))
+def potrf(call: Call, b: Builder) -> list[Value]:
+    [source], lower = call.expect(1, 2), _letter(call, "uplo") == "L"
+    require(is_square(source.type), "it needs square matrices")
+    batch = _Batch(b, source)
+    source = batch.flat(source)
+    factor, info = _cholesky(b, source, lower=lower)
+
+    def merged(new: Scalar, old: Scalar) -> Scalar:
+        is_written = b.loop_index(ROW).compare("ge" if lower else "le", b.loop_index(COLUMN))
+        return where(is_written, new, old)
+
+    return batch.restored(b.map([factor, source], factor.type.element, merged), info)
+
+
+@custom_call(*_targets("trsm"))
+def trsm(call: Call, b: Builder) -> list[Value]:
+    return _solve(
+        b,
+        call.expect(2, 1),
+        left=_letter(call, "side") == "L",
+        lower=_letter(call, "uplo") == "L",
+        unit=_letter(call, "diag") == "U",
+        transpose=_letter(call, "trans_x"),
+    )
+
+
+@custom_call(*_targets("getrf"))
+def getrf(call: Call, b: Builder) -> list[Value]:
+    [source] = call.expect(1, 3)
+    batch = _Batch(b, source)
+    factors, pivots = matrices.lu(b, batch.flat(source))
+    info = first_on_diagonal(b, factors, is_zero)
+    return batch.restored(factors, b.map([pivots], I32, lambda row: row + 1), info)
+
+
+@custom_call(*_targets("geqrf"))
+def geqrf(call: Call, b: Builder) -> list[Value]:
+    [source] = call.expect(1, 2)
+    batch = _Batch(b, source)
+    return batch.restored(*matrices.qr(b, batch.flat(source)))
+
+
+@custom_call(*_targets("orgqr", "ungqr"))
+def orgqr(call: Call, b: Builder) -> list[Value]:
+    packed, scales = call.expect(2, 1)
+    batch = _Batch(b, packed)
+    return batch.restored(
+        matrices.householder_product(b, batch.flat(packed), batch.flat(scales, 1))
+    )
+
+
+@custom_call(*_targets("gtsv"))
+def gtsv(call: Call, b: Builder) -> list[Value]:
+    *bands, rhs = call.expect(4, 5)
+    batch = _Batch(b, rhs)
+    if 0 in rhs.type.shape:
+        return [*call.operands, b.full(b.shape(rhs)[:-2], 0, I32)]
+    diagonal, first, second, solution = matrices.solve_tridiagonal(
+        b, [batch.flat(band, 1) for band in bands], batch.flat(rhs)
+    )
+    info = matrices.first_along(b, "bi", diagonal, is_zero)
+    return batch.restored(second, diagonal, first, solution, info)
+
+
+_LIBRARY = {
+    target: (names[0], keys)
+    for names, keys in {
+        ("gesdd",): ("mode",),
+        ("gesvd",): ("mode",),
+        ("syevd", "heevd"): ("mode", "uplo"),
+        ("geev",): ("compute_left", "compute_right"),
+        ("gees",): ("mode", "sort"),
+        ("gehrd",): ("low", "high"),
+        ("sytrd", "hetrd"): ("uplo",),
+        ("geqp3",): (),
+        ("ormqr", "unmqr"): ("left", "transpose"),
+    }.items()
+    for target in _targets(*names)
+}
+"""The routines that iterate or are rare, each with its name in the library and its options."""
+
+
+@custom_call(*_LIBRARY)
+def library_routine(call: Call, b: Builder) -> list[Value]:
+    name, keys = _LIBRARY[call.name]
+    return call.to_library(f"lapack.{name}", **{key: int(call.option(key)) for key in keys})

@@ -1,0 +1,143 @@
+"""The registry of custom calls and composites, by name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from conversion.dialects import linalg_ext as ext
+from conversion.emit import Dim, Scalar
+from conversion.ir import DenseArray, DenseElements, DictAttr, ScalarAttr, Value
+from conversion.rewrite.conversion import Rewriter
+from conversion.rewrite.rules import Refusal, require
+from hlo_frontend.dialect.calls import CustomCall
+from hlo_frontend.lowering.base import lowerings
+from hlo_frontend.lowering.sizes import dims_from
+from typeconv import DYNAMIC, TensorType, Type, compatible_shapes
+from typeconv.types import spell_types
+
+Lowering = Callable[["Call", Rewriter], Value | Sequence[Value]]
+Function = TypeVar("Function", bound=Lowering)
+
+CUSTOM_CALLS: dict[str, Lowering] = {}
+
+
+def custom_call(*names: str) -> Callable[[Function], Function]:
+    """Makes `function(call, builder)` the lowering of the custom calls and composites so named.
+
+    It gives one tensor for each result. A composite that it lowers ignores its decomposition.
+    """
+
+    def register(function: Function) -> Function:
+        CUSTOM_CALLS.update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+class Call:
+    """One custom call. Its tensors are signless; `elements` tell how they read."""
+
+    def __init__(self, op: CustomCall, new: CustomCall, b: Rewriter) -> None:
+        self.name, self.result_types, self.computations = op.target, op.result_types, op.regions
+        self._op, self._new, self._b = op, new, b
+        # The backend config, or the attributes of a composite, over the op's own attributes.
+        self.options: dict[str, Any] = {key: _plain(x) for key, x in op.attributes.items()}
+        for key in ("backend_config", "mhlo.backend_config"):
+            if isinstance(self.options.get(key), dict):
+                self.options |= self.options[key]
+        self._shape_operands = self.options.get("indices_of_shape_operands", ())
+        require(
+            all(position in range(len(op.operands)) for position in self._shape_operands)
+            and len(self._shape_operands) in (0, len(op.results)),
+            "its indices_of_shape_operands do not name an operand for each result",
+        )
+        kept = [i for i in range(len(op.operands)) if i not in self._shape_operands]
+        self.operands = [new.operands[i] for i in kept]
+        self.elements = [op.operands[i].type.element for i in kept]
+        self.sources = [op.operands[i] for i in kept]
+
+    def expect(self, operands: int, results: int, computations: int = 0) -> list[Value]:
+        """The operands, if the call has so many of each."""
+        counts = len(self.operands), len(self.result_types), len(self.computations)
+        require(
+            counts == (operands, results, computations),
+            f"@{self.name} must have {operands} operands, {results} results "
+            f"and {computations} called computations",
+        )
+        return self.operands
+
+    def option(self, key: str, kind: type[Any] = int) -> Any:
+        require(isinstance(self.options.get(key), kind), f"@{self.name} needs the option '{key}'")
+        return self.options[key]
+
+    def scalar(self, position: int) -> Scalar:
+        require(not self.operands[position].type.rank, f"operand {position} must have rank 0")
+        return self._b.extract(self.operands[position], (), self.elements[position])
+
+    def result_shape(self, position: int) -> list[Dim]:
+        declared = self.result_types[position].shape
+        if DYNAMIC not in declared:
+            return list(declared)
+        require(self._shape_operands, f"@{self.name} does not say how large its results are")
+        place = self._shape_operands[position]
+        return dims_from(self._b, self._op.operands[place], self._new.operands[place], declared)
+
+    def to_library(self, routine: str, **options: str | int) -> list[Value]:
+        """Leaves the work to a routine that the engine binds when the program is compiled."""
+        outputs = [
+            self._b.empty(self.result_shape(i), type.element)
+            for i, type in enumerate(self.result_types)
+        ]
+        attributes: dict[str, Any] = {"routine": routine}
+        if options:
+            attributes["options"] = DictAttr.of({key: str(x) for key, x in options.items()})
+        return self._b.structured(ext.LibraryCall, self.operands, outputs, attributes).results
+
+
+def _plain(attribute: Any) -> Any:
+    """An attribute as Python's numbers, strings, tuples and dictionaries."""
+    match attribute:
+        case ScalarAttr():
+            return attribute.value
+        case DenseElements():
+            return tuple(attribute.values())
+        case DenseArray():
+            return attribute.values
+        case DictAttr():
+            return {key: _plain(entry) for key, entry in attribute.entries}
+        case tuple():
+            return tuple(map(_plain, attribute))
+    return attribute
+
+
+@lowerings.rule(CustomCall)
+def registered_call(op: CustomCall, new: CustomCall, b: Rewriter) -> Sequence[Value]:
+    if op.target not in CUSTOM_CALLS:
+        raise Refusal(_why_unknown(op.target))
+    types = *op.operand_types, *op.result_types
+    require(all(isinstance(type, TensorType) for type in types), "it needs ranked tensors")
+    outcome = CUSTOM_CALLS[op.target](Call(op, new, b), b)
+    results = [outcome] if isinstance(outcome, Value) else outcome
+    wanted = b.types.convert_signature(op.result_types).converted
+    given = [value.type for value in results]
+    require(
+        len(given) == len(wanted) and all(map(_fits, given, wanted)),
+        f"@{op.target} gives ({spell_types(given)}), not the declared ({spell_types(wanted)})",
+    )
+    return results
+
+
+def _fits(given: Type, wanted: Type) -> bool:
+    return given.element is wanted.element and compatible_shapes(given.shape, wanted.shape)
+
+
+def _why_unknown(target: str) -> str:
+    if "callback" in target:
+        return (
+            f"@{target} calls back into Python; remove jax.debug.print, pure_callback and "
+            "io_callback from the function"
+        )
+    if target.startswith(("cu", "hip", "tpu", "mosaic", "triton", "__cu", "__gpu")):
+        return f"@{target} is a kernel for an accelerator; export with platforms=['cpu']"
+    return f"@{target} is not a known custom call; give it a lowering with hlo_frontend.custom_call"

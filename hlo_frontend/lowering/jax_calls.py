@@ -1,0 +1,125 @@
+"""The custom calls that JAX and XLA emit, apart from linear algebra and random numbers."""
+
+import re
+from collections.abc import Sequence
+
+from conversion.dialects import linalg_ext as ext
+from conversion.emit import Builder, Dim, minimum
+from conversion.ir import Operation, Value
+from conversion.rewrite.conversion import Rewriter
+from conversion.rewrite.rules import require
+from hlo_frontend.dialect import chlo
+from hlo_frontend.dialect.base import INTEGER, kind_of
+from hlo_frontend.dialect.windows import windows_of
+from hlo_frontend.lowering.base import apply_region
+from hlo_frontend.lowering.custom_calls import Call, custom_call
+from hlo_frontend.lowering.scalar import compute
+from hlo_frontend.lowering.sizes import dims_from, pairs_from, size_from
+from hlo_frontend.lowering.to_linalg_ext import empty_like, top_of
+from hlo_frontend.lowering.windows import reduce_windows
+from typeconv import I1
+
+
+@custom_call("shape_assertion")
+def shape_assertion(call: Call, b: Builder) -> Sequence[Value]:
+    """The message of a `cf.assert` is fixed, so a size that only the run knows reads as `?`."""
+    require(call.elements[:1] == [I1], "@shape_assertion needs a condition")
+    sizes = {str(i - 1): call.scalar(i).known for i in range(1, len(call.operands))}
+
+    def spelled(placeholder: re.Match[str]) -> str:
+        size = sizes.get(placeholder[1])
+        return "?" if size is None else str(size)
+
+    b.check(call.scalar(0), re.sub(r"\{(\d+)\}", spelled, call.option("error_message", str)))
+    return []
+
+
+@custom_call(
+    "Sharding",
+    "SPMDFullToShardShape",
+    "SPMDShardToFullShape",
+    "LayoutConstraint",
+    "MoveToDevice",
+    "MoveToHost",
+    "annotate_device_placement",
+    "xla.sdy.FuncResultSharding",
+)
+def placement(call: Call, b: Builder) -> Sequence[Value]:
+    return call.operands
+
+
+@custom_call("AllocateBuffer")
+def allocate(call: Call, b: Builder) -> Value:
+    call.expect(0, 1)
+    return b.full(call.result_shape(0), 0, call.result_types[0].element)
+
+
+_FUNCTIONS: dict[str, type[Operation]] = {
+    "cpu_lgamma_ffi": chlo.Lgamma,
+    "cpu_digamma_ffi": chlo.Digamma,
+    "mhlo.erf": chlo.Erf,
+    "mhlo.tan": chlo.Tan,
+}
+
+
+@custom_call(*_FUNCTIONS)
+def function(call: Call, b: Builder) -> Value:
+    return b.map(call.expect(1, 1), call.elements[0], lambda x: compute(_FUNCTIONS[call.name], x))
+
+
+@custom_call("stablehlo.dynamic_reduce_window")
+def dynamic_reduce_window(call: Call, b: Rewriter) -> Sequence[Value]:
+    count = max(1, len(call.result_types))
+    operands = call.expect(2 * count + 5, count, 1)
+    rank, pairs = operands[0].type.rank, list(zip(call.sources, operands, strict=True))[-5:]
+    shapes = [value.type.shape for value in operands[count:]]
+    require(shapes == [()] * count + [(rank,)] * 4 + [(rank, 2)], "its window has another rank")
+    sizes, strides, *dilations = (dims_from(b, *pair) for pair in pairs[:4])
+    windows = windows_of(sizes, strides, pairs_from(b, *pairs[4]), *dilations)
+    inputs, initials = operands[:count], operands[count:-5]
+    return reduce_windows(b, call.computations[0], call.elements[:count], inputs, initials, windows)
+
+
+def _count_from(call: Call, b: Builder, position: int, source: Value, axis: int) -> Dim:
+    require(kind_of(call.elements[position]) in INTEGER, f"operand {position} must be an integer")
+    count = size_from(b, call.scalar(position))
+    b.check((count >= 0) & (count <= b.dim(source, axis)), "k is out of range in a top-k")
+    return count
+
+
+@custom_call("TopK", "mhlo.topk")
+def top_k(call: Call, b: Builder) -> Sequence[Value]:
+    """XLA attaches a comparator, which is always "greater than"."""
+    [source] = call.expect(1, 2, len(call.computations))
+    require(source.type.rank and call.result_shape(0), "it needs an axis to select along")
+    return top_of(
+        b,
+        source,
+        call.elements[0],
+        call.result_shape(0)[-1],
+        "gt" if call.options.get("largest", True) else "lt",
+    )
+
+
+@custom_call("stablehlo.dynamic_top_k")
+def dynamic_top_k(call: Call, b: Builder) -> Sequence[Value]:
+    source, _ = call.expect(2, 2)
+    require(source.type.rank, "it needs an axis to select along")
+    return top_of(
+        b, source, call.elements[0], _count_from(call, b, 1, source, source.type.rank - 1)
+    )
+
+
+@custom_call("ApproxTopK", "stablehlo.dynamic_approx_top_k")
+def approximate_top_k(call: Call, b: Rewriter) -> Sequence[Value]:
+    """Exact, as on XLA's CPU: the start of a sort by the comparator."""
+    count = max(1, len(call.result_types))
+    inputs = call.expect(2 * count + (call.name != "ApproxTopK"), count, 1)[:count]
+    axis, [comparator] = call.option("reduction_dim"), call.computations
+    require(0 <= axis < inputs[0].type.rank, f"it has no dimension {axis}")
+    types = [element for element in call.elements[:count] for _ in range(2)]
+    require([x.element for x in comparator.arg_types] == types, "its comparator takes other types")
+    order = b.scalar_region(types, lambda *xs: apply_region(b, comparator, xs), ext.Yield)
+    sort = b.structured(ext.Sort, inputs, empty_like(b, inputs), {"dimension": axis}, [order])
+    length = minimum(call.result_shape(0)[axis], b.dim(inputs[0], axis))
+    return [b.slice_along(result, axis, 0, length) for result in sort.results]
