@@ -182,7 +182,10 @@ class Printer:
     @contextmanager
     def _namespace_of(self, op: Operation) -> Iterator[None]:
         outer = self._namespace
-        if op.isolated or op.scalar_regions:
+        # MLIR starts afresh only in a function; in any other isolated op, outer names are taken.
+        if op.scalar_regions or (
+            op.isolated and (op.parent is None or "sym_name" in op.attributes)
+        ):
             self._namespace = _Namespace(outer.scalar_depth + 1 if op.scalar_regions else 0)
         yield
         self._namespace = outer

@@ -20,10 +20,13 @@ BLOCK = 1024
 """Floats are totalled block by block, or a long sum would lose its small terms."""
 
 
+def is_one_block(op: Scan) -> bool:
+    is_exact = all(isinstance(element, IntegerType) for element in op.elements)
+    return is_exact or 0 <= op.inputs[0].type.shape[op.dimension] <= BLOCK
+
+
 def scan(op: Scan, b: Builder) -> Sequence[Value]:
     length, count = b.dim(op.inputs[0], op.dimension), len(op.inputs)
-    is_exact = all(isinstance(element, IntegerType) for element in op.elements)
-    is_one_block = is_exact or (isinstance(length, int) and length <= BLOCK)
 
     def scan_line(line: Line, *outputs: Value) -> Sequence[Value]:
         def place(i: Dim) -> list[Dim]:
@@ -49,7 +52,7 @@ def scan(op: Scan, b: Builder) -> Sequence[Value]:
             earlier = read_all(b, outputs, place(start - 1))
             return sweep(start, minimum(start + BLOCK, length), earlier, outputs)
 
-        if is_one_block:
+        if is_one_block(op):
             return sweep(0, length, (), outputs)
         begun = sweep(0, minimum(length, BLOCK), (), outputs)
         return b.for_range(BLOCK, length, later_block, begun, step=BLOCK)

@@ -16,7 +16,11 @@ from conversion.transforms.expansions.lines import (
 )
 
 
-def merge_sort(op: Sort, b: Builder) -> Sequence[Value]:
+def scratch_shape(b: Builder, op: Sort) -> list[Dim]:
+    return [2, b.dim(op.inputs[0], op.dimension)]
+
+
+def merge_sort(op: Sort, b: Builder, rows: Sequence[Value] = ()) -> Sequence[Value]:
     """Each pass merges from one row of a scratch array into the other: no buffers are swapped."""
     length, count = b.dim(op.inputs[0], op.dimension), len(op.inputs)
 
@@ -43,7 +47,7 @@ def merge_sort(op: Sort, b: Builder) -> Sequence[Value]:
 
         return [*b.for_range(0, length, unload, outputs), *merged]
 
-    rows = [scratch(b, op, [2, length], element) for element in op.elements]
+    rows = rows or [scratch(b, op, scratch_shape(b, op), element) for element in op.elements]
     carried = for_each_line(b, op.inputs[0], op.dimension, sort_line, [*op.outputs, *rows])
     return finished(b, op, carried[:count], rows)
 

@@ -1,0 +1,109 @@
+"""Loops over elements as one dispatch.
+
+Left in the function, they would run on IREE's host, which copies a whole tensor for each element
+that is stored. And a dispatch has a small stack, so its scratch memory must be passed in.
+"""
+
+from collections.abc import Sequence
+
+from conversion.dialects import linalg_ext as ext
+from conversion.emit import Builder, Dim
+from conversion.emit.tensors import dynamic, static
+from conversion.ir import DenseArray, Region, Value
+from conversion.ir.fields import SEGMENTS
+from conversion.rewrite.conversion import Rewriter
+from conversion.rewrite.rules import RuleSet
+from conversion.targets.iree import ops as iree
+from conversion.transforms.expansions import expansions
+from conversion.transforms.expansions.sort import merge_sort, scratch_shape
+from typeconv import I32, INDEX, OpaqueType, TensorType, Type
+
+dispatch_rules = RuleSet()
+
+
+@dispatch_rules.rule(ext.AlongAxis, ext.TopK, ext.Scatter)
+def to_dispatch(op: ext.ExtOp, new: ext.ExtOp, b: Rewriter) -> Sequence[Value]:
+    if any(value.type.size == 0 for value in op.operands):
+        return op.outputs
+    captured = op.regions[0].captures()
+    # A scalar of any type can travel as a tensor.
+    read = [*op.inputs, *(b.from_elements([b.scalar(x)]) if _is_scalar(x) else x for x in captured)]
+    written = list(op.outputs)
+    if isinstance(op, ext.Sort):
+        written += (b.empty(scratch_shape(b, op), element) for element in op.elements)
+    read_sizes, written_sizes = (
+        [s for x in xs for s in dynamic(b.shape(x))] for xs in (read, written)
+    )
+    sizes = read_sizes + written_sizes
+
+    bindings = [_binding("readonly", x.type) for x in read]
+    bindings += (_binding("readwrite", x.type) for x in written)
+    body = Region([*bindings, *[INDEX] * len(sizes)])
+    _fill_body(Builder(body), op, captured, [x.type for x in (*read, *written)])
+
+    count = Region()
+    Builder(count).create(iree.Return, [Builder(count).index(1)] * 3)
+    arguments = [*read, *written, *sizes]
+    attributes = {
+        SEGMENTS: (0, len(arguments), len(sizes), len(written_sizes)),
+        "tied_operands": tuple(range(len(read), len(read) + len(written))),
+    }
+    operands, types = [*arguments, *sizes, *written_sizes], [x.type for x in written]
+    return b.create(iree.Dispatch, operands, types, attributes, [body, count]).results[
+        : len(op.results)
+    ]
+
+
+def _is_scalar(value: Value) -> bool:
+    return not isinstance(value.type, TensorType)
+
+
+def _binding(access: str, type: Type) -> Type:
+    return OpaqueType(f"!iree_tensor_ext.dispatch.tensor<{access}:{type}>")
+
+
+def _fill_body(b: Builder, op: ext.ExtOp, captured: Sequence[Value], types: Sequence[Type]) -> None:
+    b.location = op.location
+    bindings, sizes = b.region.args[: len(types)], map(b.scalar, b.region.args[len(types) :])
+    shapes = [[next(sizes) if size < 0 else size for size in type.shape] for type in types]
+    loaded = [
+        _access(b, iree.Load, [binding], shape, [type]).result
+        for binding, shape, type in zip(bindings, shapes, types, strict=True)
+    ]
+    first_output = len(op.inputs) + len(captured)
+    end_of_outputs = first_output + len(op.outputs)
+    mapping = {
+        old: b.extract(new).value if _is_scalar(old) else new
+        for old, new in zip(captured, loaded[len(op.inputs) :], strict=False)
+    }
+    inner = op.clone(mapping)
+    inner.set_operands([*loaded[: len(op.inputs)], *loaded[first_output:end_of_outputs]])
+    results = (
+        merge_sort(inner, b, loaded[end_of_outputs:])
+        if isinstance(inner, ext.Sort)
+        else expansions[type(op)][0].apply(inner, b)
+    )
+    inner.erase()
+    assert isinstance(results, Sequence)
+    for result, binding, shape in zip(
+        results, bindings[first_output:], shapes[first_output:], strict=False
+    ):
+        _access(b, iree.Store, [result, binding], shape)
+    b.create(iree.Return)
+
+
+def _access(
+    b: Builder,
+    kind: type[iree.Access],
+    values: Sequence[Value],
+    shape: Sequence[Dim],
+    types: Sequence[Type] = (),
+) -> iree.Access:
+    sizes = dynamic(shape)
+    attributes = {
+        SEGMENTS: DenseArray(I32, (*[1] * len(values), len(sizes), 0, len(sizes), 0)),
+        "static_offsets": (0,) * len(shape),
+        "static_sizes": static(shape),
+        "static_strides": (1,) * len(shape),
+    }
+    return b.create(kind, [*values, *sizes, *sizes], types, attributes)

@@ -1,0 +1,66 @@
+"""The ops of IREE that we emit. They print in the generic form, which changes least."""
+
+from conversion.dialects.common import DestinationStyle, Terminator
+from conversion.ir import Operation, attribute, operand, operands, region, segments
+from conversion.ir.kinds import BOOL, INDEX_INT, INT, INT_LIST, ListOf
+from typeconv import IndexType
+
+
+class Yield(Terminator, name="iree_linalg_ext.yield"): ...
+
+
+class Scatter(Operation, name="iree_linalg_ext.scatter"):
+    """It checks no bounds. The body gets the update, then the old element."""
+
+    updates = operand()
+    indices = operand()
+    mask = operand()
+    original = operand()
+    dimension_map = attribute(INT_LIST)
+    unique_indices = attribute(BOOL)
+    body = region()
+    pure = scalar_regions = True
+
+
+class Scan(DestinationStyle, name="iree_linalg_ext.scan"):
+    """Its second output is the total of each line."""
+
+    operand_counts = segments()
+    dimension = attribute(INT)
+    inclusive = attribute(BOOL)
+    body = region()
+    scalar_regions = True
+
+
+class Return(Terminator, name="flow.return"): ...
+
+
+class Dispatch(Operation, name="flow.dispatch.workgroups"):
+    """Code for the device. Each result is one of the arguments, changed in place."""
+
+    workload = operands()
+    arguments = operands()
+    argument_sizes = operands(IndexType)
+    result_sizes = operands(IndexType)
+    operand_counts = segments()
+    tied_operands = attribute(ListOf(INDEX_INT))
+    body = region()
+    workgroup_count = region()
+    result_count = None
+    isolated = True
+
+
+class Access(Operation):
+    """A read or a write of a whole binding."""
+
+    values = operands()
+    static_offsets = attribute(INT_LIST)
+    static_sizes = attribute(INT_LIST)
+    static_strides = attribute(INT_LIST)
+
+
+class Load(Access, name="iree_tensor_ext.dispatch.tensor.load"): ...
+
+
+class Store(Access, name="iree_tensor_ext.dispatch.tensor.store"):
+    result_count = 0
