@@ -7,11 +7,11 @@ from conversion.dialects.common import Elementwise
 from conversion.emit import Scalar, maximum, minimum, where
 from conversion.emit.functions import sqrt
 from conversion.emit.scalar import make_complex
-from conversion.execute.native.approximations import APPROXIMATIONS
 from conversion.execute.native.host import host
 from conversion.ir import Operation, Value
 from conversion.rewrite.conversion import Conversion, Rewriter, Target
 from conversion.rewrite.rules import RuleSet, require
+from conversion.transforms.approximations import APPROXIMATIONS
 from conversion.transforms.narrow_floats import emulation
 from typeconv import F16, F32, ComplexType
 

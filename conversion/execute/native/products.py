@@ -13,11 +13,11 @@ from conversion.dialects import arith, vector
 from conversion.dialects.linalg import Structured
 from conversion.emit import Builder, Dim, Scalar, maximum, minimum, where
 from conversion.emit.tensors import is_buffer, product
-from conversion.execute.native.approximations import multiply_add
 from conversion.execute.native.host import host
 from conversion.execute.native.strides import Loop, Nest, guess
 from conversion.execute.native.tasks import Span, ceil_div, in_tasks, task_count
 from conversion.ir import Operation, Value
+from conversion.transforms.approximations import multiply_add
 from typeconv import F32, F64, I32, I64, INDEX, FloatType, VectorType
 
 _LEAST_WORK = 1 << 12

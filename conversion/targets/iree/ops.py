@@ -32,6 +32,11 @@ class Scan(DestinationStyle, name="iree_linalg_ext.scan"):
     scalar_regions = True
 
 
+class Barrier(Operation, name="util.optimization_barrier"):
+    values = operands()
+    result_count = None
+
+
 class Return(Terminator, name="flow.return"): ...
 
 

@@ -5,14 +5,15 @@ the last place, and keeps infinities, NaN, signed zeros and subnormals.
 """
 
 from collections.abc import Callable, Sequence
-from math import e, inf, log2, nan
+from itertools import pairwise
+from math import e, inf, log2, nan, tau
 
 from conversion.dialects import math
 from conversion.emit import Scalar, where
 from conversion.emit.functions import bits_of, copysign
 from conversion.emit.scalar import Operand
 from conversion.ir import Operation
-from typeconv import F32
+from typeconv import F32, I32, I64, unsigned
 
 _LN2_HIGH, _LN2_LOW = 0.693359375, -2.12194440e-4  # the first has few bits, so multiples are exact
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
@@ -41,6 +42,11 @@ _ERFC = (
     0.282065213, 0.282842219, 0.238776237, 0.224892884, -0.0963472873,
     0.417449087, -0.665259063, 0.425248057, -0.121649042, 0.0119816698,
 )  # fmt: skip
+# (sin(r) / r - 1) / r^2 and (cos(r) - 1 + r^2 / 2) / r^4, in r^2, for |r| <= pi / 4
+_SINE = -0.166666552, 0.00833219383, -0.000195185959
+_COSINE = 0.041666653, -0.00138875749, 2.44587645e-05
+# The binary fraction 2^-24 / (2 pi), in words of 32 bits
+_TURNS = 0x28, 0xBE60DB93, 0x91054A7F, 0x09D5F47D, 0x4D377036, 0xD8A5664F, 0x10E4107F, 0x9458EAF7
 
 
 def multiply_add(a: Scalar, b: Operand, addend: Operand) -> Scalar:
@@ -91,7 +97,7 @@ def log(x: Scalar) -> Scalar:
     return where(x > 0, where(x < inf, result, x), where(x.eq(0), x.like(-inf), nan))
 
 
-def log1p(x: Scalar) -> Scalar:
+def log1p(x: Scalar, log: Callable[[Scalar], Scalar] = log) -> Scalar:
     """log(1 + x), plus the share of what rounding the sum has lost."""
     total = x + 1
     lost = where((total > 0) & (total < inf), (x - (total - 1)) / total, 0)
@@ -116,6 +122,59 @@ def erfc(x: Scalar) -> Scalar:
     return where(x < 0, 2 - tail, where(x.eq(0), 1, tail))
 
 
+def _reduced(x: Scalar) -> tuple[Scalar, Scalar]:
+    """Whole quarter turns of |x|, and the angle that is left, exactly for any size.
+
+    With |x| = m 2^e, the bits of 1 / (2 pi) before the e-th only add whole turns.
+    """
+    bits = abs(x).bitcast(unsigned(32))
+    skipped = (bits >> 23) - 126
+    words = []
+    for position in range(4):
+        word = bits.like(_TURNS[position])
+        for step in range(1, 5):
+            word = where((skipped >> 5).eq(step), _TURNS[position + step], word)
+        words.append(word)
+    shift, mantissa = skipped & 31, (bits & 0x7FFFFF | 0x800000).to(unsigned(64))
+    high, middle, low = (
+        (word << shift | following >> 1 >> 31 - shift).to(mantissa.type) * mantissa
+        for word, following in pairwise(words)
+    )
+    turns = (high << 32) + middle + (low >> 32)
+    quarters = turns + (1 << 61) >> 62
+    rest = (turns - (quarters << 62)).viewed_as(I64)
+    coarse, fine = (rest >> 38).to(I32).to(F32), (rest >> 8 & (1 << 30) - 1).to(I32)
+    fine -= (fine >> 29) << 30  # signed, so that a small angle is not the difference of large ones
+    coarse += (rest >> 37 & 1).to(I32).to(F32)
+    angle = multiply_add(coarse, tau * 2**-26, fine.to(F32) * (tau * 2**-56))
+    is_small = abs(x) < 0.75
+    angle = where(is_small, abs(x), where(abs(x) < inf, angle, nan))
+    return where(is_small, 0, quarters.to(I32)), angle
+
+
+def _sine(quarters: Scalar, r: Scalar) -> Scalar:
+    """Of some quarter turns and a small angle."""
+    square = r * r
+    sine = multiply_add(r * square, _horner(square, _SINE), r)
+    cosine = multiply_add(square, multiply_add(square, _horner(square, _COSINE), -0.5), 1)
+    size = where((quarters & 1).eq(0), sine, cosine)
+    return where((quarters & 2).eq(0), size, -size)
+
+
+def sin(x: Scalar) -> Scalar:
+    return _sine(*_reduced(x)) * copysign(1, x)
+
+
+def cos(x: Scalar) -> Scalar:
+    quarters, angle = _reduced(x)
+    return _sine(quarters + 1, angle)
+
+
+def tan(x: Scalar) -> Scalar:
+    quarters, angle = _reduced(x)
+    return _sine(quarters, angle) / _sine(quarters + 1, angle) * copysign(1, x)
+
+
 APPROXIMATIONS: dict[type[Operation], Callable[[Scalar], Scalar]] = {
     math.Exp: exp,
     math.ExpM1: expm1,
@@ -124,4 +183,7 @@ APPROXIMATIONS: dict[type[Operation], Callable[[Scalar], Scalar]] = {
     math.Tanh: lambda x: _sigmoid(x, *_TANH),
     math.Erf: lambda x: _sigmoid(x, *_ERF),
     math.Erfc: erfc,
+    math.Sin: sin,
+    math.Cos: cos,
+    math.Tan: tan,
 }
