@@ -106,11 +106,15 @@ class _State:
     def __init__(self, builder: Builder, models: Sequence[Carried]) -> None:
         self._builder = builder
         self._models = [builder.constant(x, INDEX) if isinstance(x, int) else x for x in models]
+        # Tensors go first. A canonicalizer may drop scalars from one region of a while loop, and
+        # bufferization needs each tensor at the same position in both.
+        self._order = sorted(range(len(models)), key=lambda i: not isinstance(models[i], Value))
         self.types = [value.type for value in self.pack(self._models)]
 
     def pack(self, items: Sequence[Carried] | None) -> list[Value]:
         values = []
-        for item, model in zip(items or self._models, self._models, strict=True):
+        pairs = list(zip(items or self._models, self._models, strict=True))
+        for item, model in (pairs[i] for i in self._order):
             if isinstance(model, Scalar):
                 assert not isinstance(item, Value)
                 values.append(model.like(item).value)
@@ -122,10 +126,10 @@ class _State:
         return values
 
     def unpack(self, values: Sequence[Value]) -> list[Any]:
-        remaining = iter(values)
-        return [
-            self._builder.scalar(next(remaining), model.type)
-            if isinstance(model, Scalar)
-            else (model if is_buffer(model) else next(remaining))
-            for model in self._models
-        ]
+        remaining, items = iter(values), list(self._models)
+        for i in self._order:
+            if isinstance(model := items[i], Scalar):
+                items[i] = self._builder.scalar(next(remaining), model.type)
+            elif not is_buffer(model):
+                items[i] = next(remaining)
+        return items

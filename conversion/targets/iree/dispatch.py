@@ -14,6 +14,7 @@ from conversion.ir.fields import SEGMENTS
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import RuleSet
 from conversion.targets.iree import ops as iree
+from conversion.targets.iree.workarounds import fenced
 from conversion.transforms.expansions import expansions
 from conversion.transforms.expansions.sort import merge_sort, scratch_shape
 from typeconv import I32, INDEX, OpaqueType, TensorType, Type
@@ -43,7 +44,7 @@ def to_dispatch(op: ext.ExtOp, new: ext.ExtOp, b: Rewriter) -> Sequence[Value]:
 
     count = Region()
     Builder(count).create(iree.Return, [Builder(count).index(1)] * 3)
-    arguments = [*read, *written, *sizes]
+    arguments = [*read, *(fenced(b, x) for x in written), *sizes]
     attributes = {
         SEGMENTS: (0, len(arguments), len(sizes), len(written_sizes)),
         "tied_operands": tuple(range(len(read), len(read) + len(written))),

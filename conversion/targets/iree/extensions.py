@@ -12,6 +12,7 @@ from conversion.ir import Value
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import RuleSet, require
 from conversion.targets.iree import ops as iree
+from conversion.targets.iree.workarounds import fenced
 from conversion.transforms.expansions.scan import is_one_block
 from conversion.transforms.expansions.scatter import window_start
 from typeconv import I1, I32, I64, ComplexType
@@ -53,6 +54,7 @@ def scatter(op: ext.Scatter, new: ext.Scatter, b: Rewriter) -> Sequence[Value]:
         op.elements * 2, lambda new, old: b.inline(op.body, [old, new]), iree.Yield
     )
     attributes = {"dimension_map": op.dimension_map, "unique_indices": op.unique_indices}
+    operands[:3] = (fenced(b, x) for x in operands[:3])  # fused in, each would go on the stack
     return b.create(iree.Scatter, operands, op.result_types, attributes, [body]).results
 
 

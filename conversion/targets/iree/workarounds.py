@@ -2,10 +2,16 @@
 
 from collections.abc import Sequence
 
+from conversion.dialects import linalg_ext as ext
+from conversion.dialects import tensor
+from conversion.dialects.func import Return
 from conversion.dialects.linalg import Structured
+from conversion.emit import Builder, Scalar
 from conversion.ir import Operation, Value
 from conversion.rewrite.conversion import Rewriter, Target
-from conversion.rewrite.rules import RuleSet
+from conversion.rewrite.rules import RuleSet, require
+from conversion.targets.iree import ops as iree
+from typeconv import I1, I8, TensorType, Type
 
 _rules = RuleSet()
 
@@ -13,7 +19,14 @@ _rules = RuleSet()
 def workarounds(target: Target) -> RuleSet:
     """Makes such IR illegal in the target, and gives the rules for it."""
     target.legal(Structured, when=_has_work)
+    target.legal(tensor.FromElements, when=lambda op: op.result.type.element is not I1)
+    target.legal(Return, when=lambda op: not any(map(_is_argument, op.operands)))
     return _rules
+
+
+def fenced(b: Builder, value: Value) -> Value:
+    """The same tensor, which IREE will neither fuse with its producer nor merge with an equal."""
+    return b.create(iree.Barrier, [value], [value.type]).result
 
 
 def _has_work(op: Operation) -> bool:
@@ -24,3 +37,52 @@ def _has_work(op: Operation) -> bool:
 def without_work(op: Structured, new: Structured, b: Rewriter) -> Sequence[Value]:
     """IREE divides by the size of each loop."""
     return op.outputs
+
+
+def _is_argument(value: Value) -> bool:
+    return value.producer is None and isinstance(value.type, TensorType)
+
+
+@_rules.rule(Return)
+def returned_argument(op: Return, new: Return, b: Rewriter) -> None:
+    """IREE updates an argument in place even if it is also a result."""
+    op.set_operands(fenced(b, x) if _is_argument(x) else x for x in op.operands)
+
+
+# IREE widens tensors of booleans to bytes, but forgets the ops that put scalars into them.
+
+
+def _in_bytes(b: Builder, value: Value) -> Value:
+    return b.map([value], I8, lambda x: x.to(I8)) if value.type.element is I1 else value
+
+
+def _restored(b: Builder, value: Value, element: Type) -> Value:
+    return value if value.type.element is element else b.map([value], I1, lambda x: x.to(I1))
+
+
+@_rules.rule(tensor.FromElements)
+def booleans(op: tensor.FromElements, new: tensor.FromElements, b: Rewriter) -> Value:
+    elements = [b.scalar(x).to(I8) for x in op.elements]
+    return _restored(b, b.from_elements(elements, op.result.type.shape), I1)
+
+
+@_rules.rule(ext.AlongAxis, ext.TopK, ext.Scatter, benefit=2)
+def boolean_outputs(op: ext.ExtOp, new: ext.ExtOp, b: Rewriter) -> Sequence[Value]:
+    require(I1 in op.elements, "it has no booleans")
+    [body] = op.regions
+
+    def on_bytes(*elements: Scalar) -> Sequence[Scalar]:
+        results = b.inline(body, list(map(Scalar.to, elements, body.arg_types)))
+        is_comparator = isinstance(op, ext.Sort | ext.TopK)
+        return [x.to(I8) if x.type is I1 and not is_comparator else x for x in results]
+
+    region = b.scalar_region([I8 if x is I1 else x for x in body.arg_types], on_bytes, ext.Yield)
+    inputs = [_in_bytes(b, x) for x in op.inputs]
+    outputs = [
+        _in_bytes(b, x)
+        if op.reads_output(i) or x.type.element is not I1
+        else b.empty(b.shape(x), I8)
+        for i, x in enumerate(op.outputs)
+    ]
+    results = b.structured(type(op), inputs, outputs, op.attributes, [region]).results
+    return [_restored(b, x, element) for x, element in zip(results, op.elements, strict=True)]
