@@ -82,7 +82,7 @@ class Child:
         """Ends the process for good. Any thread may do so; a call in progress then fails."""
         self._is_closed, process = True, self._process
         if process is not None and process.owner == os.getpid():
-            _kill_family(process.handle)
+            kill_family(process.handle)
 
     def _running(self) -> tuple[_Process, bool]:
         """The process, and whether it is new."""
@@ -98,7 +98,7 @@ class Child:
 
     def _discard(self, process: _Process) -> None:
         self._process = None
-        _kill_family(process.handle)
+        kill_family(process.handle)
         process.connection.close()
         process.log.close()
 
@@ -148,7 +148,7 @@ def _resident_bytes(handle: subprocess.Popen[bytes]) -> int:
     return sum(_for_family(handle, lambda member: int(member.memory_info().rss)))
 
 
-def _kill_family(handle: subprocess.Popen[bytes]) -> None:
+def kill_family(handle: subprocess.Popen[bytes]) -> None:
     _for_family(handle, lambda member: member.kill())
     handle.wait()
 

@@ -41,7 +41,7 @@ class Program:
             raise ExecutionError(
                 f"@{self._name} takes {len(types)} arguments, but got {len(arguments)}"
             )
-        return list(map(_checked, range(len(types)), arguments, types))
+        return list(map(checked_argument, range(len(types)), arguments, types))
 
 
 def _build(module: Module, function: Func, engine: str) -> Executable:
@@ -54,7 +54,7 @@ def _build(module: Module, function: Func, engine: str) -> Executable:
     return NativeFunction(module, function)
 
 
-def _checked(position: int, argument: Any, type: Type) -> Array:
+def checked_argument(position: int, argument: Any, type: Type) -> Array:
     dtype = dtype_of(type.element)
     try:
         array = (

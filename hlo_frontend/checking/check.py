@@ -1,19 +1,21 @@
 """Runs one program through us and through JAX."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import attrs
 import jax
 import numpy as np
 
 from conversion.execute.arrays import Array
 from conversion.execute.program import Program
-from hlo_frontend.api import lower
-from hlo_frontend.checking.compare import Tolerance, difference
-from hlo_frontend.checking.inputs import random_inputs
-from hlo_frontend.checking.oracle import run_on_xla
+from hlo_frontend.checking.blame import find_culprit
+from hlo_frontend.checking.compare import Tolerance, is_inexact
+from hlo_frontend.checking.inputs import accepted_inputs
 from hlo_frontend.checking.report import Report
-from hlo_frontend.importers.traced import plain_array
-from hlo_frontend.source import entry_of, resolve
+from hlo_frontend.checking.verdict import Reference, Settings, Trial
+from hlo_frontend.importers.traced import Traced, plain_array
+from hlo_frontend.source import Source, resolve
 
 
 def check(
@@ -24,24 +26,50 @@ def check(
     rtol: float | None = None,
     atol: float | None = None,
     seed: int = 0,
+    explain: bool = True,
 ) -> Report:
-    """Where `args` are missing, or are only shapes, the inputs are random."""
-    resolved = resolve(source, args)._replace(is_borrowed=True)
-    lowered = lower(resolved, target=target).module
-    program, traced = Program(lowered, entry_of(lowered), engine), resolved.traced
-    is_abstract = not args or any(
-        isinstance(x, jax.ShapeDtypeStruct) for x in jax.tree.leaves(args)
+    """Where `args` are missing, or are only shapes, the inputs are random.
+
+    With `explain`, a mismatch is traced to a stage and an op, which takes several more runs.
+    """
+    resolved, settings = resolve(source, args), Settings(engine, target, Tolerance(rtol, atol))
+    program = settings.compile(resolved.module)
+    trial = trial_of(resolved, program, args, settings, seed)
+    report = trial.report(program(*trial.inputs))
+    return (
+        attrs.evolve(report, culprit=find_culprit(trial)) if explain and not report.ok else report
     )
-    theirs: list[Array]
-    if traced is None or is_abstract:
-        inputs = random_inputs(program.signature.inputs, seed) if is_abstract else args
-        ours = program(*inputs)
-        theirs = run_on_xla(resolved.module, program.checked(inputs))
-    else:
-        ours = program(*traced.flatten(args, {}))
+
+
+def trial_of(
+    source: Source, program: Program, args: Sequence[Any], settings: Settings, seed: int = 0
+) -> Trial:
+    traced, is_missing = source.traced, not args and bool(program.signature.inputs)
+    if is_missing or any(isinstance(x, jax.ShapeDtypeStruct) for x in jax.tree.leaves(args)):
+        return Trial(source.module, accepted_inputs(program, seed), settings)
+    if traced is None or (not args and traced.dtypes):
+        return Trial(source.module, program.checked(args), settings)
+    inputs = program.checked(traced.flatten(args, {}))
+    return Trial(source.module, inputs, settings, _reference(traced, args, inputs))
+
+
+def _reference(traced: Traced, args: Sequence[Any], original: Sequence[Array]) -> Reference:
+    """JAX's own run of the function, with other floats in place of those that the module takes."""
+
+    def run(inputs: Sequence[Array]) -> list[Array]:
+        leaves, tree = jax.tree.flatten(tuple(args))
+        for position, x in zip(traced.kept, inputs, strict=True):
+            if inputs is not original and is_inexact(x.dtype):
+                is_python = isinstance(leaves[position], float | complex)  # so weakly typed
+                leaves[position] = x.item() if is_python else x
         with jax.default_device(jax.devices("cpu")[0]):
-            theirs = [np.asarray(plain_array(x)) for x in jax.tree.leaves(traced.reference(*args))]
-    if len(ours) != len(theirs):
-        return Report(len(theirs), (f"there are {len(ours)} results, but JAX has {len(theirs)}",))
-    found = (difference(a, b, Tolerance(rtol, atol)) for a, b in zip(ours, theirs, strict=True))
-    return Report(len(ours), tuple(f"result {i} {text}" for i, text in enumerate(found) if text))
+            results = traced.reference(*jax.tree.unflatten(tree, leaves))
+        return [_as_array(x) for x in jax.tree.leaves(results)]
+
+    return run
+
+
+def _as_array(result: Any) -> Array:
+    """The gradient of an integer has no dtype in JAX, and is `false` in a module."""
+    array = np.asarray(plain_array(result))
+    return np.zeros(array.shape, bool) if array.dtype == jax.dtypes.float0 else array

@@ -2,17 +2,40 @@
 
 from attrs import frozen
 
+from conversion.ir import Location
+
+
+@frozen
+class Culprit:
+    """Where a wrong result begins."""
+
+    stage: str  # a pass, or the engine
+    op: str | None = None  # the name of the first HLO op that departs
+    location: Location | None = None
+
+    def __str__(self) -> str:
+        lines = [f"note: the first stage that departs is {self.stage}"]
+        if self.op is not None:
+            place = f", at {self.location.position}" if self.location else ""
+            lines.append(f"note: the first op that departs is '{self.op}'{place}")
+        if self.location is not None and self.location.origin is not None:
+            lines.append(f"note: it comes from {self.location.origin}")
+        return "\n".join(lines)
+
 
 @frozen
 class Report:
     result_count: int
     differences: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # differences that have an innocent cause
+    culprit: Culprit | None = None
 
     @property
     def ok(self) -> bool:
         return not self.differences
 
     def __str__(self) -> str:
-        if self.ok:
-            return f"ok: {self.result_count} of {self.result_count} results agree with JAX"
-        return "\n".join(f"mismatch: {difference}" for difference in self.differences)
+        lines = [f"mismatch: {difference}" for difference in self.differences]
+        lines = lines or [f"ok: {self.result_count} of {self.result_count} results agree with JAX"]
+        lines += (f"note: {note}" for note in self.notes)
+        return "\n".join([*lines, *([str(self.culprit)] if self.culprit else [])])

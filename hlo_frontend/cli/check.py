@@ -17,6 +17,16 @@ from hlo_frontend.cli.inputs import (
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    add_check_options(parser)
+    parser.add_argument(
+        "--no-explain",
+        dest="explain",
+        action="store_false",
+        help="do not trace a mismatch to a stage and an op",
+    )
+
+
+def add_check_options(parser: argparse.ArgumentParser) -> None:
     add_program_options(parser)
     add_engine_options(parser)
     parser.add_argument("--seed", type=int, default=0, help="of the random inputs")
@@ -27,7 +37,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     arrays = read_arrays(options.input)
     settings = {
-        name: getattr(options, name) for name in ("engine", "target", "rtol", "atol", "seed")
+        name: getattr(options, name)
+        for name in ("engine", "target", "rtol", "atol", "seed", "explain")
     }
     report = check(read_program(options, arrays), *arrays, **settings)
     print(report)

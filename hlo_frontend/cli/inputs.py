@@ -22,9 +22,12 @@ if TYPE_CHECKING:
 _JAX_NAMES = {"bool": "i1", "pred": "i1", "c64": "complex<f32>", "c128": "complex<f64>"}
 
 
-def add_program_options(parser: argparse.ArgumentParser) -> None:
+def add_program_options(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:
     parser.add_argument(
-        "program", metavar="INPUT", help="a saved module, - for standard input, or file.py:function"
+        "program",
+        nargs="?" if optional else None,
+        metavar="INPUT",
+        help="a saved module, - for standard input, or file.py:function",
     )
     parser.add_argument(
         "--arg",

@@ -13,6 +13,8 @@ COMMANDS = {
     "lower": "lower a module to linalg MLIR",
     "run": "lower a module and run it",
     "check": "run a module here and on JAX, and compare",
+    "reduce": "shrink a failing module to a few ops",
+    "ops": "list what is supported, or what a module needs",
     "batch": "lower many saved modules into a folder",
 }
 

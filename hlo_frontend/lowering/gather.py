@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from conversion.emit import Builder, Dim, Scalar, clamp
+from conversion.emit import Builder, Dim, Scalar, clamp, equal
+from conversion.emit.tensors import product
 from conversion.ir import AffineMap, Value
 from conversion.rewrite.conversion import Rewriter
 from hlo_frontend.dialect.base import other_axes
@@ -25,6 +26,10 @@ def gather(op: AnyGather, new: AnyGather, b: Rewriter) -> Value:
     shape = [loop_sizes[loop] for loop in range(rank)]
     if 0 in source.type.shape:
         return b.full(shape, 0, source.type.element)
+    for axis, extent in enumerate(extents):
+        if isinstance(extent, Scalar) or isinstance(sizes[axis], Scalar):
+            fits = extent >= (sizes[axis] if axis in window_loops else 1)
+            b.check(equal(product(shape), 0) | fits, "a gather's window does not fit its source")
     last_starts = [
         extents[axis] - (sizes[axis] if axis in window_loops else 1) for axis in dims.indexed
     ]

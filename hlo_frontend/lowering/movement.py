@@ -150,6 +150,8 @@ def _strided_window(
         offsets.append(
             start if isinstance(start, int) else clamp(0, start, extent - (limit - start))
         )
+        fits = (offsets[-1] >= 0) & (offsets[-1] + limit - start <= extent)
+        b.check(fits | equal(sizes[-1], 0), "a slice does not fit its source")
     if 0 in sizes:
         return b.empty(sizes, source.type.element)
     return b.slice(source, offsets, sizes, strides)
@@ -162,6 +164,7 @@ def _clamped_starts(
     starts: list[Dim] = []
     for extent, size, typed, start in zip(b.shape(source), sizes, old, new, strict=True):
         room = extent - size
+        b.check(room >= 0, "a window does not fit its source")
         wanted = 0 if room == 0 else index_from(b.extract(start, (), typed.type.element)).as_dim()
         starts.append(clamp(0, wanted, room))
     return starts

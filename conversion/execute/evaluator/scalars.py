@@ -1,7 +1,9 @@
 """The ops of arith, math, complex and affine, on scalars, on lanes and on whole tensors."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache, reduce
 from typing import Any
 
@@ -21,9 +23,42 @@ Formula = Callable[..., Any]
 FORMULAS: dict[type[Operation], Formula] = {}
 
 
+_is_flushing = ContextVar("is_flushing", default=False)
+_KEEP_SUBNORMALS = arith.Select, arith.Bitcast, arith.NegF, math.AbsF, math.CopySign
+
+
+@contextmanager
+def flushing_subnormals() -> Iterator[None]:
+    """Makes arithmetic read and write subnormals as zero, as some processors' modes do."""
+    token = _is_flushing.set(True)
+    try:
+        yield
+    finally:
+        _is_flushing.reset(token)
+
+
+def flushed(x: Any) -> Any:
+    """Floats of f16 and below are left alone: they are computed in f32, where they are normal."""
+    if x.dtype.kind == "c":
+        whole = np.array(x)
+        whole.real, whole.imag = flushed(x.real), flushed(x.imag)
+        return whole
+    if x.dtype.name not in ("bfloat16", "float32", "float64"):
+        return x
+    wide = _computable(x)
+    is_subnormal = np.abs(wide) < np.finfo(wide.dtype).smallest_normal
+    return np.where(is_subnormal, np.copysign(0, wide), wide).astype(x.dtype)
+
+
+def _flushing(formula: Formula) -> Formula:
+    return lambda op, *operands: flushed(formula(op, *map(flushed, operands)))
+
+
 @evaluates(Elementwise)
 def elementwise(frame: Frame, op: Elementwise, *operands: Any) -> Any:
     formula = FORMULAS[type(op)]
+    if _is_flushing.get() and not isinstance(op, _KEEP_SUBNORMALS):
+        formula = _flushing(formula)
     if not isinstance(op.results[0].type, TensorType):
         return formula(op, *operands)
     arrays = [x.read() if isinstance(x, Tensor) else x for x in operands]

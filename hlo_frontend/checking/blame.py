@@ -1,0 +1,92 @@
+"""Finds where a wrong result begins: in which stage, and at which HLO op."""
+
+from bisect import bisect_left
+from itertools import islice
+
+from conversion.execute.program import Program
+from conversion.ir import Error, Operation
+from conversion.rewrite.passes import PassManager
+from hlo_frontend.checking.compare import agree
+from hlo_frontend.checking.fragments import Fragment, Known, arguments_of, runs_inside
+from hlo_frontend.checking.oracle import OracleError, run_on_xla
+from hlo_frontend.checking.report import Culprit
+from hlo_frontend.checking.verdict import Settings, Trial
+from hlo_frontend.dialect.calls import Composite
+from hlo_frontend.lowering.to_linalg_ext import ext_target
+from hlo_frontend.pipeline import steps_for
+from hlo_frontend.source import entry_of
+
+_SUSPECTS = 24
+_FIRST_RUNNABLE = "lower-quant-ops"
+
+
+def find_culprit(trial: Trial) -> Culprit:
+    try:
+        op = first_departure(trial.whole, arguments_of(trial.whole, trial.inputs), trial.settings)
+    except OracleError:  # XLA need not take every piece of what it takes whole
+        op = None
+    if op is None:
+        return Culprit(_first_stage(trial, None))
+    name = op.composite_name if isinstance(op, Composite) else op.name
+    return Culprit(_first_stage(trial, op), name, op.location)
+
+
+def _first_stage(trial: Trial, op: Operation | None) -> str:
+    """XLA judges the first pass, and the reference engine each one that leaves no HLO."""
+    module, is_runnable = trial.module.clone(), False
+    for i, step in enumerate(steps_for(trial.settings.target)):
+        PassManager([step]).run(module)
+        is_runnable |= step.name == _FIRST_RUNNABLE
+        try:
+            if is_runnable:
+                results = list(Program(module, entry_of(module), "numpy")(*trial.inputs))
+            elif i == 0:
+                results = run_on_xla(module, trial.inputs)
+            else:
+                continue
+            if trial.report(results).ok:
+                continue
+        except OracleError:
+            continue
+        except Error:
+            pass
+        if step.name != _FIRST_RUNNABLE:
+            return f"the pass {step.name}"
+        is_extended = op is not None and ext_target.is_legal(op) is False
+        return f"the pass hlo-to-linalg{'-ext' * is_extended}"
+    return f"the {trial.settings.engine} engine, against the reference engine"
+
+
+def departs(fragment: Fragment, known: Known, settings: Settings) -> bool:
+    if not all(x in known for x in fragment.arguments):
+        return False
+    return not Trial(fragment.module(), fragment.inputs(known), settings).report().ok
+
+
+def first_departure(fragment: Fragment, known: Known, settings: Settings) -> Operation | None:
+    """The first op that is wrong by itself, on XLA's operands; else the first in its company."""
+    traced, theirs = fragment.traced(), fragment.values_on_xla(known)
+    ours = settings.compile(traced.module())(*traced.inputs(known))
+    suspects = dict.fromkeys(
+        value.producer
+        for value, result in zip(traced.results, ours, strict=True)
+        if value.producer and not agree(result, theirs[value], settings.tolerance)
+    )
+    for op in islice(suspects, _SUSPECTS):
+        if departs(Fragment(fragment.home, [op], op.results), theirs, settings):
+            for inner, seen in runs_inside(fragment.home, op, theirs):
+                if departs(inner, seen, settings):
+                    return first_departure(inner, seen, settings) or op
+            return op
+    return _first_in_company(fragment, known, settings)
+
+
+def _first_in_company(fragment: Fragment, known: Known, settings: Settings) -> Operation | None:
+    """Giving every value keeps ops from fusing, so this tries ever shorter beginnings instead."""
+    ops = fragment.ops
+
+    def is_wrong(last: int) -> bool:
+        return departs(fragment.part(ops[: last + 1]), known, settings)
+
+    first = bisect_left(range(len(ops)), True, key=is_wrong)
+    return ops[first] if first < len(ops) else None

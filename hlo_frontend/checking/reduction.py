@@ -1,0 +1,154 @@
+"""Shrinks a program for as long as it keeps failing in the same way."""
+
+from __future__ import annotations
+
+import re
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from conversion.dialects.builtin import Module
+from conversion.execute.arrays import Array
+from conversion.ir import Error, Value
+from hlo_frontend.checking.blame import first_departure
+from hlo_frontend.checking.fragments import Fragment, Known, arguments_of, runs_inside
+from hlo_frontend.checking.inputs import random_inputs
+from hlo_frontend.checking.oracle import OracleError
+from hlo_frontend.checking.verdict import Settings, Trial
+from hlo_frontend.child import kill_family
+from hlo_frontend.dialect.control import ControlFlow
+
+Symptom = Callable[[Module, Sequence[Array]], str | None]
+"""How a program fails, or None if it does not. Equal texts mean the same failure."""
+
+MISMATCH = "its results differ from JAX's"
+
+
+class Reduced(NamedTuple):
+    module: Module
+    inputs: list[Array]
+    symptom: str
+
+
+def own_failure(settings: Settings) -> Symptom:
+    """A refusal, an error in the run, or a mismatch."""
+
+    def symptom(module: Module, inputs: Sequence[Array]) -> str | None:
+        try:
+            return None if Trial(module, inputs, settings).report().ok else MISMATCH
+        except OracleError:
+            return None
+        except Error as error:
+            return error.diagnostics[0].message
+
+    return symptom
+
+
+def command_failure(
+    command: str, prepare: Callable[[Module], object], pattern: str, timeout: float
+) -> Symptom:
+    """A shell command fails on the file that stands in for its `{}`, and prints `pattern`."""
+
+    def symptom(module: Module, inputs: Sequence[Array]) -> str | None:
+        with tempfile.TemporaryDirectory() as folder:
+            path, log = Path(folder, "candidate.mlir"), Path(folder, "log")
+            try:
+                path.write_text(str(prepare(module)))
+            except Error:
+                return None
+            status = _run(command.replace("{}", shlex.quote(str(path))), log, timeout)
+            if status == 0 or not re.search(pattern, log.read_text(errors="replace")):
+                return None
+        return f"the command {'does not finish' if status is None else f'exits with {status}'}"
+
+    return symptom
+
+
+def _run(command: str, log: Path, timeout: float) -> int | None:
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            command, shell=True, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+        )
+        try:
+            return process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            kill_family(process)
+            return None
+
+
+def reduce(
+    module: Module, inputs: Sequence[Array], symptom: Symptom, settings: Settings
+) -> Reduced:
+    """An op that is left out gives way to arguments, which hold what it computed on XLA."""
+    wanted = symptom(module, inputs)
+    if wanted is None:
+        raise Error("the program does not fail, so there is nothing to reduce")
+
+    def fails(fragment: Fragment, known: Known) -> bool:
+        return symptom(fragment.module(), _inputs(fragment, known)) == wanted
+
+    fragment = Fragment.whole(module)
+    known: Known = arguments_of(fragment, inputs)
+    if not fails(fragment, known):  # it needs the calls or the tuples
+        return Reduced(module, list(inputs), wanted)
+    while True:
+        with suppress(OracleError):
+            known = fragment.values_on_xla(known)
+        if wanted == MISMATCH:
+            fragment = _around_culprit(fragment, known, settings, fails)
+        fragment = _fewest_ops(fragment, known, fails)
+        inner = next((run for run in _insides(fragment, known) if fails(*run)), None)
+        if inner is None:
+            return Reduced(fragment.module(), _inputs(fragment, known), wanted)
+        fragment, known = inner
+
+
+Predicate = Callable[[Fragment, Known], bool]
+
+
+def _inputs(fragment: Fragment, known: Known) -> list[Array]:
+    def value_of(x: Value) -> Array:
+        return known[x] if x in known else random_inputs([x.type])[0]
+
+    return list(map(value_of, fragment.arguments))
+
+
+def _around_culprit(
+    fragment: Fragment, known: Known, settings: Settings, fails: Predicate
+) -> Fragment:
+    """A short cut: most wrong results come from one op."""
+    with suppress(OracleError):
+        if op := first_departure(fragment, known, settings):
+            alone = fragment.part([x for x in (op, *op.ancestors()) if x in fragment.ops])
+            return alone if fails(alone, known) else fragment
+    return fragment
+
+
+def _fewest_ops(fragment: Fragment, known: Known, fails: Predicate) -> Fragment:
+    """Leaves out ever shorter runs of ops, until no single one can go."""
+    length = len(fragment.ops)
+    while True:
+        length, start, count = (length + 1) // 2, 0, len(fragment.ops)
+        while start < len(fragment.ops) and length < len(fragment.ops):
+            candidate = fragment.part([*fragment.ops[:start], *fragment.ops[start + length :]])
+            if fails(candidate, known):
+                fragment = candidate
+            else:
+                start += length
+        if length <= 1 and len(fragment.ops) == count:
+            return fragment
+
+
+def _insides(fragment: Fragment, known: Known) -> list[tuple[Fragment, Known]]:
+    """The regions of loops and branches: with XLA's values where it has them, then with any."""
+    runs: list[tuple[Fragment, Known]] = []
+    for op in fragment.ops:
+        if isinstance(op, ControlFlow):
+            with suppress(OracleError, KeyError):
+                runs += runs_inside(fragment.home, op, known)
+            runs += ((Fragment.of(fragment.home, region), known) for region in op.regions)
+    return runs

@@ -1,0 +1,76 @@
+"""Other ways to run one JAX function, each of which gives the lowering another program."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from conversion.ir import Error
+
+Function = Callable[..., Any]
+Variant = Callable[[Function, Sequence[Any]], tuple[Any, Sequence[Any]]]
+"""Gives what `check` takes: a source and its arguments."""
+
+
+def _is_float(x: Any) -> bool:
+    return bool(jnp.issubdtype(jax.typeof(x).dtype, jnp.inexact))
+
+
+def _lowered(function: Function, args: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
+    return jax.jit(function).lower(*args), args
+
+
+def _mapped(function: Function, args: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
+    """Over a batch of two: the arguments, and the same with each axis reversed."""
+
+    def pair(x: Any) -> Any:
+        is_key = isinstance(x, jax.Array) and jnp.issubdtype(x.dtype, jax.dtypes.prng_key)
+        return jax.random.split(x) if is_key else np.stack([x, np.flip(x)])
+
+    return jax.vmap(function), jax.tree.map(pair, tuple(args))
+
+
+def _differentiated(function: Function, args: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
+    """The gradient, by every float argument, of a weighted sum of the float results."""
+    leaves, tree = jax.tree.flatten(tuple(args))
+    chosen = [i for i, x in enumerate(leaves) if _is_float(x)]
+    if not chosen:
+        raise TypeError("there is no float argument to differentiate by")
+
+    def total(*leaves: Any) -> Any:
+        results = filter(_is_float, jax.tree.leaves(function(*jax.tree.unflatten(tree, leaves))))
+        terms = [jnp.vdot(np.linspace(1, 2, x.size, dtype=x.dtype), x).real for x in results]
+        return sum(terms[1:], terms[0])
+
+    return jax.grad(total, chosen), leaves
+
+
+def _symbolic(function: Function, args: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
+    """The first size among the arguments becomes a variable, wherever it stands."""
+    sizes = [size for x in jax.tree.leaves(args) for size in np.shape(x)]
+    if not sizes:
+        raise TypeError("there is no size to make symbolic")
+    [n] = jax.export.symbolic_shape("n", constraints=[f"n >= {sizes[0]}"])
+
+    def spec(x: Any) -> Any:
+        shape = [n if size == sizes[0] else size for size in np.shape(x)]
+        return jax.ShapeDtypeStruct(shape, jax.typeof(x).dtype)
+
+    export = jax.export.export(jax.jit(function), platforms=["cpu"])
+    return export(*jax.tree.map(spec, tuple(args))), args
+
+
+VARIANTS: dict[str, Variant] = {
+    "lower": _lowered,
+    "vmap": _mapped,
+    "grad": _differentiated,
+    "symbolic": _symbolic,
+}
+
+
+def variant(name: str) -> Variant:
+    if name not in VARIANTS:
+        raise Error(f"there is no variant '{name}'; choose among {', '.join(VARIANTS)}")
+    return VARIANTS[name]

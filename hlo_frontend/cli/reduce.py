@@ -1,0 +1,90 @@
+"""Shrinks a module that mismatches, is refused, or fails a command, to a few ops and their inputs.
+
+examples:
+  hlo-frontend reduce model.mlir -o small.mlir
+  hlo-frontend reduce model.mlir --test 'iree-compile {}' --match 'failed to legalize'
+  hlo-frontend reduce model.mlir --target upstream --lowered --test 'mlir-opt {} --canonicalize'
+"""
+
+import argparse
+import re
+from pathlib import Path
+
+import numpy as np
+
+from conversion.dialects.builtin import Module
+from conversion.dialects.func import Func
+from conversion.execute.program import checked_argument
+from conversion.ir import Error
+from hlo_frontend.api import lower
+from hlo_frontend.checking.compare import Tolerance
+from hlo_frontend.checking.fragments import Fragment
+from hlo_frontend.checking.inputs import random_inputs
+from hlo_frontend.checking.reduction import command_failure, own_failure, reduce
+from hlo_frontend.checking.verdict import Settings
+from hlo_frontend.cli.check import add_check_options
+from hlo_frontend.cli.inputs import read_arrays, read_program
+from hlo_frontend.output import atomic_file
+from hlo_frontend.source import entry_of
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_check_options(parser)
+    parser.add_argument(
+        "-o",
+        dest="output",
+        type=Path,
+        default=Path("reduced.mlir"),
+        metavar="OUT",
+        help="the inputs go beside it, as .npz; default: reduced.mlir",
+    )
+    parser.add_argument("--test", metavar="COMMAND", help="must keep failing; {} is the file")
+    parser.add_argument(
+        "--match", default="", metavar="REGEX", help="COMMAND must keep printing it"
+    )
+    parser.add_argument("--lowered", action="store_true", help="give COMMAND the lowered module")
+    parser.add_argument("--timeout", type=float, default=60, help="seconds for one run of COMMAND")
+
+
+def run(options: argparse.Namespace) -> int:
+    if options.test is None and (options.match or options.lowered):
+        options.usage_error("--match and --lowered go with --test")
+    if options.test is not None and "{}" not in options.test:
+        options.usage_error("--test needs {} where the file goes")
+    if options.output.suffix == ".npz":
+        options.usage_error("-o names the module; the inputs go beside it")
+    try:
+        re.compile(options.match)
+    except re.error as error:
+        options.usage_error(f"--match: {error}")
+
+    arrays = read_arrays(options.input)
+    source = read_program(options, arrays)
+    if source.traced is not None and arrays:
+        arrays = source.traced.flatten(arrays, {})
+    types = entry_of(Fragment.whole(source.module).home).type.inputs
+    settings = Settings(options.engine, options.target, Tolerance(options.rtol, options.atol))
+
+    def prepare(module: Module) -> object:
+        return lower(module, target=options.target) if options.lowered else module
+
+    symptom = own_failure(settings)
+    if options.test is not None:
+        symptom = command_failure(options.test, prepare, options.match, options.timeout)
+    if arrays and len(arrays) != len(types):
+        raise Error(f"the program takes {len(types)} arguments, but got {len(arrays)}")
+    inputs = list(map(checked_argument, range(len(types)), arrays, types))
+    reduced = reduce(source.module, inputs or random_inputs(types, options.seed), symptom, settings)
+
+    beside = options.output.with_suffix(".npz")
+    with atomic_file(options.output) as file:
+        file.write(str(reduced.module).encode())
+    with atomic_file(beside) as file:
+        np.savez(file, *reduced.inputs)
+    print(f"reduced {_size(source.module)} ops to {_size(reduced.module)}: {reduced.symptom}")
+    print(f"wrote {options.output}, and its inputs to {beside}")
+    return 0
+
+
+def _size(module: Module) -> int:
+    return sum(not (op.is_terminator or isinstance(op, Func)) for op in module.body.walk())
