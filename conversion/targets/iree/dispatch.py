@@ -7,6 +7,7 @@ that is stored. And a dispatch has a small stack, so its scratch memory must be 
 from collections.abc import Sequence
 
 from conversion.dialects import linalg_ext as ext
+from conversion.dialects.linalg_named import Copy
 from conversion.emit import Builder, Dim
 from conversion.emit.tensors import dynamic, static
 from conversion.ir import DenseArray, Region, Value
@@ -14,7 +15,6 @@ from conversion.ir.fields import SEGMENTS
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import RuleSet
 from conversion.targets.iree import ops as iree
-from conversion.targets.iree.workarounds import fenced
 from conversion.transforms.expansions import expansions
 from conversion.transforms.expansions.sort import merge_sort, scratch_shape
 from typeconv import I32, INDEX, OpaqueType, TensorType, Type
@@ -28,7 +28,8 @@ def to_dispatch(op: ext.ExtOp, new: ext.ExtOp, b: Rewriter) -> Sequence[Value]:
         return op.outputs
     captured = op.regions[0].captures()
     # A scalar of any type can travel as a tensor.
-    read = [*op.inputs, *(b.from_elements([b.scalar(x)]) if _is_scalar(x) else x for x in captured)]
+    carriers = [b.from_elements([b.scalar(x)]) if _is_scalar(x) else x for x in captured]
+    read = [*op.inputs, *carriers, *(op.outputs if op.reads_output(0) else ())]
     written = list(op.outputs)
     if isinstance(op, ext.Sort):
         written += (b.empty(scratch_shape(b, op), element) for element in op.elements)
@@ -37,19 +38,22 @@ def to_dispatch(op: ext.ExtOp, new: ext.ExtOp, b: Rewriter) -> Sequence[Value]:
     )
     sizes = read_sizes + written_sizes
 
+    # IREE merges equal operands, even if each is to be changed, so only a lone one can be.
+    is_in_place = op.reads_output(0) and len(written) == 1 and read.count(written[0]) == 1
     bindings = [_binding("readonly", x.type) for x in read]
-    bindings += (_binding("readwrite", x.type) for x in written)
-    body = Region([*bindings, *[INDEX] * len(sizes)])
-    _fill_body(Builder(body), op, captured, [x.type for x in (*read, *written)])
+    results = [_binding("readwrite", x.type) for x in written]
+    if is_in_place:
+        bindings[-1] = results.pop()
+    body = Region([*bindings, *[INDEX] * len(sizes), *results])
+    _fill_body(Builder(body), op, captured, [x.type for x in (*read, *written)], len(read))
 
     count = Region()
     Builder(count).create(iree.Return, [Builder(count).index(1)] * 3)
-    arguments = [*read, *(fenced(b, x) for x in written), *sizes]
     attributes = {
-        SEGMENTS: (0, len(arguments), len(sizes), len(written_sizes)),
-        "tied_operands": tuple(range(len(read), len(read) + len(written))),
+        SEGMENTS: (0, len(read) + len(sizes), len(read_sizes), len(written_sizes)),
+        "tied_operands": (len(read) - 1 if is_in_place else -1,) * len(written),
     }
-    operands, types = [*arguments, *sizes, *written_sizes], [x.type for x in written]
+    operands, types = [*read, *sizes, *sizes], [x.type for x in written]
     return b.create(iree.Dispatch, operands, types, attributes, [body, count]).results[
         : len(op.results)
     ]
@@ -63,32 +67,35 @@ def _binding(access: str, type: Type) -> Type:
     return OpaqueType(f"!iree_tensor_ext.dispatch.tensor<{access}:{type}>")
 
 
-def _fill_body(b: Builder, op: ext.ExtOp, captured: Sequence[Value], types: Sequence[Type]) -> None:
+def _fill_body(
+    b: Builder, op: ext.ExtOp, captured: Sequence[Value], types: Sequence[Type], read_count: int
+) -> None:
     b.location = op.location
-    bindings, sizes = b.region.args[: len(types)], map(b.scalar, b.region.args[len(types) :])
+    sizes = (b.scalar(argument) for argument in b.region.args if argument.type is INDEX)
     shapes = [[next(sizes) if size < 0 else size for size in type.shape] for type in types]
+    bindings = [argument for argument in b.region.args if argument.type is not INDEX]
     loaded = [
         _access(b, iree.Load, [binding], shape, [type]).result
-        for binding, shape, type in zip(bindings, shapes, types, strict=True)
+        for binding, shape, type in zip(bindings, shapes, types, strict=False)
     ]
-    first_output = len(op.inputs) + len(captured)
-    end_of_outputs = first_output + len(op.outputs)
-    mapping = {
-        old: b.extract(new).value if _is_scalar(old) else new
-        for old, new in zip(captured, loaded[len(op.inputs) :], strict=False)
-    }
-    inner = op.clone(mapping)
-    inner.set_operands([*loaded[: len(op.inputs)], *loaded[first_output:end_of_outputs]])
+    inputs, carriers = loaded[: len(op.inputs)], loaded[len(op.inputs) :]
+    first = min(read_count, len(loaded) - 1)
+    outputs, scratch = loaded[first : first + len(op.outputs)], loaded[first + len(op.outputs) :]
+    if op.reads_output(0) and first == read_count:
+        originals = loaded[first - len(outputs) : first]
+        outputs = [b.named(Copy, [x], output) for x, output in zip(originals, outputs, strict=True)]
+
+    pairs = zip(captured, carriers, strict=False)
+    inner = op.clone({old: b.extract(new).value if _is_scalar(old) else new for old, new in pairs})
+    inner.set_operands([*inputs, *outputs])
     results = (
-        merge_sort(inner, b, loaded[end_of_outputs:])
+        merge_sort(inner, b, scratch)
         if isinstance(inner, ext.Sort)
         else expansions[type(op)][0].apply(inner, b)
     )
     inner.erase()
     assert isinstance(results, Sequence)
-    for result, binding, shape in zip(
-        results, bindings[first_output:], shapes[first_output:], strict=False
-    ):
+    for result, binding, shape in zip(results, bindings[first:], shapes[first:], strict=False):
         _access(b, iree.Store, [result, binding], shape)
     b.create(iree.Return)
 

@@ -41,7 +41,7 @@ class Return(Terminator, name="flow.return"): ...
 
 
 class Dispatch(Operation, name="flow.dispatch.workgroups"):
-    """Code for the device. Each result is one of the arguments, changed in place."""
+    """Code for the device. A result that is tied to an argument is that one, changed in place."""
 
     workload = operands()
     arguments = operands()

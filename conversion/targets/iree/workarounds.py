@@ -25,7 +25,7 @@ def workarounds(target: Target) -> RuleSet:
 
 
 def fenced(b: Builder, value: Value) -> Value:
-    """The same tensor, which IREE will neither fuse with its producer nor merge with an equal."""
+    """The same tensor, of which IREE no longer knows where it came from."""
     return b.create(iree.Barrier, [value], [value.type]).result
 
 
