@@ -37,6 +37,12 @@ class Barrier(Operation, name="util.optimization_barrier"):
     result_count = None
 
 
+class TieShape(Operation, name="flow.tensor.tie_shape"):
+    source = operand()
+    sizes = operands(IndexType)
+    pure = True
+
+
 class Return(Terminator, name="flow.return"): ...
 
 

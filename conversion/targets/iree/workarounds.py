@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from conversion.dialects import linalg_ext as ext
 from conversion.dialects import tensor
 from conversion.dialects.func import Return
-from conversion.dialects.linalg import Structured
+from conversion.dialects.linalg import REDUCTION, Structured
+from conversion.dialects.linalg_named import Fill
 from conversion.emit import Builder, Scalar
+from conversion.emit.tensors import dynamic
 from conversion.ir import Operation, Value
 from conversion.rewrite.conversion import Rewriter, Target
 from conversion.rewrite.rules import RuleSet, require
@@ -18,35 +20,50 @@ _rules = RuleSet()
 
 def workarounds(target: Target) -> RuleSet:
     """Makes such IR illegal in the target, and gives the rules for it."""
-    target.legal(Structured, when=_has_work)
+    target.legal(Structured, when=_is_plain)
     target.legal(tensor.FromElements, when=lambda op: op.result.type.element is not I1)
-    target.legal(Return, when=lambda op: not any(map(_is_argument, op.operands)))
+    target.legal(Return, when=lambda op: not any(map(_is_used_argument, op.operands)))
     return _rules
 
 
 def fenced(b: Builder, value: Value) -> Value:
     """The same tensor, of which IREE no longer knows where it came from."""
-    return b.create(iree.Barrier, [value], [value.type]).result
+    hidden = b.create(iree.Barrier, [value], [value.type]).result
+    sizes = dynamic(b.shape(value))
+    return b.emit(iree.TieShape, [hidden, *sizes], value.type) if sizes else hidden
 
 
-def _has_work(op: Operation) -> bool:
-    return isinstance(op, Structured) and 0 not in op.loop_sizes
+def _is_plain(op: Operation) -> bool:
+    assert isinstance(op, Structured)
+    reduces_fill = REDUCTION in op.iterators and any(
+        isinstance(x.producer, Fill) for x in op.inputs
+    )
+    return 0 not in op.loop_sizes and not reduces_fill
+
+
+@_rules.rule(Structured)
+def reduction_of_fill(op: Structured, new: Structured, b: Rewriter) -> None:
+    """IREE folds the fill in, and loses the loops that took their sizes from it."""
+    for position, value in enumerate(op.inputs):
+        if isinstance(value.producer, Fill):
+            op.set_operand(position, fenced(b, value))
 
 
 @_rules.rule(Structured)
 def without_work(op: Structured, new: Structured, b: Rewriter) -> Sequence[Value]:
     """IREE divides by the size of each loop."""
+    require(0 in op.loop_sizes, "it has work to do")
     return op.outputs
 
 
-def _is_argument(value: Value) -> bool:
-    return value.producer is None and isinstance(value.type, TensorType)
+def _is_used_argument(value: Value) -> bool:
+    return value.producer is None and isinstance(value.type, TensorType) and len(value.users) > 1
 
 
 @_rules.rule(Return)
 def returned_argument(op: Return, new: Return, b: Rewriter) -> None:
     """IREE updates an argument in place even if it is also a result."""
-    op.set_operands(fenced(b, x) if _is_argument(x) else x for x in op.operands)
+    op.set_operands(fenced(b, x) if _is_used_argument(x) else x for x in op.operands)
 
 
 # IREE widens tensors of booleans to bytes, but forgets the ops that put scalars into them.
