@@ -1,0 +1,68 @@
+"""How fast, and in how much memory, the engines run the workloads, against `jax.jit`."""
+
+import statistics
+import sys
+from typing import NamedTuple
+
+import jax
+from measure import Row, in_turns, steady_time, wall_time
+from workloads import WORKLOADS
+
+import hlo_frontend as hf
+from conversion.execute.native import NativeFunction
+from hlo_frontend.source import entry_of
+
+
+class Run(NamedTuple):
+    native: float
+    jax: float
+    numpy: float
+    scratch: int
+    xla_scratch: int
+
+
+def measure(name):
+    function, args = WORKLOADS[name]()
+    hf.testing.assert_matches_jax(function, *args, rtol=1e-3, atol=1e-3)
+    lowered, on_device = hf.lower(function, *args), jax.device_put(args)
+    native, reference, jitted = lowered.compile(), lowered.compile("numpy"), jax.jit(function)
+    times = in_turns(
+        lambda: steady_time(lambda: native(*args)),
+        lambda: steady_time(lambda: jax.block_until_ready(jitted(*on_device))),
+    )
+    numpy_time = min(wall_time(lambda: reference(*args)) for _ in range(2))
+    bare = NativeFunction(lowered.module, entry_of(lowered.module))
+    bare(jax.tree.leaves(args))
+    xla_scratch = jitted.lower(*args).compile().memory_analysis().temp_size_in_bytes
+    return Run(*times, numpy_time, bare.scratch_bytes, xla_scratch)
+
+
+def measure_all(names=WORKLOADS):
+    print("| Workload | Native ms | JAX ms | Speed-up | numpy / JAX | Scratch MB | XLA's MB |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
+    runs = {}
+    for name in names:
+        run = runs[name] = measure(name)
+        print(
+            f"| {name} | {run.native * 1e3:.2f} | {run.jax * 1e3:.2f} | {run.jax / run.native:.2f} "
+            f"| {run.numpy / run.jax:.0f} | {run.scratch / 1e6:.1f} | {run.xla_scratch / 1e6:.1f} |",
+            flush=True,
+        )
+    return runs
+
+
+def rows(runs):
+    speed_ups = [run.jax / run.native for run in runs.values()]
+    mean, least = statistics.geometric_mean(speed_ups), min(speed_ups)
+    memory = max(run.scratch / (run.xla_scratch + 1e6) for run in runs.values())
+    slowdown = max(run.numpy / run.jax for run in runs.values())
+    return [
+        Row("Native run time, geometric mean", "`jax.jit`", f"{mean:.2f}x", "1.2x", mean >= 1.2),
+        Row("The same, worst workload", "`jax.jit`", f"{least:.2f}x", "0.6x", least >= 0.6),
+        Row("Scratch memory, worst", "XLA's + 1 MB", f"{memory:.2f}", "at most 1.5", memory <= 1.5),
+        Row("`numpy` time, worst", "`jax.jit`", f"{slowdown:.0f}", "at most 100", slowdown <= 100),
+    ]
+
+
+if __name__ == "__main__":
+    print(*rows(measure_all(sys.argv[1:] or WORKLOADS)), sep="\n")
