@@ -1,6 +1,8 @@
 """How fast whole processes convert, against the C++ tools."""
 
+import compileall
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -50,16 +52,29 @@ def small_module(folder):
 
 
 def many_modules(folder, modules):
-    joined, output = folder / "joined.mlir", folder / "converted"
-    joined.write_text("\n// -----\n".join(x.read_text() for x in sorted(modules.rglob("*.mlir"))))
+    """Both sides get the files that do not crash the peer."""
+    joined, inputs, output = folder / "joined.mlir", folder / "inputs", folder / "converted"
+    peer = iree("iree-opt"), *IREE_PASSES, "--split-input-file", joined
+
+    def survivors(texts):
+        joined.write_text("\n// -----\n".join(texts))
+        if subprocess.run(peer, capture_output=True, check=False).returncode >= 0:
+            return texts
+        half = len(texts) // 2
+        return survivors(texts[:half]) + survivors(texts[half:]) if half else []
+
+    texts = [path.read_text() for path in sorted(modules.rglob("*.mlir"))]
+    texts = survivors([x for at in range(0, len(texts), 32) for x in survivors(texts[at : at + 32])])
+    inputs.mkdir()
+    for number, text in enumerate(texts):
+        (inputs / f"{number}.mlir").write_text(text)
 
     def batch():
         shutil.rmtree(output, ignore_errors=True)
-        return cpu_time(*ours("batch", modules, "-o", output, "--jobs", "1"))
+        return cpu_time(*ours("batch", inputs, "-o", output, "--jobs", "1"))
 
-    peer = iree("iree-opt"), *IREE_PASSES, "--split-input-file", joined
     own, theirs = in_turns(batch, lambda: cpu_time(*peer, may_fail=True), rounds=3)
-    yield speed_row("`batch --jobs 1`", "`iree-opt --split-input-file`", own, theirs, 2)
+    yield speed_row(f"`batch --jobs 1`, {len(texts):,} files", "`iree-opt --split-input-file`", own, theirs, 2)
 
 
 def growth(folder):
@@ -78,6 +93,8 @@ def growth(folder):
 
 
 def rows(modules=None):
+    for package in ("typeconv", "conversion", "hlo_frontend"):  # as installing a wheel does
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         yield from large_module(folder)

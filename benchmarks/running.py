@@ -45,7 +45,8 @@ def measure_all(names=WORKLOADS):
         run = runs[name] = measure(name)
         print(
             f"| {name} | {run.native * 1e3:.2f} | {run.jax * 1e3:.2f} | {run.jax / run.native:.2f} "
-            f"| {run.numpy / run.jax:.0f} | {run.scratch / 1e6:.1f} | {run.xla_scratch / 1e6:.1f} |",
+            f"| {run.numpy / run.jax:.0f} | {run.scratch / 1e6:.1f} "
+            f"| {run.xla_scratch / 1e6:.1f} |",
             flush=True,
         )
     return runs
