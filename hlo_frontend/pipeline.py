@@ -20,12 +20,12 @@ def steps_for(target: str, *, allow_unregistered: bool = False) -> list[Step]:
         raise Error(f"there is no target '{target}'; choose one of {', '.join(TARGETS)}")
     steps = [
         Step("hlo-normalize"),
+        Step("cse"),  # JAX repeats each constant and its broadcast, which is a third of all ops
         Step("hlo-to-linalg-ext"),
         Step("hlo-to-linalg", {"allow_unregistered": allow_unregistered}),
         Step("reconcile-unrealized-casts"),
         Step("lower-quant-ops", {"round_half_even": True, "saturate": True}),
         Step("linalg-convert-to-dps"),
-        Step("cse"),
         Step("linalg-fuse-elementwise-ops"),
         Step("linalg-split-long-sums"),
         Step("cse"),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from attrs import frozen
@@ -187,14 +187,12 @@ class AffineMap(Interned):
     def identity(rank: int) -> AffineMap:
         return AffineMap.projection(rank, range(rank))
 
-    @property
-    @cache  # noqa: B019 (interned maps live for ever)
+    @cached_property
     def dims(self) -> tuple[int | None, ...]:
         """For each result, the dimension that it is, or None for any other expression."""
         return tuple(result.dim for result in self.results)
 
-    @property
-    @cache  # noqa: B019
+    @cached_property
     def used_dims(self) -> frozenset[int]:
         variables = (variable for result in self.results for variable in result.variables())
         return frozenset(position for kind, position in variables if kind == "d")
@@ -203,15 +201,15 @@ class AffineMap(Interned):
     def is_identity(self) -> bool:
         return self is AffineMap.identity(self.dim_count)
 
-    @property
+    @cached_property
     def is_projected_permutation(self) -> bool:
         return None not in self.dims and len(set(self.dims)) == len(self.dims)
 
-    @property
+    @cached_property
     def is_permutation(self) -> bool:
         return len(self.results) == self.dim_count and self.is_projected_permutation
 
-    @cache  # noqa: B019
+    @cache  # noqa: B019 (interned maps live for ever)
     def inverse(self) -> AffineMap:
         """The inverse of a permutation."""
         return AffineMap.projection(self.dim_count, map(self.dims.index, range(self.dim_count)))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from conversion.ir.attributes import DenseElements, ScalarAttr
@@ -39,6 +40,9 @@ class Value:
 
     def __repr__(self) -> str:
         return f"<{self.producer.name if self.producer else 'argument'} : {self.type}>"
+
+
+type_of: Callable[[Value], Type] = attrgetter("type")
 
 
 class Operation:
@@ -86,7 +90,9 @@ class Operation:
         self.operands = list(operands)
         for position, value in enumerate(self.operands):
             value.uses[self, position] = None
-        self.results = [Value(type, self) for type in result_types]
+        self.results: list[Value] = []
+        for type in result_types:  # a comprehension would cost a call, in the hottest place
+            self.results.append(Value(type, self))
         # Ops may share the mapping, so it is replaced, never changed: see `set_attribute`.
         self.attributes: Mapping[str, Any] = attributes or {}
         self.regions = tuple(regions)
@@ -125,14 +131,10 @@ class Operation:
 
     @property
     def has_effects(self) -> bool:
-        if not self.pure:
-            return True
-        return any(
-            op.has_effects and not op.is_terminator
-            for region in self.regions
-            if not region.shared
-            for op in region
-        )
+        for region in self.regions:
+            if not region.shared and any(op.has_effects and not op.is_terminator for op in region):
+                return True
+        return not self.pure
 
     # Reading
 
@@ -142,11 +144,11 @@ class Operation:
 
     @property
     def operand_types(self) -> list[Type]:
-        return [value.type for value in self.operands]
+        return list(map(type_of, self.operands))
 
     @property
     def result_types(self) -> list[Type]:
-        return [value.type for value in self.results]
+        return list(map(type_of, self.results))
 
     @property
     def parent_op(self) -> Operation | None:
@@ -173,9 +175,9 @@ class Operation:
         """All that the op is, apart from which values it reads and where it stands."""
         return (
             type(self),
-            *[value.type for value in self.operands],
+            *map(type_of, self.operands),
             self.regions,
-            *[value.type for value in self.results],
+            *map(type_of, self.results),
             *self.attributes.items(),
         )
 
@@ -325,10 +327,11 @@ class Region:
             op = pending.pop()
             while op is not None:
                 found.append(op)
-                if op.regions and (owned := [r.first for r in op.regions if not r.shared]):
-                    pending += op.next, *reversed(owned)
-                    break
-                op = op.next
+                regions, op = op.regions, op.next
+                for region in regions[::-1]:
+                    if not region.shared:
+                        pending.append(op)
+                        op = region.first
         return found
 
     def captures(self) -> list[Value]:

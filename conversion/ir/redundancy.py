@@ -35,20 +35,17 @@ def eliminate_common_subexpressions(region: Region) -> None:
 def _merge_repeats(region: Region, available: dict[Hashable, Operation]) -> None:
     outer_count = len(available)
     for op in region:
+        key: list[Hashable] = [type(op), *op.operands, *op.attributes.items()]
         for inner in op.regions:
             if not inner.shared:
                 # A scalar region keeps its own constants, so that it can still be shared.
                 _merge_repeats(inner, {} if op.isolated or op.scalar_regions else available)
-        if op.has_effects or (op.regions and not op.scalar_regions):
+            key.append(structure(inner) if op.scalar_regions else op)
+        if op.has_effects:
             continue
-        key = (
-            type(op),
-            *op.operands,
-            *map(structure, op.regions),
-            *op.result_types,
-            frozenset(op.attributes.items()),
-        )
-        earlier = available.setdefault(key, op)
+        for result in op.results:
+            key.append(result.type)
+        earlier = available.setdefault(tuple(key), op)
         if earlier is not op:
             op.replace_with(earlier.results)
     while len(available) > outer_count:

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
+from importlib.util import cache_from_source
 from typing import Any
 
 from lark import Lark, Transformer, UnexpectedInput, v_args
@@ -62,12 +63,14 @@ def _parse(text: str, start: str) -> Any:
 
 @cache
 def _parser() -> Lark:
+    """Its tables take as long to build as a small module to lower, so they sit with the bytecode."""
     return Lark.open(
         "builtin.lark",
         rel_to=__file__,
         parser="lalr",
         start=["type", "affine_map"],
         transformer=_Build(),
+        cache=f"{cache_from_source(__file__)}.lark",
     )
 
 

@@ -6,6 +6,7 @@ examples:
 """
 
 import argparse
+import gc
 from pathlib import Path
 
 from conversion.rewrite.passes import paused_collector
@@ -37,4 +38,5 @@ def run(options: argparse.Namespace) -> int:
         )
         with output_file(options.output) as file:
             lowered.write(file, generic=options.print_generic, locations=options.print_locations)
+        gc.freeze()  # or Python would scan all the IR on its way out
     return 0
