@@ -64,7 +64,9 @@ def many_modules(folder, modules):
         return survivors(texts[:half]) + survivors(texts[half:]) if half else []
 
     texts = [path.read_text() for path in sorted(modules.rglob("*.mlir"))]
-    texts = survivors([x for at in range(0, len(texts), 32) for x in survivors(texts[at : at + 32])])
+    texts = survivors(
+        [x for at in range(0, len(texts), 32) for x in survivors(texts[at : at + 32])]
+    )
     inputs.mkdir()
     for number, text in enumerate(texts):
         (inputs / f"{number}.mlir").write_text(text)
@@ -74,7 +76,9 @@ def many_modules(folder, modules):
         return cpu_time(*ours("batch", inputs, "-o", output, "--jobs", "1"))
 
     own, theirs = in_turns(batch, lambda: cpu_time(*peer, may_fail=True), rounds=3)
-    yield speed_row(f"`batch --jobs 1`, {len(texts):,} files", "`iree-opt --split-input-file`", own, theirs, 2)
+    yield speed_row(
+        f"`batch --jobs 1`, {len(texts):,} files", "`iree-opt --split-input-file`", own, theirs, 2
+    )
 
 
 def growth(folder):

@@ -169,7 +169,10 @@ class Operation:
 
     def walk(self) -> list[Operation]:
         """This op and all inside it, in the order of the text. Shared regions are left out."""
-        return [self, *(op for r in self.regions if not r.shared for op in r.walk())]
+        found = [self]
+        for region in self.regions:
+            found += () if region.shared else region.walk()
+        return found
 
     def form(self) -> Hashable:
         """All that the op is, apart from which values it reads and where it stands."""
@@ -328,7 +331,7 @@ class Region:
             while op is not None:
                 found.append(op)
                 regions, op = op.regions, op.next
-                for region in regions[::-1]:
+                for region in reversed(regions) if regions else ():
                     if not region.shared:
                         pending.append(op)
                         op = region.first

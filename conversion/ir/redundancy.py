@@ -2,12 +2,12 @@
 
 from collections.abc import Hashable
 
-from conversion.ir.core import Operation, Region, Value
+from conversion.ir.core import Operation, Region, Value, type_of
 
 
 def eliminate_dead_code(region: Region) -> None:
     for op in reversed(region.walk()):
-        if op.is_dead:
+        if not (op.results and op.results[0].uses) and op.is_dead:
             op.erase()
 
 
@@ -35,18 +35,14 @@ def eliminate_common_subexpressions(region: Region) -> None:
 def _merge_repeats(region: Region, available: dict[Hashable, Operation]) -> None:
     outer_count = len(available)
     for op in region:
-        key: list[Hashable] = [type(op), *op.operands, *op.attributes.items()]
         for inner in op.regions:
             if not inner.shared:
                 # A scalar region keeps its own constants, so that it can still be shared.
                 _merge_repeats(inner, {} if op.isolated or op.scalar_regions else available)
-            key.append(structure(inner) if op.scalar_regions else op)
-        if op.has_effects:
-            continue
-        for result in op.results:
-            key.append(result.type)
-        earlier = available.setdefault(tuple(key), op)
-        if earlier is not op:
+        regions = map(structure, op.regions) if op.scalar_regions else op.regions
+        key = type(op), *op.operands, *op.attributes.items(), *regions, *map(type_of, op.results)
+        earlier = available.setdefault(key, op)
+        if earlier is not op and not op.has_effects:
             op.replace_with(earlier.results)
     while len(available) > outer_count:
         available.popitem()

@@ -1,6 +1,6 @@
 """The checks that hold for every op; each op's own rules are in its `verify`."""
 
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 
 from conversion.ir.core import Operation, Region, Value
 from conversion.ir.fields import REQUIRED, Constraint
@@ -9,13 +9,17 @@ MAX_NESTING = 64
 """How deeply regions may nest."""
 
 
-def verify(root: Operation) -> None:
-    """Raises VerificationError for the first invalid op in or under `root`."""
-    _Verifier().operation(root, set(root.operands), depth=0)
+def verify(root: Operation, repeats: Container[Operation] = ()) -> None:
+    """Raises VerificationError for the first invalid op in or under `root`.
+
+    `repeats` are ops known to read only visible values, and to have the form of an earlier op.
+    """
+    _Verifier(repeats).operation(root, set(root.operands), depth=0)
 
 
 class _Verifier:
-    def __init__(self) -> None:
+    def __init__(self, repeats: Container[Operation]) -> None:
+        self.repeats = repeats
         self.valid: set[Hashable] = set()  # most ops repeat the form of an earlier one
 
     def operation(self, op: Operation, visible: set[Value], depth: int) -> None:
@@ -42,7 +46,8 @@ class _Verifier:
         for op in region:
             if op.is_terminator and op.next is not None:
                 raise op.error("must be the last operation in its block")
-            self.operation(op, visible, depth)
+            if op not in self.repeats or op.contextual:
+                self.operation(op, visible, depth)
             visible.update(op.results)
             defined += op.results
         visible.difference_update(defined)

@@ -6,7 +6,7 @@ the other way round, an `unrealized_conversion_cast` stands between them.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from enum import Enum, auto
 
 from conversion.dialects.builtin import UnrealizedCast
@@ -14,6 +14,7 @@ from conversion.emit import Builder
 from conversion.ir import ConversionError, Diagnostic, Operation, Region, Value
 from conversion.ir.sharing import share_if_possible
 from conversion.ir.unregistered import UnregisteredOp
+from conversion.rewrite.replay import Replay, situation
 from conversion.rewrite.rules import Refusal, RuleSet, discard_attempt, ops_between
 from typeconv import Type, TypeConverter
 
@@ -112,6 +113,7 @@ class Rewriter(Builder):
         self._failures: dict[Operation, list[str]] = {}
         self._casts: dict[Operation, None] = {}
         self._shared: dict[Region, Region] = {}
+        self._replays: dict[Hashable, Replay] = {}
         self._depth = 0
 
     # For rules
@@ -225,6 +227,10 @@ class Rewriter(Builder):
         if self._depth > _DEEPEST_REWRITE:
             raise ConversionError(f"the rules for '{op.name}' go round in circles", op.location)
         for rule in self._conversion.rules[type(op)]:
+            key = situation(op) if rule.repeatable else None
+            if replay := self._replays.get(key):
+                replay.apply(op)
+                return True
             self.move_before(op)
             previous = op.previous
             try:
@@ -234,10 +240,13 @@ class Rewriter(Builder):
                 reasons.append(str(refusal))
                 continue
             self.move_before(op)
-            if outcome is not None:
-                self._replace_results(op, [outcome] if isinstance(outcome, Value) else outcome)
+            values = [outcome] if isinstance(outcome, Value) else outcome
+            if values is not None:
+                self._replace_results(op, values)
             built = ops_between(previous, op)
-            if outcome is None:
+            if key and values and self._can_replay(op, built, values):
+                self._replays[key] = Replay(op.operands, built)
+            if values is None:
                 built.append(op)
             else:
                 op.erase()
@@ -250,6 +259,21 @@ class Rewriter(Builder):
         if self._mode is Mode.FULL or self._conversion.target.is_legal(op) is False:
             self._failures[op] = reasons
         return False
+
+    def _can_replay(self, op: Operation, built: list[Operation], values: Sequence[Value]) -> bool:
+        """Only finished ops are copied, and only where no types change, so no casts are due."""
+        return (
+            bool(built)
+            and built[-1].results == values
+            and built[-1].result_types == op.result_types
+            and self.types.is_legal(op.operand_types)
+            and all(region.shared for region in op.regions)
+            and all(self._is_finished(new) for new in built)
+        )
+
+    def _is_finished(self, op: Operation) -> bool:
+        are_done = all(self._shared.get(region) is region for region in op.regions)
+        return are_done and bool(self._conversion.target.is_legal(op)) and op not in self._casts
 
     def _with_converted_operands(self, op: Operation) -> Operation:
         convert = self.types.convert

@@ -26,6 +26,7 @@ class Rule(NamedTuple):
     root: type[Operation]
     apply: Callable[..., Outcome]
     benefit: int
+    repeatable: bool = False
 
     @property
     def name(self) -> str:
@@ -42,11 +43,17 @@ class RuleSet:
         self._rules = list(rules)
         self._by_class: dict[type[Operation], list[Rule]] = {}
 
-    def rule(self, *roots: type[Operation], benefit: int = 1) -> Callable[[Function], Function]:
-        """Adds a function as the rule for some op classes, and for their subclasses."""
+    def rule(
+        self, *roots: type[Operation], benefit: int = 1, repeatable: bool = False
+    ) -> Callable[[Function], Function]:
+        """Adds a function as the rule for some op classes, and for their subclasses.
+
+        A `repeatable` rule keeps no state, and looks at no other op except through the builder.
+        A conversion may then copy what it built for an op of the same form.
+        """
 
         def add(function: Function) -> Function:
-            self._rules += (Rule(root, function, benefit) for root in roots)
+            self._rules += (Rule(root, function, benefit, repeatable) for root in roots)
             self._by_class.clear()
             return function
 

@@ -29,9 +29,11 @@ from typeconv import F64, I64, FloatType, FunctionType, IntegerType, Type
 T = TypeVar("T")
 
 _TYPE_NAME = token(r"!?[A-Za-z_][\w$.]*+")
+_PLAIN_TYPE = token(r"tensor<[\w?]++>")
 _TYPE_ALIAS = re.compile(r"![\w$]++(?![.<])")
 _ATTRIBUTE_NAME = token(r"#[\w$.]++")
 _NUMBER = token(r"-?0x[0-9a-fA-F]++|[-+]?\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?|true\b|false\b")
+_ONE_STRING_ENTRY = token(r'\{([A-Za-z_][\w.]*+) = "([^"\\\n]*+)"\}')
 _SHORT_LOCATION = token(r"loc\(#[\w$.]++\)")
 _RESOURCE = re.compile(rf'([\w$.]++|{STRING})\s*+:\s*+"0x')
 _LONGEST_TYPE = 1 << 22  # aliases of aliases could otherwise double a type's size with each line
@@ -42,6 +44,7 @@ class AttributeParser(Cursor):
         super().__init__(source)
         self._blobs = blobs
         self._type_aliases: dict[str, Type] = {}
+        self._plain_types: dict[str, Type] = {}
         self._attribute_aliases: dict[str, Attribute] = {}
         self._depth = 0
 
@@ -86,6 +89,15 @@ class AttributeParser(Cursor):
     # Types
 
     def type(self) -> Type:
+        plain = _PLAIN_TYPE.match(self.text, self.position)
+        if plain is None:
+            return self._any_type()
+        if plain[1] not in self._plain_types:
+            self._plain_types[plain[1]] = self._any_type()
+        self.position = plain.end()
+        return self._plain_types[plain[1]]
+
+    def _any_type(self) -> Type:
         if self.at("("):
             return self.function_type()
         start, text = self.position, self.need(_TYPE_NAME, "a type")
@@ -152,6 +164,9 @@ class AttributeParser(Cursor):
         return self.type()
 
     def dictionary(self) -> dict[str, Attribute]:
+        if plain := _ONE_STRING_ENTRY.match(self.text, self.position):  # JAX names each result so
+            self.position = plain.end()
+            return {plain[2]: plain[3]}
         entries: dict[str, Attribute] = {}
 
         def entry() -> None:

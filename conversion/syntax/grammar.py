@@ -63,7 +63,7 @@ def _parse(text: str, start: str) -> Any:
 
 @cache
 def _parser() -> Lark:
-    """Its tables take as long to build as a small module to lower, so they sit with the bytecode."""
+    """Building its tables would be much of the start-up, so they are kept with the bytecode."""
     return Lark.open(
         "builtin.lark",
         rel_to=__file__,

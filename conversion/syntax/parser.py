@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from conversion.dialects.builtin import Module
 from conversion.ir.attributes import DictAttr
-from conversion.ir.core import OP_CLASSES, Operation, Region, Value
+from conversion.ir.core import OP_CLASSES, Operation, Region, Value, type_of
 from conversion.ir.fields import SEGMENTS
 from conversion.ir.kinds import DICTIONARY, Kind
 from conversion.ir.location import Location, Source
@@ -38,7 +38,10 @@ _NEXT_VALUE = re.compile(rf",{SPACE}(?=%)")
 _NAMES_IN_LINE = re.compile(rf"({_NAME}(?:#\d++)?)")
 _DEFINITION = token(_NAME)
 _LABEL = token(r"\^[\w$.-]++")
-_LONGEST_REMEMBERED_LINE = 600
+_LINE = re.compile(  # a short one that defines a value, and that the next line does not continue
+    r"(?=[^\n]{1,600}+\n)(?P<op>%[^\n]*(?= loc\(#[\w$.]++\)\r?\n)|%[^\n]*+)"
+    rf"(?: (?P<location>loc[^\r\n]*+))?{SPACE}(?=[%}}]|return\b|[\w\"]++\.)"
+)
 
 
 class Argument(NamedTuple):
@@ -52,13 +55,15 @@ class _KnownLine(NamedTuple):
 
     model: Operation
     operand_types: list[Type]
-    operand_places: list[int]  # where each operand stands among the names of the line
+    result_types: list[Type]
+    operand_places: list[int]  # where each operand stands among the parts of the line
 
 
 def parse_module(text: str, name: str = "<input>", blobs: Sequence[bytes] = ()) -> Module:
     """Reads and verifies a module. Ops at the top level are put into one."""
-    module = Parser(Source(name, text), blobs).module()
-    verify(module)
+    parser = Parser(Source(name, text), blobs)
+    module = parser.module()
+    verify(module, parser.repeats)
     return module
 
 
@@ -75,6 +80,7 @@ class Parser(AttributeParser):
         super().__init__(source, blobs)
         self._scope: dict[str, Value] = {}
         self._known_lines: dict[tuple[str, ...], _KnownLine] = {}
+        self.repeats: set[Operation] = set()
 
     def module(self) -> Module:
         for control in "\0\1\2":  # no text has them, and the printer uses them as marks
@@ -178,7 +184,9 @@ class Parser(AttributeParser):
             self._define(argument.name, [value], argument.position)
         with self.nested():
             while not self.at("}"):
-                region.insert(self.operation())
+                self._repeat_known_lines(region)
+                if not self.at("}"):
+                    region.insert(self.operation())
         self.expect("}")
         while len(self._scope) > outer_count:
             self._scope.popitem()
@@ -187,51 +195,49 @@ class Parser(AttributeParser):
 
     # Operations
 
+    def _repeat_known_lines(self, region: Region) -> None:
+        """Reads ops for as long as each line differs from an earlier one only in its names.
+
+        It stops where the slow path may have something to say, such as an error.
+        """
+        text, scope, position = self.text, self._scope, self.position
+        while line := _LINE.match(text, position):
+            parts = _NAMES_IN_LINE.split(line["op"])
+            known = self._known_lines.get(tuple(parts[::2]))
+            if known is None or parts[1] in scope or "#" in parts[1]:
+                break
+            model, operand_types, result_types, places = known
+            try:
+                operands = [scope[parts[place]] for place in places]
+            except KeyError:
+                break
+            if list(map(type_of, operands)) != operand_types:
+                break
+            location = Location(self.source, position, line["location"])
+            op = type(model)(operands, result_types, model.attributes, model.regions, location)
+            region.insert(op)
+            self.repeats.add(op)
+            scope[parts[1]], position = op.results[0], line.end()
+        self.position = position
+
     def operation(self) -> Operation:
         start = self.position
-        line_end = self.text.find("\n", start, start + _LONGEST_REMEMBERED_LINE)
-        line = self.text[start : max(start, line_end)].partition(" loc(")[0]
-        parts = _NAMES_IN_LINE.split(line)
-        skeleton, names = tuple(parts[::2]), parts[1::2]
-        known = self._known_lines.get(skeleton)
-        op = known and self._repeat(known, names, start + len(line))
-        if not op:
-            op = self._read_operation()
-            self._remember(op, skeleton, names, start + len(line))
+        op = self._read_operation()
         op.location = Location(self.source, start, self.location())
+        line = _LINE.match(self.text, start)
+        if line and line.end() == self.position and len(op.results) == 1:
+            self._remember(op, _NAMES_IN_LINE.split(line["op"]))
         return op
 
-    def _repeat(self, known: _KnownLine, names: list[str], line_end: int) -> Operation | None:
-        """The op on this line, or None if the slow path has something to say about it."""
-        start, model = self.position, known.model
-        try:
-            operands = [self._scope[names[place]] for place in known.operand_places]
-        except KeyError:
-            return None
-        self.move_to(line_end)
-        if [value.type for value in operands] != known.operand_types or self.at(("-", "{", ",")):
-            self.position = start
-            return None
-        op = type(model)(operands, model.result_types, model.attributes, model.regions)
-        self._define(names[0], op.results, start)
-        return op
-
-    def _remember(
-        self, op: Operation, skeleton: tuple[str, ...], names: list[str], line_end: int
-    ) -> None:
-        end = self.position
-        self.move_to(line_end)
-        fills_the_line, self.position = self.position == end, end
-        if not (fills_the_line and op.results and len(names) == 1 + len(op.operands)):
-            return
-        places = {self._scope.get(name): place for place, name in enumerate(names)}
-        if all(region.shared for region in op.regions) and places.keys() == {
-            op.result,
-            *op.operands,
-        }:
+    def _remember(self, op: Operation, parts: list[str]) -> None:
+        """`parts` are the line's names, at the odd places, and the text between them."""
+        places = {self._scope.get(parts[place]): place for place in range(1, len(parts), 2)}
+        names_are_clear = len(places) == len(parts) // 2 == 1 + len(op.operands)
+        is_whole = all(region.shared for region in op.regions)
+        if is_whole and names_are_clear and places.keys() == {op.result, *op.operands}:
             operand_places = [places[value] for value in op.operands]
-            if len(places) == len(names):
-                self._known_lines[skeleton] = _KnownLine(op, op.operand_types, operand_places)
+            known = _KnownLine(op, op.operand_types, op.result_types, operand_places)
+            self._known_lines[tuple(parts[::2])] = known
 
     def _read_operation(self) -> Operation:
         start = self.position

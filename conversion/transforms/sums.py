@@ -27,11 +27,19 @@ def split_long_sums(module: Module) -> None:
     pending = [
         op
         for op in module.walk()
-        if isinstance(op, Structured) and REDUCTION in op.iterators and _is_float_sum(op)
+        if isinstance(op, Structured)
+        and REDUCTION in op.iterators
+        and _may_be_long(op)
+        and _is_float_sum(op)
     ]
     while pending:
         b.move_before(op := pending.pop())
         pending += (x.producer for x in _shorten(b, op) if isinstance(x.producer, Structured))
+
+
+def _may_be_long(op: Structured) -> bool:
+    """A quick test that spares most ops the exact one."""
+    return any(not 0 <= x.type.size <= LONGEST_SUM for x in op.operands)
 
 
 def _is_float_sum(op: Structured) -> bool:

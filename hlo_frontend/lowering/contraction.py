@@ -49,7 +49,7 @@ def contract(
     return converted_to(b, sums, total, result)
 
 
-@lowerings.rule(DotGeneral)
+@lowerings.rule(DotGeneral, repeatable=True)
 def dot_general(op: DotGeneral, new: DotGeneral, b: Rewriter) -> Value:
     """The loops are the result's axes, then the contracted ones."""
     dims, rank = op.dims, op.result.type.rank

@@ -10,7 +10,7 @@ from hlo_frontend.lowering.scalar import compute_op
 from typeconv import I1, I32, I64
 
 
-@lowerings.rule(Elementwise)
+@lowerings.rule(Elementwise, repeatable=True)
 def elementwise(op: Elementwise, new: Elementwise, b: Rewriter) -> Value:
     result, last = op.result.type, op.operands[-1].type
     if stays_scalar(b, result) and stays_scalar(b, last):

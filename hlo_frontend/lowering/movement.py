@@ -57,7 +57,7 @@ def iota(op: hlo.AnyIota, new: hlo.AnyIota, b: Rewriter) -> Value:
     return b.map([], element, body, shape=_output_shape(op, new, b))
 
 
-@lowerings.rule(hlo.AnyBroadcast)
+@lowerings.rule(hlo.AnyBroadcast, repeatable=True)
 def broadcast(op: hlo.AnyBroadcast, new: hlo.AnyBroadcast, b: Rewriter) -> Value:
     kept = op.nonexpanding if isinstance(op, hlo.DynamicBroadcastInDim) else ()
     return broadcast_to(b, new.source, op.axes, _output_shape(op, new, b), kept)
@@ -84,7 +84,7 @@ def broadcast_to(
     return b.tabulate(shape, source.type.element, element)
 
 
-@lowerings.rule(hlo.AnyReshape)
+@lowerings.rule(hlo.AnyReshape, repeatable=True)
 def reshape(op: hlo.AnyReshape, new: hlo.AnyReshape, b: Rewriter) -> Value:
     source, shape = new.source, _output_shape(op, new, b)
     counts = product(b.shape(source)), product(shape)
@@ -93,7 +93,7 @@ def reshape(op: hlo.AnyReshape, new: hlo.AnyReshape, b: Rewriter) -> Value:
     return b.reshape(source, shape) if splat is None else b.full(shape, splat)
 
 
-@lowerings.rule(hlo.Transpose)
+@lowerings.rule(hlo.Transpose, repeatable=True)
 def transpose(op: hlo.Transpose, new: hlo.Transpose, b: Rewriter) -> Value:
     return b.transpose(new.source, op.permutation)
 
@@ -116,7 +116,7 @@ def reverse(op: hlo.Reverse, new: hlo.Reverse, b: Rewriter) -> Value:
     return reversed_along(b, new.source, op.axes)
 
 
-@lowerings.rule(hlo.Concatenate)
+@lowerings.rule(hlo.Concatenate, repeatable=True)
 def concatenate(op: hlo.Concatenate, new: hlo.Concatenate, b: Rewriter) -> Value:
     result = op.result.type
     if op.axis == 0 and result.element in (I32, I64):
@@ -129,7 +129,7 @@ def concatenate(op: hlo.Concatenate, new: hlo.Concatenate, b: Rewriter) -> Value
     return b.concatenate(new.inputs, op.axis)
 
 
-@lowerings.rule(hlo.Slice)
+@lowerings.rule(hlo.Slice, repeatable=True)
 def static_slice(op: hlo.Slice, new: hlo.Slice, b: Rewriter) -> Value:
     return _strided_window(b, new.source, op.starts, op.limits, op.strides)
 
@@ -187,7 +187,7 @@ def dynamic_update_slice(
     return b.insert_slice(new.update, new.source, starts)
 
 
-@lowerings.rule(hlo.Pad)
+@lowerings.rule(hlo.Pad, repeatable=True)
 def pad(op: hlo.Pad, new: hlo.Pad, b: Rewriter) -> Value:
     return b.pad(new.source, b.extract(new.filler), op.low, op.high, op.interior)
 

@@ -62,7 +62,7 @@ def reduce_by_region(
     ]
 
 
-@lowerings.rule(Reduce)
+@lowerings.rule(Reduce, repeatable=True)
 def reduce(op: Reduce, new: Reduce, b: Rewriter) -> list[Value]:
     inputs = new.inputs
     rank = inputs[0].type.rank

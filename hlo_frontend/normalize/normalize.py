@@ -1,10 +1,6 @@
 """The pass that every module goes through before it is lowered."""
 
-from collections.abc import Iterator
-
 from conversion.dialects.builtin import Module
-from conversion.ir import Value
-from conversion.ir.redundancy import eliminate_dead_code
 from conversion.rewrite.greedy import apply_greedily
 from conversion.rewrite.passes import register_pass
 from conversion.transforms.inline import inline_calls
@@ -13,24 +9,25 @@ from hlo_frontend.normalize.quantized import quantized_rules
 from hlo_frontend.normalize.rules import normal_rules, symbolic_rules
 from hlo_frontend.normalize.signatures import clean_signatures
 from hlo_frontend.normalize.tuples import flatten_tuples_in
-from typeconv import QuantizedType
+from typeconv import QuantizedType, TensorType, Type
 
 
 @register_pass("hlo-normalize")
 def normalize(module: Module) -> None:
     """Inlines calls, flattens tuples, and rewrites each op that has a more general equal."""
     rules = normal_rules + one_device_rules
-    if any(isinstance(x.type.element, QuantizedType) for x in _values_in(module)):
+    types = _types_in(module)
+    if any(isinstance(type.element, QuantizedType) for type in types):
         rules += quantized_rules
     if module.attributes.get("jax.uses_shape_polymorphism"):
         rules += symbolic_rules
     apply_greedily(module, rules, fold=False)
     inline_calls(module)
-    flatten_tuples_in(module)
-    eliminate_dead_code(module.body)
+    if not all(isinstance(type, TensorType) for type in types):
+        flatten_tuples_in(module)
     clean_signatures(module)
 
 
-def _values_in(module: Module) -> Iterator[Value]:
-    for op in module.walk():
-        yield from op.regions[0].args if op.isolated else op.results
+def _types_in(module: Module) -> set[Type]:
+    ops = module.walk()
+    return {x.type for op in ops for x in (op.regions[0].args if op.isolated else op.results)}

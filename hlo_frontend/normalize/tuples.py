@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 
 from conversion.dialects.builtin import Module
-from conversion.dialects.func import Func
-from conversion.ir import Operation, Value
+from conversion.ir import Value
 from conversion.rewrite.conversion import Conversion, Rewriter, Target
 from conversion.rewrite.rules import RuleSet
 from conversion.rewrite.signatures import has_legal_types, retype, signature_rules
 from hlo_frontend.dialect.base import HloOp, Return
 from hlo_frontend.dialect.control import GetTupleElement, Tuple
 from hlo_frontend.dialect.distributed import TOKENS, TokenSource
-from typeconv import TensorType, Type, TypeConverter
+from typeconv import Type, TypeConverter
 from typeconv.rules import flatten_tuples
 
 
@@ -36,13 +35,5 @@ def get_member(op: GetTupleElement, new: GetTupleElement, b: Rewriter) -> Sequen
 
 
 def flatten_tuples_in(module: Module) -> None:
-    if any(map(_defines_more_than_tensors, module.walk())):
-        target = Target().legal(
-            HloOp, Return, "func", when=lambda op: has_legal_types(op, flat_types)
-        )
-        Conversion(target, tuple_rules, flat_types).apply(module)
-
-
-def _defines_more_than_tensors(op: Operation) -> bool:
-    values = op.body.args if isinstance(op, Func) else op.results
-    return any(type(value.type) is not TensorType for value in values)
+    target = Target().legal(HloOp, Return, "func", when=lambda op: has_legal_types(op, flat_types))
+    Conversion(target, tuple_rules, flat_types).apply(module)

@@ -6,17 +6,12 @@ from conversion.emit import Builder, Scalar
 from conversion.ir import AffineMap, Region, ScalarAttr
 from typeconv import Type
 
-
-class Member(NamedTuple):
-    """One op's share of the body. `counters` gives its loops in terms of the fused op's."""
-
-    body: Region
-    arguments: tuple[int, ...]
-    counters: AffineMap
+Member = tuple[Region, tuple[int, ...], AffineMap]
+"""One op's share: its body, the slots of its arguments, and its loops in the fused op's terms."""
 
 
 class Recipe(NamedTuple):
-    """A member's arguments are places in a list: the inputs, the constants, the members' results.
+    """The slots hold the inputs, then the members' results. The constants count down from -1.
 
     The last member is the consumer, which also gets the outputs.
     """
@@ -32,24 +27,26 @@ _built: dict[Recipe, Region] = {}
 
 def fused_body(b: Builder, recipe: Recipe) -> Region:
     def compute(*arguments: Scalar) -> list[Scalar]:
-        slots = [*arguments[: recipe.input_count]]
-        slots += (b.scalar(b.materialize(constant)) for constant in recipe.constants)
-        for member in recipe.members[:-1]:
-            slots += _inline(b, member, [slots[slot] for slot in member.arguments])
-        consumer = recipe.members[-1]
-        inputs = [slots[slot] for slot in consumer.arguments]
-        return _inline(b, consumer, [*inputs, *arguments[recipe.input_count :]])
+        slots, outputs = [*arguments[: recipe.input_count]], arguments[recipe.input_count :]
+        for body, places, counters in recipe.members:
+            inputs = [
+                b.scalar(b.materialize(recipe.constants[~at])) if at < 0 else slots[at]
+                for at in places
+            ]
+            results = _inline(b, body, [*inputs, *outputs], counters)
+            slots += results
+        return results
 
     body = _built.get(recipe)
     if body is None:
         body = b.scalar_region(recipe.elements, compute)
-        if body.shared and all(member.body.shared for member in recipe.members):
+        if body.shared and all(part.shared for part, _, _ in recipe.members):
             _built[recipe] = body
     return body
 
 
-def _inline(b: Builder, member: Member, arguments: list[Scalar]) -> list[Scalar]:
-    body, counters = member.body, member.counters
+def _inline(b: Builder, body: Region, arguments: list[Scalar], counters: AffineMap) -> list[Scalar]:
+    """A producer ignores its last argument, so it does not matter what it gets there."""
     mapping = {arg: x.value for arg, x in zip(body.args, arguments, strict=False)}
 
     def counter(loop: int) -> Scalar | int:
