@@ -14,6 +14,7 @@ COMMANDS = {
     "run": "lower a module and run it",
     "check": "run a module here and on JAX, and compare",
     "reduce": "shrink a failing module to a few ops",
+    "conformance": "compare the functions of jax.numpy and more with JAX",
     "ops": "list what is supported, or what a module needs",
     "batch": "lower many saved modules into a folder",
 }

@@ -49,6 +49,8 @@ def _as_jax_reads(leaf: Any, dtype: Any) -> Any:
 
 
 def trace(source: Any, args: Sequence[Any]) -> Traced:
+    if isinstance(source, Traced):
+        return source
     if isinstance(source, jax.export.Exported):
         return _from_export(source, source.call)
     if isinstance(source, jax.stages.Lowered):

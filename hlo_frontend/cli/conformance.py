@@ -1,0 +1,80 @@
+"""Runs the array functions of JAX here and on JAX, over dtypes, shapes and transformations.
+
+examples:
+  hlo-frontend conformance --quick
+  hlo-frontend conformance 'numpy.linalg.*' sort --dtype float32 --engine native
+  hlo-frontend conformance --json results.json --html results.html
+"""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+import jax.numpy as jnp
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from conversion.execute.program import ENGINES
+from hlo_frontend.conformance import run as runner
+from hlo_frontend.conformance.results import DTYPES, Plan, Result
+from hlo_frontend.output import atomic_file
+from hlo_frontend.pipeline import TARGETS
+
+
+def _dtype(text: str) -> str:
+    dtype = jnp.dtype(text)
+    if not (dtype.kind == "b" or jnp.issubdtype(dtype, jnp.number)):
+        raise ValueError(text)
+    return str(dtype.name)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help="a function or a glob; default: all")
+    add("--dtype", action="append", type=_dtype, help=f"default: {', '.join(DTYPES)}")
+    add("--engine", action="append", choices=ENGINES, help="default: both")
+    add("--target", choices=TARGETS, default=TARGETS[0])
+    add("--seed", type=int, default=0)
+    add("--quick", action="store_true", help="one case for each function")
+    add("--jobs", "-j", type=int, default=os.cpu_count(), metavar="N", help="default: the cores")
+    add("--list", action="store_true", help="print the names, and run nothing")
+    add("--json", type=Path, metavar="FILE", help="write every case here")
+    add("--html", type=Path, metavar="FILE", help="write a page of functions by dtypes here")
+
+
+def run(options: argparse.Namespace) -> int:
+    if options.jobs < 1 or options.seed < 0:
+        options.usage_error("--jobs must be positive, and --seed not negative")
+    for path in filter(None, (options.json, options.html)):
+        if not path.parent.is_dir():
+            options.usage_error(f"there is no folder {path.parent}")
+    names = runner.select(options.names)
+    if options.list:
+        print(*names, sep="\n")
+        return 0
+    dtypes, engines = tuple(options.dtype or DTYPES), tuple(options.engine or ENGINES)
+    plan = Plan(dtypes, engines, options.target, options.seed, options.quick)
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    console, is_hidden = Console(stderr=True), not sys.stderr.isatty()
+    with Progress(*columns, console=console, transient=True, disable=is_hidden) as bar:
+        task = bar.add_task("checking", total=len(names))
+
+        def advance(result: Result) -> None:
+            for case in result.failures:
+                where = ", ".join(filter(None, (case.dtype, case.variant, case.engine)))
+                print(f"{case.status}: {result.name} ({where}): {case.message}", flush=True)
+            bar.advance(task)
+
+        summary = runner.run(names, plan, options.jobs, advance)
+    for path, text in ((options.json, summary.as_json), (options.html, summary.as_html)):
+        if path is not None:
+            with atomic_file(path) as file:
+                file.write(text().encode())
+    for group, counts in summary.groups.items():
+        skipped = f"; JAX takes no case of {counts['not run']}" if counts["not run"] else ""
+        print(
+            f"jax.{group}: {counts['pass']} of {counts['functions']} functions pass "
+            f"({counts['cases']} cases{skipped})"
+        )
+    return 0 if summary.ok else 1

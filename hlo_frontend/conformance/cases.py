@@ -1,0 +1,161 @@
+"""Runs one function of the catalogue in every way that JAX takes it."""
+
+import inspect
+import traceback
+import warnings
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+from zlib import crc32
+
+import attrs
+import jax
+import numpy as np
+
+from conversion.dialects.builtin import Module
+from conversion.execute.program import Program
+from conversion.ir import Error
+from conversion.ir.redundancy import structure
+from conversion.rewrite.signatures import original_signature
+from hlo_frontend.api import lower
+from hlo_frontend.checking.check import trial_of
+from hlo_frontend.checking.variants import VARIANTS
+from hlo_frontend.checking.verdict import Settings
+from hlo_frontend.conformance.arguments import SIZE, TYPED, Draw, argument, kind_of
+from hlo_frontend.conformance.catalogue import catalogue
+from hlo_frontend.conformance.results import Case, Plan, Result, Status
+from hlo_frontend.importers.traced import trace
+from hlo_frontend.source import entry_of, resolve
+
+Runs = Mapping[str, Sequence[Any]]
+"""Several lists of arguments for one program, by the name of each case."""
+
+
+def run_entry(name: str, plan: Plan) -> Result:
+    entry = catalogue()[name]
+    cases: list[Case] = []
+    with warnings.catch_warnings(action="ignore"), jax.default_device(jax.devices("cpu")[0]):
+        for call in entry.calls[: 1 if plan.is_quick else None]:
+            cases += _run_call(name, partial(call, entry.function), plan)
+    if not plan.is_quick:
+        jax.clear_caches()
+    return Result(name, tuple(cases))
+
+
+def _run_call(name: str, call: Callable[..., Any], plan: Plan) -> Iterator[Case]:
+    """Shapes and transformations are varied for the first dtype that JAX takes."""
+    parameters, is_first = list(inspect.signature(call).parameters), True
+    is_typed = any(kind_of(x) in (*TYPED, "dtype") for x in parameters)
+    for dtype_name in plan.dtypes:
+        if not is_typed and dtype_name not in ("float32", "float64"):
+            continue  # only the width of the default types can matter
+        dtype = jax.numpy.dtype(dtype_name)
+        with jax.enable_x64(dtype_name in ("int64", "uint64", "float64", "complex128")):
+            subject = _Subject(name, call, parameters, dtype, plan)
+            cases = list(subject.plain())
+            if cases and is_first and not plan.is_quick:
+                cases += subject.varied()
+        yield from cases
+        is_first &= not cases
+        if cases and plan.is_quick:
+            return
+
+
+class _Subject:
+    """One call on one dtype."""
+
+    def __init__(
+        self,
+        name: str,
+        call: Callable[..., Any],
+        parameters: list[str],
+        dtype: np.dtype[Any],
+        plan: Plan,
+    ) -> None:
+        self._plan, self._dtype = plan, dtype
+        self._seed = plan.seed, crc32(name.encode())
+        self._parameters = [x for x in parameters if x != "dtype"]
+        static = {"dtype": dtype} if "dtype" in parameters else {}
+        self._function = jax.jit(lambda *args: call(*args, **static))
+        self._compiled: dict[Hashable, Program] = {}  # both routes mostly give one program
+
+    def _arguments(self, **options: Any) -> list[Any]:
+        draw = Draw(np.random.default_rng(self._seed), self._dtype, **options)
+        return [argument(parameter, draw) for parameter in self._parameters]
+
+    def plain(self) -> Iterator[Case]:
+        """`jax.export` refuses a few LAPACK calls that `lower` takes."""
+        usual, special = self._arguments(), self._arguments(is_special=True)
+        for route in ("export", "lower"):
+            runs = {route: usual, f"{route}, special values": special}
+            try:
+                program = self._function.lower(*usual) if route == "lower" else self._function
+            except Exception:  # whatever JAX raises
+                return
+            for case in self._run(
+                program, {route: usual} if self._plan.is_quick else runs, self._function
+            ):
+                yield case
+                if self._plan.is_quick and case.engine == self._plan.engines[-1]:
+                    return
+
+    def varied(self) -> Iterator[Case]:
+        usual = self._arguments()
+        shapes = {"rank 0": self._arguments(is_scalar=True), "size 0": self._arguments(n=0)}
+        for label, shaped in shapes.items():
+            if list(map(np.shape, shaped)) != list(map(np.shape, usual)):
+                yield from self._run(self._function, {label: shaped})
+        for label in ("vmap", "grad", "symbolic") if usual else ():
+            try:
+                source, args = VARIANTS[label](self._function, usual)
+            except Exception:  # JAX does not take it
+                continue
+            runs = {label: args}
+            if label == "symbolic":
+                runs["symbolic, another size"] = self._arguments(n=SIZE + 3)
+            yield from self._run(source, runs, self._function if len(runs) > 1 else None)
+
+    def _run(
+        self, program: Any, runs: Runs, reference: Callable[..., Any] | None = None
+    ) -> Iterator[Case]:
+        """Nothing, if JAX does not take the program."""
+        try:
+            traced = trace(program, next(iter(runs.values())))
+            traced = attrs.evolve(traced, reference=reference or traced.reference)
+        except Exception:  # whatever JAX raises
+            return
+        runs = {label: args for label, args in runs.items() if _is_taken(traced.reference, args)}
+        if not runs:
+            return
+        label, engine = next(iter(runs)), ""
+        try:
+            source = resolve(traced)
+            lowered = lower(source.module, target=self._plan.target).module
+            for engine in self._plan.engines:
+                compiled = self._compile(lowered, engine)
+                for label, args in runs.items():
+                    trial = trial_of(source, compiled, args, Settings(engine, self._plan.target))
+                    report = trial.report(compiled(*trial.inputs))
+                    message = "\n".join(report.differences or report.notes)
+                    status: Status = "pass" if report.ok else "mismatch"
+                    yield Case(self._dtype.name, label, engine, status, message)
+        except Error as error:
+            yield Case(self._dtype.name, label, engine, "refused", str(error))
+        except Exception as error:  # a fault of ours, which must not end the run
+            lines = traceback.format_exception(error)
+            yield Case(self._dtype.name, label, engine, "crashed", "".join(lines[-2:]).strip())
+
+    def _compile(self, module: Module, engine: str) -> Program:
+        entry = entry_of(module)
+        key = engine, original_signature(entry), structure(entry.body)
+        if key not in self._compiled:
+            self._compiled[key] = Program(module, entry, engine)
+        return self._compiled[key]
+
+
+def _is_taken(function: Callable[..., Any], args: Sequence[Any]) -> bool:
+    try:
+        jax.block_until_ready(function(*args))
+    except Exception:  # whatever JAX raises
+        return False
+    return True
