@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import Any
 
 from conversion.ir import Error
-from hlo_frontend.api import Lowered, check, export, load, lower, parse
+from hlo_frontend.api import Lowered, check, export, load, lower, opt, parse
 from hlo_frontend.lowering.custom_calls import custom_call
 
 __version__ = "0.1.0"
-__all__ = ["Error", "Lowered", "check", "custom_call", "export", "load", "lower", "parse"]
+__all__ = ["Error", "Lowered", "check", "custom_call", "export", "load", "lower", "opt", "parse"]
 
 
 def __getattr__(name: str) -> Any:

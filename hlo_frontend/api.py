@@ -9,14 +9,18 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
-from conversion.rewrite.passes import PassManager, paused_collector
+from conversion.ir import verify
+from conversion.ir.redundancy import eliminate_dead_code
+from conversion.rewrite.passes import PassManager, Step, paused_collector
 from conversion.syntax.printer import print_op, print_pieces
 from hlo_frontend.importers.files import read_file
 from hlo_frontend.importers.text import parse_text
 from hlo_frontend.pipeline import steps_for
+from hlo_frontend.plugins import load_installed_plugins
 from hlo_frontend.source import entry_of, publish, resolve
 
 if TYPE_CHECKING:
+    from conversion.schedule import Script
     from hlo_frontend.checking.report import Report
     from hlo_frontend.importers.traced import Traced
 
@@ -79,10 +83,12 @@ def lower(
     entry: str | None = None,
     platform: str | None = None,
     allow_unregistered: bool = False,
+    transform: Script | Module | str | os.PathLike[str] | None = None,
 ) -> Lowered:
     """Lowers a module, a path, a JAX function with its `args`, an export or a `jax.stages.Lowered`.
 
-    With `entry`, only that function is lowered; else every public one is.
+    With `entry`, only that function is lowered; else every public one is. `transform` is a
+    transform script, or the path of one, to apply to the result.
     """
     passes = PassManager(steps_for(target, allow_unregistered=allow_unregistered))
     with paused_collector():
@@ -92,7 +98,21 @@ def lower(
         if entry is not None or "main" in module.symbols() or not is_library:
             publish(module, entry)
         passes.run(module)
+        if transform is not None:
+            _apply_script(module, transform)
     return Lowered(module, entry, resolved.traced)
+
+
+def _apply_script(module: Module, script: Script | Module | str | os.PathLike[str]) -> None:
+    from conversion.schedule import Script, apply_script
+
+    if isinstance(script, str | os.PathLike):
+        script = read_file(Path(script))
+    elif isinstance(script, Script):
+        verify(script := script.module)
+    apply_script(module, script)
+    eliminate_dead_code(module.body)
+    verify(module)
 
 
 def check(source: Any, *args: Any, **options: Any) -> Report:
@@ -100,3 +120,11 @@ def check(source: Any, *args: Any, **options: Any) -> Report:
     from hlo_frontend.checking.check import check
 
     return check(source, *args, **options)
+
+
+def opt(source: str | Module, *passes: str | Step, **options: Any) -> str:
+    """The text that some passes make of a text or a module. See `conversion.opt.opt`."""
+    from conversion.opt import opt
+
+    load_installed_plugins()
+    return opt(source, *passes, **options)

@@ -25,8 +25,8 @@ def steps_for(target: str, *, allow_unregistered: bool = False) -> list[Step]:
         Step("hlo-to-linalg", {"allow_unregistered": allow_unregistered}),
         Step("reconcile-unrealized-casts"),
         Step("lower-quant-ops", {"round_half_even": True, "saturate": True}),
-        Step("linalg-convert-to-dps"),
-        Step("linalg-fuse-elementwise-ops"),
+        Step("linalg-convert-to-dps", {"keep_from_elements": True}),
+        Step("linalg-fuse-producers"),
         Step("linalg-split-long-sums"),
         Step("cse"),
     ]

@@ -182,7 +182,12 @@ class _Spelled(LoopNest, SymbolUser):
 
     @property
     def names_symbols(self) -> bool:
-        return "fun" in self.attributes
+        """`fun` no longer counts once a pass has changed the body."""
+        if "fun" not in self.attributes:
+            return False
+        call = self.body.first
+        is_call = isinstance(call, Call) and call.next is self.body.last and call.callee == self.fun
+        return is_call and self.body.yielded == self.body.body()[0].results
 
     def verify_symbols(self, symbols: dict[str, Operation]) -> None:
         function, indices = symbols.get(self.attributes["fun"]), self.index_count(self.attributes)
@@ -230,9 +235,11 @@ class _Spelled(LoopNest, SymbolUser):
 
     def print_traits(self, printer: Printer) -> str:
         """Here, unlike in the generic form, iterator types are strings."""
-        declared = self.schema.by_key.keys() - {"operandSegmentSizes"}
+        declared = self.schema.by_key.keys() - {"operandSegmentSizes", "fun"}
         traits = {key: value for key, value in self.attributes.items() if key in declared}
-        return printer.dictionary(traits | ({"fun": SymbolRef(self.fun)} if self.fun else {}))
+        if self.names_symbols:
+            traits["fun"] = SymbolRef(self.attributes["fun"])
+        return printer.dictionary(traits)
 
     @classmethod
     def parse_extras(cls, parser: Parser, draft: Draft) -> None:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from conversion.dialects.builtin import SymbolUser
+from conversion.dialects.builtin import Module, SymbolUser
 from conversion.dialects.common import Terminator, check_region, check_types
 from conversion.dialects.func import FunctionLike
 from conversion.dialects.shaped import Mixed, check_mixed, mix, parse_mixed, print_mixed
@@ -109,8 +109,7 @@ class Yield(Terminator, name="transform.yield"): ...
 
 class NamedSequence(FunctionLike, name="transform.named_sequence"):
     def consumes(self, position: int) -> bool:
-        marks = self.argument_attributes[position].as_dict() if self.argument_attributes else {}
-        return CONSUMED in marks
+        return any(CONSUMED in x.as_dict() for x in self.argument_attributes[position:][:1])
 
     def verify(self) -> None:
         super().verify()
@@ -130,6 +129,14 @@ class Include(TransformOp, SymbolUser, name="transform.include"):
     failures = attribute(_FAILURES, "failure_propagation_mode")
     result_count = None
     syntax = "$target failures($failures) ($arguments)$attrs : $signature"
+
+    @property
+    def consumed(self) -> Sequence[Value]:
+        module = next((outer for outer in self.ancestors() if isinstance(outer, Module)), None)
+        sequence = module.symbols().get(self.target) if module else None
+        if not isinstance(sequence, NamedSequence):
+            return ()
+        return [value for i, value in enumerate(self.operands) if sequence.consumes(i)]
 
     def verify(self) -> None:
         """It takes and gives whatever the sequence does."""
@@ -240,7 +247,8 @@ class MergeHandles(TransformOp, name="transform.merge_handles"):
     syntax = "{deduplicate $deduplicate}$handles$attrs : $type(results)"
 
     def verify(self) -> None:
-        super().verify()
+        if not is_param(self.result.type):
+            super().verify()
         check_types(self, "operands", self.operands, self.result_types * len(self.operands))
 
 

@@ -8,12 +8,13 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from types import ModuleType
 
-from conversion.dialects import arith, cf, layouts, memref, shaped, tensor
+from conversion.dialects import affine, arith, cf, layouts, memref, shaped, tensor
 from conversion.dialects.common import DestinationStyle
 from conversion.dialects.layouts import Groups
 from conversion.dialects.linalg_named import Fill
 from conversion.emit.scalar import Dim, Operand, Scalar, ScalarBuilder
-from conversion.ir import Value
+from conversion.ir import AffineExpr, AffineMap, Value
+from conversion.ir.affine import dim as affine_dim
 from conversion.ir.fields import SEGMENTS
 from typeconv import DYNAMIC, I1, INDEX, MemRefType, Shape, ShapedType, TensorType, Type
 from typeconv.rules import without_sign
@@ -70,6 +71,17 @@ class TensorBuilder(ScalarBuilder):
 
     def dims(self, mixed: shaped.Mixed) -> list[Dim]:
         return [self.as_dim(entry) for entry in mixed]
+
+    def affine(
+        self, kind: type[affine.MapOp], results: Sequence[AffineExpr], dims: Sequence[Dim]
+    ) -> Value:
+        """An `affine.apply`, `min` or `max`, over just those `dims` that are used and unknown."""
+        used = AffineMap(len(dims), tuple(results)).used_dims
+        values = dynamic(dim for position, dim in enumerate(dims) if position in used)
+        places = {value: affine_dim(place) for place, value in enumerate(dict.fromkeys(values))}
+        arguments = [x if isinstance(x, int) else places.get(x.value, 0) for x in dims]
+        folded = AffineMap.of(len(places), [result.evaluate(arguments) for result in results])
+        return self.emit(kind, places, INDEX, {"map": folded})
 
     def check(self, condition: Scalar | bool, message: str) -> None:
         """Stops the program with `message` unless the condition holds."""

@@ -8,6 +8,24 @@ from typing import NamedTuple, Self
 from conversion.ir.location import Location
 
 
+class Note(str):
+    """A note about a place of its own."""
+
+    location: Location | None = None
+
+    @staticmethod
+    def at(location: Location | None, text: str) -> Note:
+        note = Note(text)
+        note.location = location
+        return note
+
+
+def _spell_note(note: str) -> str:
+    if isinstance(note, Note) and note.location is not None:
+        return f"{note.location.position}: note: {note}\n{note.location.excerpt()}"
+    return f"note: {note}"
+
+
 class Diagnostic(NamedTuple):
     message: str
     location: Location | None = None
@@ -21,7 +39,7 @@ class Diagnostic(NamedTuple):
             lines = [f"{self.location.position}: error: {self.message}", self.location.excerpt()]
             if origin := self.location.origin:
                 notes.insert(0, f"it comes from {origin}")
-        return "\n".join([*lines, *(f"note: {note}" for note in notes)])
+        return "\n".join([*lines, *map(_spell_note, notes)])
 
 
 class Error(Exception):
@@ -35,7 +53,7 @@ class Error(Exception):
         self.file: str | None = None
 
     @classmethod
-    def of_all(cls, diagnostics: Iterable[Diagnostic]) -> Error:
+    def of_all(cls, diagnostics: Iterable[Diagnostic]) -> Self:
         """One error that reports several faults at once."""
         first, *rest = diagnostics
         error = cls(*first)

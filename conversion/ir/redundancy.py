@@ -11,6 +11,16 @@ def eliminate_dead_code(region: Region) -> None:
             op.erase()
 
 
+def erase_unused(op: Operation) -> None:
+    """Erases an op and, at once, whatever only it kept alive, so that use counts are true."""
+    doomed = [op]
+    while doomed:
+        op = doomed.pop()
+        producers = dict.fromkeys([value.producer for value in op.operands])
+        op.erase()
+        doomed += [p for p in producers if p and p.parent and p.is_dead]
+
+
 def structure(region: Region, numbers: dict[Value, int] | None = None) -> Hashable:
     """A key that is equal for regions that do the same to the same captured values."""
     if region.shared:

@@ -16,6 +16,7 @@ from conversion.ir.sharing import share_if_possible
 from conversion.ir.unregistered import UnregisteredOp
 from conversion.rewrite.replay import Replay, situation
 from conversion.rewrite.rules import Refusal, RuleSet, discard_attempt, ops_between
+from conversion.rewrite.tracing import LISTENER, Attempt
 from typeconv import Type, TypeConverter
 
 Ops = str | type[Operation]
@@ -115,6 +116,7 @@ class Rewriter(Builder):
         self._shared: dict[Region, Region] = {}
         self._replays: dict[Hashable, Replay] = {}
         self._depth = 0
+        self._listener = LISTENER.get()
 
     # For rules
 
@@ -238,7 +240,11 @@ class Rewriter(Builder):
             except Refusal as refusal:
                 discard_attempt(previous, op)
                 reasons.append(str(refusal))
+                if self._listener is not None:
+                    self._listener(Attempt(rule.name, op.name, op.location, reasons[-1]))
                 continue
+            if self._listener is not None:
+                self._listener(Attempt(rule.name, op.name, op.location))
             self.move_before(op)
             values = [outcome] if isinstance(outcome, Value) else outcome
             if values is not None:

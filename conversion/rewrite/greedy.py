@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from conversion.emit import Builder
 from conversion.ir import Error, Operation, Value
-from conversion.rewrite.rules import Refusal, Rule, RuleSet, discard_attempt, ops_between
-
-Listener = Callable[[Operation, Rule, str | None], None]
-"""Hears of each rule that is tried, with its reason if it refused."""
+from conversion.ir.redundancy import erase_unused
+from conversion.rewrite.rules import Refusal, RuleSet, discard_attempt, ops_between
+from conversion.rewrite.tracing import LISTENER, Attempt
 
 _REWRITES_PER_OP = 100
 
@@ -20,18 +19,39 @@ def apply_greedily(
     *,
     top_down: bool = True,
     fold: bool = True,
-    listener: Listener | None = None,
 ) -> bool:
     """Rewrites the ops under `root`, and says whether any changed. A rule is `rule(op, builder)`.
 
     Dead ops that the driver meets are erased. Without `fold` it meets only ops that have rules.
     """
-    return _Driver(rules, fold, listener).run(root.walk()[1:], top_down)
+    return _Driver(rules, fold).run(root.walk()[1:], top_down)
+
+
+def apply_once(op: Operation, rules: RuleSet) -> Sequence[Value]:
+    """Applies the first rule that takes the op, and gives what stands for its results.
+
+    Raises Refusal, with the rules' reasons, if none does.
+    """
+    builder, previous, reasons = Builder(), op.previous, []
+    for rule in rules[type(op)]:
+        builder.move_before(op)
+        try:
+            outcome = rule.apply(op, builder)
+        except Refusal as refusal:
+            discard_attempt(previous, op)
+            reasons.append(str(refusal))
+            continue
+        if outcome is None:
+            return op.results
+        values = [outcome] if isinstance(outcome, Value) else list(outcome)
+        op.replace_with(values)
+        return values
+    raise Refusal("; ".join(reasons) or f"no rule takes '{op.name}'")
 
 
 class _Driver:
-    def __init__(self, rules: RuleSet, fold: bool, listener: Listener | None) -> None:
-        self._rules, self._fold, self._listener = rules, fold, listener
+    def __init__(self, rules: RuleSet, fold: bool) -> None:
+        self._rules, self._fold, self._listener = rules, fold, LISTENER.get()
         self._builder = Builder()
         self._pending: dict[Operation, None] = {}  # a stack without repeats
 
@@ -53,11 +73,12 @@ class _Driver:
 
     def _visit(self, op: Operation) -> bool:
         if op.is_dead:
-            self._erase(op)
+            erase_unused(op)
             return True
         builder, previous = self._builder, op.previous
         builder.move_before(op)
         if self._fold and (folded := op.fold()) is not None:
+            self._report(op, "fold", None)
             self._replace(
                 op, [folded if isinstance(folded, Value) else builder.materialize(folded)]
             )
@@ -67,9 +88,9 @@ class _Driver:
                 outcome = rule.apply(op, builder)
             except Refusal as refusal:
                 discard_attempt(previous, op)
-                self._report(op, rule, str(refusal))
+                self._report(op, rule.name, str(refusal))
                 continue
-            self._report(op, rule, None)
+            self._report(op, rule.name, None)
             built = [inner for new in ops_between(previous, op) for inner in new.walk()]
             if outcome is None:
                 self._push([*(user for result in op.results for user in result.users), op])
@@ -79,22 +100,13 @@ class _Driver:
             return True
         return False
 
-    def _report(self, op: Operation, rule: Rule, reason: str | None) -> None:
+    def _report(self, op: Operation, rule: str, reason: str | None) -> None:
         if self._listener is not None:
-            self._listener(op, rule, reason)
+            self._listener(Attempt(rule, op.name, op.location, reason))
 
     def _replace(self, op: Operation, values: Sequence[Value]) -> None:
         for result, value in zip(op.results, values, strict=True):
             if self._fold:
                 self._push(user for user, _ in result.uses)
             result.replace_with(value)
-        self._erase(op)
-
-    def _erase(self, op: Operation) -> None:
-        """Erases an op and, at once, whatever only it kept alive, so that use counts are true."""
-        doomed = [op]
-        while doomed:
-            op = doomed.pop()
-            producers = dict.fromkeys([value.producer for value in op.operands])
-            op.erase()
-            doomed += [p for p in producers if p and p.parent and p.is_dead]
+        erase_unused(op)

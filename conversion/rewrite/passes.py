@@ -5,6 +5,8 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from importlib import import_module
+from time import perf_counter
 from typing import Any, NamedTuple, TypeVar
 
 from conversion.dialects.builtin import Module
@@ -24,6 +26,17 @@ def register_pass(name: str) -> Callable[[PassFunction], PassFunction]:
     return register
 
 
+def find_pass(name: str) -> Callable[..., None]:
+    if name not in PASSES:
+        import_module("conversion.transforms.all")  # most runs need only what is loaded already
+    if name not in PASSES:
+        from difflib import get_close_matches
+
+        notes = [f"did you mean '{close}'?" for close in get_close_matches(name, PASSES, 1)]
+        raise Error(f"there is no pass named '{name}'", notes=notes)
+    return PASSES[name]
+
+
 class Step(NamedTuple):
     name: str
     options: Mapping[str, Any] = {}
@@ -35,17 +48,21 @@ class PassManager:
     def __init__(self, steps: Iterable[Step | str], *, verify_each: bool = False) -> None:
         self.steps = [Step(step) if isinstance(step, str) else step for step in steps]
         self.verify_each = verify_each
-        if unknown := [step.name for step in self.steps if step.name not in PASSES]:
-            raise Error(f"there is no pass named '{unknown[0]}'")
+        self._functions = [find_pass(step.name) for step in self.steps]
 
-    def run(self, module: Module, after_each: Callable[[Step], None] | None = None) -> None:
+    def run(
+        self, module: Module, after_each: Callable[[Step, Module, float], None] | None = None
+    ) -> None:
+        """`after_each` also gets the seconds that the pass took."""
         with paused_collector():
-            for step in self.steps:
-                PASSES[step.name](module, **step.options)
+            for step, function in zip(self.steps, self._functions, strict=True):
+                start = perf_counter()
+                function(module, **step.options)
+                seconds = perf_counter() - start
                 if self.verify_each:
                     verify(module)
                 if after_each is not None:
-                    after_each(step)
+                    after_each(step, module, seconds)
             if not self.verify_each:
                 verify(module)
 

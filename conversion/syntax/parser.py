@@ -70,6 +70,8 @@ def parse_module(text: str, name: str = "<input>", blobs: Sequence[bytes] = ()) 
 def find_op_class(name: str) -> type[Operation]:
     dialect, _, rest = name.partition(".")
     renamed = OP_ALIASES.get(name) or f"{DIALECT_ALIASES.get(dialect, dialect)}.{rest}"
+    if not rest and name not in OP_ALIASES:
+        renamed = f"transform.{name}"  # MLIR leaves out the dialect within a `transform.sequence`
     if name not in OP_CLASSES and renamed not in OP_CLASSES:
         import_module("conversion.dialects.all")  # most modules need only what is loaded already
     return OP_CLASSES.get(name) or OP_CLASSES.get(renamed) or unregistered(name)

@@ -23,7 +23,7 @@ from conversion.ir.unregistered import UnregisteredOp
 from conversion.syntax.blobs import MARK, SMALLEST_BLOB, with_blobs
 from conversion.syntax.format import format_of, print_signature
 from conversion.syntax.literals import quote, spell_dense, spell_element, spell_identifier
-from typeconv import I1
+from typeconv import I1, I64
 
 _SHORT_NAMES = {"builtin.module": "module", "func.return": "return"}
 
@@ -103,7 +103,7 @@ class Printer:
             case str():
                 return quote(attribute)
             case tuple():
-                return f"[{', '.join(map(self.attribute, attribute))}]"
+                return f"[{', '.join(map(self._member, attribute))}]"
             case AffineMap():
                 return self.aliases.setdefault(attribute, f"#map{len(self.aliases) or ''}")
             case ScalarAttr(type=type):
@@ -121,6 +121,11 @@ class Printer:
             case SymbolRef(name):
                 return f"@{spell_identifier(name)}"
         return str(attribute)
+
+    def _member(self, attribute: Attribute) -> str:
+        """In a list, as in MLIR, an `i64` goes without its type."""
+        is_plain = isinstance(attribute, ScalarAttr) and attribute.type is I64
+        return self.attribute(attribute).removesuffix(" : i64" if is_plain else "")
 
     def dictionary(self, entries: Mapping[str, Attribute]) -> str:
         listed = (

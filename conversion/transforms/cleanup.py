@@ -1,12 +1,8 @@
-"""Passes that remove what is unused, repeated or known in advance."""
+"""Passes that remove what is unused or repeated."""
 
 from conversion.dialects.builtin import Module
 from conversion.ir.redundancy import eliminate_common_subexpressions, eliminate_dead_code
-from conversion.rewrite.greedy import apply_greedily
 from conversion.rewrite.passes import register_pass
-from conversion.rewrite.rules import RuleSet
-
-canonical_rules = RuleSet()
 
 
 @register_pass("cse")
@@ -20,9 +16,3 @@ def cse(module: Module) -> None:
 def dce(module: Module) -> None:
     """Removes ops that have no effect and whose results are unused."""
     eliminate_dead_code(module.body)
-
-
-@register_pass("canonicalize")
-def canonicalize(module: Module) -> None:
-    """Folds ops until none folds."""
-    apply_greedily(module, canonical_rules)

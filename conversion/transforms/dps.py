@@ -1,29 +1,102 @@
 """Destination-passing style: each tensor computation writes into an explicit output."""
 
+import itertools
+from collections.abc import Sequence
+
+from conversion.dialects import arith, tensor
 from conversion.dialects.builtin import Module
 from conversion.dialects.common import Elementwise
-from conversion.emit import Builder, Scalar
-from conversion.ir import Value
-from conversion.rewrite.greedy import apply_greedily
+from conversion.dialects.linalg_named import Copy, Fill
+from conversion.dialects.shaped import mix
+from conversion.emit import Builder, Dim, Scalar
+from conversion.ir import AffineMap, Operation, Value
+from conversion.rewrite.greedy import apply_greedily, apply_once
 from conversion.rewrite.passes import register_pass
 from conversion.rewrite.rules import RuleSet, require
-from typeconv import TensorType
+from typeconv import DYNAMIC, TensorType, Type
 
-dps_rules = RuleSet()
+computation_rules = RuleSet()
+"""All but `tensor.from_elements`, through which other passes see shapes and scalars."""
 
 
-@dps_rules.rule(Elementwise)
+@computation_rules.rule(Elementwise)
 def elementwise_to_generic(op: Elementwise, b: Builder) -> Value:
-    require(isinstance(op.result.type, TensorType), "its result is not a ranked tensor")
-    element = op.result.type.element
+    result = op.result.type
+    require(isinstance(result, TensorType), "its result is not a ranked tensor")
 
     def body(first: Scalar, *others: Scalar) -> Scalar:
-        return first.apply(type(op), *others, type=element, attributes=op.attributes)
+        return first.apply(type(op), *others[:-1], type=result.element, attributes=op.attributes)
 
-    return b.map(op.operands, element, body)
+    operands = [*op.operands, destination(b, result, b.shape(op.operands[-1]))]
+    identity, constant = AffineMap.identity(result.rank), AffineMap(result.rank, ())
+    maps = [identity if value.type.rank else constant for value in operands]
+    return b.generic(op.operands, operands[-1:], maps, body)[0]
+
+
+@computation_rules.rule(tensor.Splat)
+def splat_to_fill(op: tensor.Splat, b: Builder) -> Value:
+    shape = b.dims(mix(op.result.type.shape, op.dynamic_sizes))
+    return b.named(Fill, [op.value], destination(b, op.result.type, shape))
+
+
+@computation_rules.rule(tensor.Generate)
+def generate_to_generic(op: tensor.Generate, b: Builder) -> Value:
+    shape = b.dims(mix(op.result.type.shape, op.dynamic_sizes))
+    return _tabulated(b, op, destination(b, op.result.type, shape))
+
+
+@computation_rules.rule(tensor.Pad)
+def pad_to_insertion(op: tensor.Pad, b: Builder) -> Value:
+    low, sizes = b.dims(op.low), b.shape(op.source)
+    shape = [sum(parts) for parts in zip(low, sizes, b.dims(op.high), strict=True)]
+    padded = destination(b, op.result.type, shape)
+    if not any(op.static_low + op.static_high):
+        return b.named(Copy, [op.source], padded)
+    [filler] = op.body.yielded
+    if (constant := arith.scalar_constant(filler)) is not None:
+        filled = b.named(Fill, [b.materialize(constant)], padded)
+    elif filler in op.body.captures():
+        filled = b.named(Fill, [filler], padded)
+    else:
+        filled = _tabulated(b, op, padded)
+    return b.insert_slice(op.source, filled, low)
+
+
+def destination(b: Builder, type: Type, shape: Sequence[Dim]) -> Value:
+    """An empty tensor of just this type, however much more `shape` knows."""
+    sizes = [b.index(size) for size, own in zip(shape, type.shape, strict=True) if own == DYNAMIC]
+    return b.emit(tensor.Empty, sizes, type) if sizes else b.pooled(type, tensor.Empty, type)
+
+
+def _tabulated(b: Builder, op: tensor.Tabulating, output: Value) -> Value:
+    rank = output.type.rank
+
+    def body(_: Scalar) -> list[Scalar]:
+        return b.inline(op.body, [b.loop_index(loop) for loop in range(rank)])
+
+    return b.generic([], [output], [AffineMap.identity(rank)], body)[0]
+
+
+dps_rules = RuleSet() + computation_rules
+
+
+@dps_rules.rule(tensor.FromElements)
+def elements_to_insertions(op: tensor.FromElements, b: Builder) -> Value:
+    type = op.result.type
+    result = destination(b, type, type.shape)
+    for element, place in zip(op.elements, itertools.product(*map(range, type.shape)), strict=True):
+        result = b.store(b.scalar(element), result, place)
+    return result
+
+
+def to_dps(op: Operation) -> Operation:
+    """Rewrites one op, and gives the op that replaces it. Raises Refusal if no rule applies."""
+    new = apply_once(op, dps_rules)[0].producer
+    assert new is not None
+    return new
 
 
 @register_pass("linalg-convert-to-dps")
-def convert_to_dps(module: Module) -> None:
+def convert_to_dps(module: Module, *, keep_from_elements: bool = False) -> None:
     """Gives each tensor computation an explicit destination."""
-    apply_greedily(module, dps_rules, fold=False)
+    apply_greedily(module, computation_rules if keep_from_elements else dps_rules, fold=False)

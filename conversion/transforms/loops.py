@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from conversion.dialects import affine
 from conversion.dialects.builtin import Module
 from conversion.dialects.linalg import Structured
 from conversion.emit import Builder, Dim
@@ -10,6 +11,7 @@ from conversion.rewrite.greedy import apply_greedily
 from conversion.rewrite.passes import register_pass
 from conversion.rewrite.rules import RuleSet, require
 from conversion.transforms.expansions import expansions
+from conversion.transforms.generics import plain_form_rules
 
 loop_rules = RuleSet()
 
@@ -19,7 +21,10 @@ def structured_to_loops(op: Structured, b: Builder) -> Sequence[Value]:
     require(not op.results, "it works on tensors")
 
     def point(counters: Sequence[Dim]) -> None:
-        places = [operand_map.evaluate(counters) for operand_map in op.maps]
+        places = [
+            [b.as_dim(b.affine(affine.Apply, [place], counters)) for place in operand_map.results]
+            for operand_map in op.maps
+        ]
         elements = [
             b.extract(value, place) if argument.uses else b.scalar(argument)
             for value, place, argument in zip(op.operands, places, op.body.args, strict=True)
@@ -37,4 +42,4 @@ def structured_to_loops(op: Structured, b: Builder) -> Sequence[Value]:
 @register_pass("convert-linalg-to-loops")
 def convert_to_loops(module: Module) -> None:
     """Turns linalg ops on memrefs, and sort, scan, top-k and scatter, into `scf` loops."""
-    apply_greedily(module, loop_rules + expansions, fold=False)
+    apply_greedily(module, loop_rules + expansions + plain_form_rules, fold=False)

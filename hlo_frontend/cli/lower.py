@@ -20,6 +20,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", dest="output", type=Path, metavar="OUT", help="default: standard output"
     )
+    parser.add_argument(
+        "--transform", type=Path, metavar="SCRIPT", help="apply this transform script to the result"
+    )
     parser.add_argument("--print-generic", action="store_true", help="use MLIR's generic form")
     parser.add_argument("--print-locations", action="store_true", help="keep the source lines")
     parser.add_argument(
@@ -34,6 +37,7 @@ def run(options: argparse.Namespace) -> int:
         lowered = lower(
             read_program(options),
             target=options.target,
+            transform=options.transform,
             allow_unregistered=options.allow_unregistered_dialect,
         )
         with output_file(options.output) as file:

@@ -16,6 +16,7 @@ COMMANDS = {
     "reduce": "shrink a failing module to a few ops",
     "conformance": "compare the functions of jax.numpy and more with JAX",
     "ops": "list what is supported, or what a module needs",
+    "opt": "run passes on MLIR, as mlir-opt does",
     "batch": "lower many saved modules into a folder",
 }
 
@@ -37,6 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             command.description = module.__doc__
             command.set_defaults(run=module.run, usage_error=command.error)
             module.configure(command)
+            arguments = getattr(module, "prepare", list)(arguments)
     options = parser.parse_args(arguments)
     try:
         status: int = options.run(options)

@@ -1,5 +1,7 @@
 """Saved modules, in whichever form."""
 
+import sys
+from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
@@ -7,7 +9,7 @@ from conversion.dialects.builtin import Module
 from conversion.ir import Error
 from hlo_frontend.importers.conventions import specialize_platform
 from hlo_frontend.importers.forms import HEAD_BYTES, Form, form_of
-from hlo_frontend.importers.text import read_text
+from hlo_frontend.importers.text import decode, read_text
 
 
 def read_file(path: Path, platform: str | None = None) -> Module:
@@ -15,7 +17,7 @@ def read_file(path: Path, platform: str | None = None) -> Module:
         with path.open("rb") as file:
             return read_stream(file, str(path), platform)
     except OSError as error:
-        raise Error(f"cannot read the file: {error.strerror}").about(str(path)) from None
+        raise _unreadable(path, error) from None
 
 
 def read_stream(file: BinaryIO, name: str, platform: str | None = None) -> Module:
@@ -28,3 +30,19 @@ def read_stream(file: BinaryIO, name: str, platform: str | None = None) -> Modul
     module = read_text(head, file, name)
     specialize_platform(module, (), platform)
     return module
+
+
+def read_for_editing(path: str) -> tuple[str | Module, str]:
+    """MLIR text as it stands, comments and all, or else the module; and its name. `-` is stdin."""
+    name = "<stdin>" if path == "-" else path
+    try:
+        data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+    except OSError as error:
+        raise _unreadable(path, error) from None
+    if form_of(data[:HEAD_BYTES]) is Form.MLIR_TEXT:
+        return decode(data, name), name
+    return read_stream(BytesIO(data), name), name
+
+
+def _unreadable(path: Path | str, error: OSError) -> Error:
+    return Error(f"cannot read the file: {error.strerror}").about(str(path))

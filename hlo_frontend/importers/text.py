@@ -22,12 +22,17 @@ def read_text(head: bytes, rest: BinaryIO, name: str) -> Module:
     """Reads a file of which `head` has been read already."""
     try:
         data, blobs = split_off_blobs(head, rest)
-        text = data.decode()
+    except ValueError as problem:
+        raise Error(f"a large hexadecimal constant is invalid: {problem}").about(name) from None
+    text = decode(data, name)
+    del data
+    return parse_text(text, name, blobs)
+
+
+def decode(data: bytes, name: str) -> str:
+    try:
+        return data.decode()
     except UnicodeDecodeError:
         note = "if it is text in another encoding, such as UTF-16, save it as UTF-8"
         error = Error("the file is neither UTF-8 text nor a known binary form", notes=[note])
         raise error.about(name) from None
-    except ValueError as problem:
-        raise Error(f"a large hexadecimal constant is invalid: {problem}").about(name) from None
-    del data
-    return parse_text(text, name, blobs)

@@ -1,6 +1,13 @@
 """The `numpy` engine: a small reference that fails on whatever MLIR leaves undefined."""
 
-from conversion.execute.evaluator import containers, control, extended, scalars, structured
+from conversion.execute.evaluator import (
+    containers,
+    control,
+    extended,
+    handwritten,
+    scalars,
+    structured,
+)
 from conversion.execute.evaluator.machine import Evaluator
 
-__all__ = ["Evaluator", "containers", "control", "extended", "scalars", "structured"]
+__all__ = ["Evaluator", "containers", "control", "extended", "handwritten", "scalars", "structured"]

@@ -22,13 +22,13 @@ from conversion.ir import Operation
 from typeconv import compatible_shapes
 
 
-def _numbers(frame: Frame, mixed: shaped.Mixed) -> list[int]:
+def numbers(frame: Frame, mixed: shaped.Mixed) -> list[int]:
     return [entry if isinstance(entry, int) else int(frame.values[entry]) for entry in mixed]
 
 
 @evaluates(shaped.Allocation)
 def allocate(frame: Frame, op: shaped.Allocation, *_: Any) -> Container:
-    shape, dtype = _numbers(frame, op.sizes), held_dtype(op.result.type.element)
+    shape, dtype = numbers(frame, op.sizes), held_dtype(op.result.type.element)
     require_defined(min(shape, default=0) >= 0, "has a negative size")
     if isinstance(op, tensor.Empty):
         return Tensor(np.broadcast_to(np.zeros((), dtype), shape), np.broadcast_to(False, shape))
@@ -88,7 +88,7 @@ def write(
 def _window(frame: Frame, op: shaped.Slicing, whole: Container) -> tuple[Index, tuple[int, ...]]:
     """The index of a slice, and its shape."""
     offsets, sizes, strides = (
-        _numbers(frame, mixed) for mixed in (op.offsets, op.sizes, op.strides)
+        numbers(frame, mixed) for mixed in (op.offsets, op.sizes, op.strides)
     )
     kept = op.kept_axes
     index: list[slice | int] = []
@@ -133,7 +133,7 @@ def collapse(frame: Frame, op: shaped.Collapse, source: Container) -> Container:
 
 @evaluates(shaped.Expand)
 def expand(frame: Frame, op: shaped.Expand, source: Container, *_: Any) -> Container:
-    shape = _numbers(frame, op.sizes)
+    shape = numbers(frame, op.sizes)
     fits = shaped.collapsed_shape(shape, op.groups) == source.shape and math.prod(shape) >= 0
     require_defined(fits, f"cannot regroup the shape {source.shape} as {tuple(shape)}")
     return source.reshaped(shape)

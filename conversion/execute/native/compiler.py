@@ -21,10 +21,10 @@ from conversion.rewrite.greedy import apply_greedily
 from conversion.rewrite.rules import RuleSet
 from conversion.transforms.bufferize import bufferize
 from conversion.transforms.checks import generate_runtime_verification
-from conversion.transforms.dps import convert_to_dps
 from conversion.transforms.inline import inline_calls
 from conversion.transforms.loops import convert_to_loops
-from typeconv import MemRefType
+from conversion.transforms.quant import lower_quant_ops, strip_func_quant_types
+from typeconv import MemRefType, QuantizedType
 
 hand_written_rules = RuleSet()
 """For the ops that only a program which came with memrefs has."""
@@ -45,7 +45,9 @@ def compile_function(module: Module, name: str) -> Compiled:
     types = (*function.type.inputs, *(type for op in ops for type in op.result_types))
     may_alias = any(isinstance(type, MemRefType) for type in types)
 
-    convert_to_dps(module)
+    if any(isinstance(type.element, QuantizedType) for type in types):
+        lower_quant_ops(module)
+        strip_func_quant_types(module)
     bufferize(module)
     generate_runtime_verification(module)
     apply_greedily(module, hand_written_rules, fold=False)

@@ -2,7 +2,7 @@
 
 from conversion.emit import Scalar
 from conversion.rewrite.rules import require
-from conversion.transforms.quant import dequantize_element, quantize_element, zero_point_type
+from conversion.transforms.quant.exact import dequantize_element, quantize_element, zero_point_type
 from typeconv import QuantizedType, Type
 
 

@@ -1,0 +1,10 @@
+"""The transform dialect at work: its interpreter, and a builder of its scripts."""
+
+from conversion.schedule import handles, structured
+from conversion.schedule.interpreter import DefiniteFailure, SilenceableFailure, apply_script
+from conversion.schedule.script import Script
+
+ACTION_MODULES = handles, structured
+"""Importing one adds what its ops do."""
+
+__all__ = ["DefiniteFailure", "Script", "SilenceableFailure", "apply_script"]

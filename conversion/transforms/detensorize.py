@@ -1,0 +1,83 @@
+"""Turns tensors of rank 0 into scalars. Signatures keep their tensors."""
+
+from collections.abc import Sequence
+
+from conversion.dialects import scf, tensor
+from conversion.dialects.builtin import Module, UnrealizedCast
+from conversion.dialects.linalg import Structured
+from conversion.emit import Builder
+from conversion.ir import Operation, Value
+from conversion.rewrite.casts import reconcile_unrealized_casts
+from conversion.rewrite.conversion import Conversion, Rewriter, Target
+from conversion.rewrite.greedy import apply_greedily
+from conversion.rewrite.passes import register_pass
+from conversion.rewrite.rules import RuleSet, require
+from conversion.rewrite.signatures import has_legal_types, retype
+from typeconv import TensorType, TypeConverter
+from typeconv.rules import detensorize
+
+_types = TypeConverter(detensorize)
+_rules = RuleSet()
+_rules.rule(scf.For, scf.While, scf.If, scf.Yield, scf.Condition)(retype)
+_cast_rules = RuleSet()
+
+
+@_rules.rule(Structured)
+def inline_body(op: Structured, new: Structured, b: Rewriter) -> Sequence[Value]:
+    return [x.value for x in b.inline(op.body, [*map(b.scalar, new.operands)])]
+
+
+@_cast_rules.rule(UnrealizedCast)
+def materialize(op: UnrealizedCast, b: Builder) -> Value:
+    ends = [*op.operand_types, *op.result_types]
+    is_ours = len(ends) == 2 and len(op.results) == 1 and sum(map(_is_scalar_tensor, ends)) == 1
+    require(is_ours and ends[0].element is ends[1].element, "another conversion left it")
+    element = b.extract(op.inputs[0])
+    return b.from_elements([element]) if _is_scalar_tensor(ends[1]) else element.value
+
+
+def _is_scalar_tensor(type: object) -> bool:
+    return isinstance(type, TensorType) and type.rank == 0
+
+
+def _has_no_loops(op: Operation) -> bool:
+    return (
+        isinstance(op, Structured)
+        and bool(op.results)
+        and not op.iterators
+        and all(value.type.rank == 0 for value in op.operands)
+    )
+
+
+def _around_control_flow(ops: Sequence[Operation]) -> set[Operation]:
+    """The ops without loops that a chain of scalars ties to a loop or a branch."""
+    pending = [
+        value
+        for op in ops
+        if op.name.startswith("scf.")
+        for value in (*op.operands, *op.results, *(x for r in op.regions for x in r.args))
+    ]
+    tied: set[Operation] = set()
+    while pending:
+        value = pending.pop()
+        for op in (value.producer, *value.users) if value.type.rank == 0 else ():
+            is_link = isinstance(op, tensor.Extract | tensor.FromElements)
+            if op is not None and op not in tied and (is_link or _has_no_loops(op)):
+                tied.add(op)
+                pending += (*op.operands, *op.results)
+    return tied
+
+
+@register_pass("linalg-detensorize")
+def detensorize_ops(module: Module, *, aggressive_mode: bool = False) -> None:
+    """Computes on scalars what loops and branches carry or test; if aggressive, all of rank 0."""
+    ops = module.walk()
+    chosen = set(filter(_has_no_loops, ops if aggressive_mode else _around_control_flow(ops)))
+    target = (
+        Target()
+        .legal("scf", when=lambda op: has_legal_types(op, _types))
+        .legal(Structured, when=lambda op: op not in chosen)
+    )
+    Conversion(target, _rules, _types).apply(module)
+    reconcile_unrealized_casts(module)
+    apply_greedily(module, _cast_rules)
