@@ -17,7 +17,7 @@ from conversion.transforms.generics import is_old_form, plain_form_rules
 def fuse_without_repeats(module: Module) -> None:
     """Fuses producers into consumers, and moves a reshape only where that lets two ops fuse."""
     ops = module.walk()
-    if any(map(is_old_form, ops)):
+    if any(is_old_form(op) for op in ops if op.regions):
         apply_greedily(module, plain_form_rules, fold=False)
     fuse_producers(module)
     if move_reshapes_aside([op for op in ops if isinstance(op, shaped.Reshape)]):

@@ -6,7 +6,7 @@ pair by pair would copy a growing body again and again.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from heapq import heappop, heappush
 
@@ -15,6 +15,8 @@ from conversion.dialects.linalg import Generic, Structured
 from conversion.emit import Builder
 from conversion.ir import AffineMap, Operation, Region, ScalarAttr, Value
 from conversion.ir.fields import SEGMENTS
+from conversion.rewrite.rules import RuleSet, require
+from conversion.rewrite.tracing import LISTENER, Attempt
 from conversion.transforms.fusion.bodies import Member, Recipe, fused_body
 from typeconv import FloatType, IntegerType
 
@@ -34,32 +36,85 @@ Producer = tuple[int, Structured, Maps, bool]
 """Its turn, the op, its maps, and whether it is free. A later op has an earlier turn."""
 
 
-def fuse_producers(root: Operation, control: Control | None = None) -> None:
-    producers: dict[Value, Producer] = {}
-    consumers = []
-    for position, op in enumerate(root.walk()):
-        if isinstance(op, Structured) and op.results:
-            maps, body = op.maps, op.regions[0]
-            is_elementwise = maps[-1].is_permutation and not body.args[-1].uses
-            if is_elementwise and len(op.results) == 1 and (body.shared or not op.has_effects):
-                producers[op.results[0]] = -position, op, maps, body.shared and _is_free(body)
-            if isinstance(op, Generic):
-                consumers.append(op)
-    b = Builder()
-    for consumer in reversed(consumers):
-        if consumer.parent is not None:
-            cluster = _Cluster(consumer, producers, control)
+def fuse_producers(
+    root: Operation, control: Control | None = None, *, repeats_work: bool = False
+) -> None:
+    """With `repeats_work`, a producer that has no other user joins however often it then runs."""
+    ops = [op for op in root.walk() if isinstance(op, Structured) and op.results]
+    producers, b, listener = _producers_among(ops), Builder(), LISTENER.get()
+    for consumer in reversed(ops):
+        if consumer.parent is not None and _may_change(consumer):
+            assert isinstance(consumer, Generic)
+            cluster = _Cluster(consumer, producers, control, repeats_work)
             cluster.grow()
+            if listener is not None:
+                for producer, refusal in cluster.verdicts():
+                    listener(Attempt("fuse_producer", producer.name, producer.location, refusal))
             cluster.merge(b)
 
 
-@cache
-def _is_free(body: Region) -> bool:
-    """A copy, a fill or an iota costs no more to repeat than its result costs to read."""
-    is_iota = len(body.args) == 1
-    return all(
-        is_iota and isinstance(op, linalg.Index | arith.Cast | arith.Constant) for op in body.body()
+def producer_rules(control: Control | None = None) -> RuleSet:
+    """The same fusion as a rule, to mix with others. It takes in only the direct producers."""
+    rules = RuleSet()
+
+    @rules.rule(Generic)
+    def fuse_producer(op: Generic, b: Builder) -> None:
+        require(_may_change(op), "it works on memrefs, or names a library call")
+        direct = [x.producer for x in op.inputs if isinstance(x.producer, Structured)]
+        # One that feeds another has to wait for it, or it would be read in two ways at once.
+        waiting = {x.producer for other in direct if is_elementwise(other) for x in other.operands}
+        cluster = _Cluster(op, _producers_among(x for x in direct if x not in waiting), control)
+        cluster.grow()
+        refusals = [refusal for _, refusal in cluster.verdicts()]
+        require(None in refusals, "; ".join(map(str, refusals)) or "no linalg op gives an input")
+        cluster.merge(b)
+
+    return rules
+
+
+splat_rules = RuleSet()
+
+
+@splat_rules.rule(Generic)
+def fold_uniform_constants(op: Generic, b: Builder) -> None:
+    require(_may_change(op), "it works on memrefs, or names a library call")
+    require(_Cluster(op, {}, None).merge(b), "no input is a constant that its body can hold")
+
+
+def _may_change(op: Structured) -> bool:
+    return isinstance(op, Generic) and bool(op.results) and "library_call" not in op.attributes
+
+
+def _producers_among(ops: Iterable[Structured]) -> dict[Value, Producer]:
+    return {
+        op.results[0]: (-position, op, op.maps, is_free(op))
+        for position, op in enumerate(ops)
+        if is_elementwise(op)
+    }
+
+
+def is_elementwise(op: Structured) -> bool:
+    """Whether any one element of the op's result can be computed alone."""
+    body = op.regions[0]
+    is_pure = body.shared or not op.has_effects
+    return (
+        len(op.results) == 1 and not body.args[-1].uses and op.maps[-1].is_permutation and is_pure
     )
+
+
+def is_free(op: Structured) -> bool:
+    """A copy, a fill, an iota or a converted constant costs no more to repeat than to read."""
+    body = op.regions[0]
+    if not (_only_casts if body.shared else _only_casts.__wrapped__)(body):
+        return False
+    return body.first is body.last or all(
+        _uniform_value(_unwrapped(value)) is not None for value in op.operands[:-1]
+    )
+
+
+@cache
+def _only_casts(body: Region) -> bool:
+    return all(isinstance(op, linalg.Index | arith.Cast | arith.Constant) for op in body.body())
 
 
 @cache
@@ -73,9 +128,15 @@ class _Cluster:
     """A consumer and the producers that it takes in, latest first."""
 
     def __init__(
-        self, root: Generic, producers: dict[Value, Producer], control: Control | None
+        self,
+        root: Generic,
+        producers: dict[Value, Producer],
+        control: Control | None,
+        repeats_work: bool = False,
     ) -> None:
         self._root, self._producers, self._control = root, producers, control
+        self._repeats_work = repeats_work
+        self._verdicts: list[tuple[Operation, str | None]] = []
         self._inputs: dict[Value, dict[AffineMap, None]] = {}
         self._candidates: list[Producer] = []
         self._members: list[tuple[Read, Operation, list[Read], AffineMap]] = []
@@ -102,11 +163,9 @@ class _Cluster:
             _, producer, maps, is_free = heappop(self._candidates)
             result = producer.results[0]
             vanishes = self._has_all_uses(result)
-            if not (is_free or (vanishes and self._runs_once(producer))):
-                continue
-            if not (self._is_parallel or self._keeps_loop_bounds(result, maps)):
-                continue
-            if self._control and not self._control(producer, self._root):
+            refusal = self._refusal(producer, maps, is_free, vanishes)
+            self._verdicts.append((producer, refusal))
+            if refusal is not None:
                 continue
             if vanishes:
                 self._vanishing.add(producer)
@@ -114,6 +173,25 @@ class _Cluster:
                 input_maps, counters = _through(maps, read)
                 reads = self._need(producer.operands, input_maps)
                 self._members.append(((result, read), producer, reads, counters))
+
+    def verdicts(self) -> list[tuple[Operation, str | None]]:
+        """Each linalg op that was met, with the reason if it stays outside."""
+        others = (x.producer for x in self._inputs if isinstance(x.producer, Structured))
+        reason = "it is not all-parallel with one result, written through a permutation"
+        return self._verdicts + [(op, reason) for op in others if not is_elementwise(op)]
+
+    def _refusal(
+        self, producer: Structured, maps: Maps, is_free: bool, vanishes: bool
+    ) -> str | None:
+        if not (is_free or vanishes):
+            return "its result is needed elsewhere too, so its work would be repeated"
+        if not (is_free or self._repeats_work or self._runs_once(producer)):
+            return "its elements are read more than once, so its work would be repeated"
+        if not (self._is_parallel or self._keeps_loop_bounds(producer.results[0], maps)):
+            return "a loop of the consumer would lose its bound"
+        if self._control and not self._control(producer, self._root):
+            return "the control function vetoes it"
+        return None
 
     def _has_all_uses(self, value: Value) -> bool:
         """An op that starts from the value, as its output, needs all of it stored."""
@@ -140,8 +218,8 @@ class _Cluster:
                     bounded.update(input_map.dims)
         return bounded.issuperset(range(self._output_maps[0].dim_count))
 
-    def merge(self, b: Builder) -> None:
-        """Changes the consumer in place."""
+    def merge(self, b: Builder) -> bool:
+        """Changes the consumer in place, and says whether there was anything to change."""
         root = self._root
         slots: dict[Read, int] = {}
         inputs: list[Value] = []
@@ -158,7 +236,7 @@ class _Cluster:
                     slots[value, read] = -len(constants)
         operands = inputs + self._outputs
         if not self._members and operands == root.operands:
-            return
+            return False
 
         members: list[Member] = []
         for key, producer, arguments, counters in reversed(self._members):
@@ -185,19 +263,25 @@ class _Cluster:
         for (result, _), producer, _, _ in self._members:
             if not result.uses:
                 producer.erase()
+        return True
 
     def _simplified(self, value: Value) -> tuple[Value, ScalarAttr | None]:
         """An input without a tensor of rank 0 around it, and its value if that is one constant."""
-        op = value.producer
-        if isinstance(op, tensor.FromElements) and not value.type.rank:
-            value, op = op.operands[0], op.operands[0].producer
-        if not isinstance(op, arith.Constant):
-            return value, None
-        if isinstance(constant := op.value, ScalarAttr):
-            return value, constant
-        is_number = isinstance(value.type.element, IntegerType | FloatType)
+        value = _unwrapped(value)
         bounds_no_loop = self._is_parallel or not value.type.rank
-        return (
-            value,
-            constant.scalar() if constant.is_splat and is_number and bounds_no_loop else None,
-        )
+        return value, _uniform_value(value) if bounds_no_loop else None
+
+
+def _unwrapped(value: Value) -> Value:
+    op = value.producer
+    return op.operands[0] if isinstance(op, tensor.FromElements) and not value.type.rank else value
+
+
+def _uniform_value(value: Value) -> ScalarAttr | None:
+    op = value.producer
+    if not isinstance(op, arith.Constant):
+        return None
+    if isinstance(constant := op.value, ScalarAttr):
+        return constant
+    is_number = isinstance(value.type.element, IntegerType | FloatType)
+    return constant.scalar() if constant.is_splat and is_number else None
