@@ -31,8 +31,16 @@ class Program:
         self._executable = _build(module, function, engine)
 
     def __call__(self, *arguments: Any) -> tuple[Array, ...]:
-        arrays = list(map(np.ndarray.view, self.checked(arguments), self._own_dtypes))
-        return tuple(map(np.ndarray.view, self._executable(arrays), self._result_dtypes))
+        arrays = self.checked(arguments)
+        try:
+            results = self._executable(_viewed(arrays, self._own_dtypes))
+        except ExecutionError as error:
+            if not all(type.is_static for type in self.signature.inputs):
+                note = f"the arguments have shapes {', '.join(str(x.shape) for x in arrays)}"
+                last = error.diagnostics.pop()
+                error.diagnostics.append(last._replace(notes=(*last.notes, note)))
+            raise
+        return tuple(_viewed(results, self._result_dtypes))
 
     def checked(self, arguments: Sequence[Any]) -> list[Array]:
         """The arguments as row-major arrays of the signature's types."""
@@ -42,6 +50,12 @@ class Program:
                 f"@{self._name} takes {len(types)} arguments, but got {len(arguments)}"
             )
         return list(map(checked_argument, range(len(types)), arguments, types))
+
+
+def _viewed(arrays: Sequence[Array], dtypes: Sequence[np.dtype[Any]]) -> list[Array]:
+    return [
+        x if x.dtype is dtype else x.view(dtype) for x, dtype in zip(arrays, dtypes, strict=True)
+    ]
 
 
 def _build(module: Module, function: Func, engine: str) -> Executable:
@@ -56,6 +70,9 @@ def _build(module: Module, function: Func, engine: str) -> Executable:
 
 def checked_argument(position: int, argument: Any, type: Type) -> Array:
     dtype = dtype_of(type.element)
+    is_exact = argument.__class__ is np.ndarray and argument.dtype is dtype
+    if is_exact and argument.shape == type.shape and argument.flags.carray:
+        return argument  # type: ignore[no-any-return]
     try:
         array = (
             _from_python(argument, dtype) if isinstance(argument, _PYTHON) else np.asarray(argument)

@@ -15,8 +15,12 @@ class Host(NamedTuple):
     is_x86: bool
 
 
-@cache
 def host() -> Host:
+    return _detected()
+
+
+@cache
+def _detected() -> Host:
     features = llvm.get_host_cpu_features()
     is_x86 = llvm.get_process_triple().startswith("x86")
     vector_bytes = 64 if features.get("avx512f") else 32 if features.get("avx2") else 16

@@ -1,7 +1,6 @@
 """From LLVM IR text to machine code in this process."""
 
 import re
-from functools import cache
 
 import llvmlite.binding as llvm
 
@@ -17,7 +16,6 @@ def _machine(level: int) -> llvm.TargetMachine:
     return target.create_target_machine(host().cpu, host().features, opt=level, jit=True)
 
 
-@cache
 def _attributes() -> str:
     bits = 8 * host().vector_bytes
     widths = f'"prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"'

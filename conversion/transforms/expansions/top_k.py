@@ -29,7 +29,8 @@ def top_k(op: TopK, b: Builder) -> Sequence[Value]:
 
         def build(i: Scalar, *heap: Value) -> Sequence[Value]:
             slot = count - 1 - i
-            return _sink(b, op, line, heap, entry(slot), slot, count)
+            new = entry(slot)
+            return _sink(b, op, line, write_all(b, new, heap, line(slot)), new, slot, count)
 
         def offer(i: Scalar, worst: Scalar, *heap: Value) -> Sequence[Carried]:
             """A later element loses a tie, so one comparison decides."""

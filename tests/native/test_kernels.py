@@ -1,0 +1,114 @@
+"""Kernels on shapes that are large and ragged enough to be tiled and shared among threads."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from support import assert_matches_symbolically, sample
+
+from conversion.execute.native import host
+from hlo_frontend.testing import assert_matches_jax
+
+MACHINES = {
+    "host": {},
+    "avx2": {"cpu": "haswell", "features": "", "vector_bytes": 32, "vector_registers": 16},
+    "sse2": {
+        "cpu": "x86-64",
+        "features": "",
+        "vector_bytes": 16,
+        "vector_registers": 16,
+        "converts_f16": False,
+    },
+}
+
+
+@pytest.fixture(params=MACHINES)
+def machine(request, monkeypatch):
+    """Compiles as if for a lesser processor."""
+    real, changes = host.host(), MACHINES[request.param]
+    if changes and not (real.is_x86 and changes["vector_bytes"] <= real.vector_bytes):
+        pytest.skip(f"this processor cannot run {request.param} code")
+    monkeypatch.setattr(host, "_detected", lambda: real._replace(**changes))
+
+
+def small_integers(dtype, *shape, seed=0):
+    """Their sums are exact, in any order."""
+    return sample(np.int8, *shape, seed=seed).astype(dtype)
+
+
+@pytest.mark.parametrize(
+    ("equation", "sizes"),
+    [
+        ("mk,kn->mn", {"m": 127, "k": 61, "n": 93}),
+        ("mk,kn->mn", {"m": 301, "k": 1100, "n": 10}),
+        ("mk,kn->mn", {"m": 3, "k": 700, "n": 130}),
+        ("mk,nk->mn", {"m": 50, "k": 37, "n": 70}),
+        ("km,kn->nm", {"m": 45, "k": 33, "n": 18}),
+        ("bqhd,bkhd->bhqk", {"b": 2, "q": 19, "h": 3, "d": 17, "k": 35}),
+        ("aibj,jcid->dbca", {"a": 5, "i": 6, "b": 7, "j": 4, "c": 3, "d": 9}),
+    ],
+)
+def test_products(equation, sizes, machine):
+    terms = equation.partition("->")[0].split(",")
+    a, b = (small_integers(np.float32, *map(sizes.get, term), seed=len(term)) for term in terms)
+    assert_matches_jax(lambda a, b: jnp.einsum(equation, a, b), a, b, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "total"),
+    [
+        (np.int8, np.int32),
+        (np.uint8, np.int32),
+        (jnp.bfloat16, np.float32),
+        (np.float16, np.float32),
+    ],
+)
+@pytest.mark.parametrize("depth", [45, 600, 2101])
+def test_products_that_widen(dtype, total, depth, machine):
+    a, b = small_integers(dtype, 33, depth), small_integers(dtype, depth, 70, seed=1)
+    assert_matches_jax(
+        lambda a, b: lax.dot(a, b, preferred_element_type=total), a, b, rtol=0, atol=0
+    )
+
+
+@pytest.mark.parametrize("layout", [("NHWC", "HWIO", "NHWC"), ("NCHW", "OIHW", "NCHW")])
+def test_convolutions(layout, machine):
+    sizes = {"N": 2, "H": 13, "W": 11, "C": 5, "I": 5, "O": 19}
+    x = small_integers(np.float32, *map(sizes.get, layout[0]))
+    w = small_integers(np.float32, *map((sizes | {"H": 3, "W": 2}).get, layout[1]))
+
+    def function(x, w):
+        return lax.conv_general_dilated(x, w, (2, 1), "SAME", (1, 1), (1, 2), layout)
+
+    assert_matches_jax(function, x, w, rtol=0, atol=0)
+
+
+def test_products_of_dynamic_size(machine):
+    shapes = (1, 1, 1), (7, 1300, 65), (200, 3, 5)
+    cases = [
+        (small_integers(np.float32, m, k), small_integers(np.float32, k, n)) for m, k, n in shapes
+    ]
+    assert_matches_symbolically(jnp.matmul, ("m, k", "k, n"), *cases, rtol=0, atol=0)
+
+
+NESTS = {
+    "flat": lambda x: x * 2 + 1,
+    "strided": lambda x: x[::2, 1:, ::3] + 1,
+    "counters": lambda x: x + jnp.arange(x.shape[1])[:, None] * jnp.arange(x.shape[2]),
+    "transposes": lambda x: [x.transpose(order) + 1 for order in ((2, 1, 0), (0, 2, 1), (1, 0, 2))],
+    "sums": lambda x: [x.sum(axes) for axes in (0, 1, 2, (0, 2), None)],
+    "extremes": lambda x: [f(x, axis) for axis in (0, 2) for f in (jnp.max, jnp.argmin)],
+    "lines": lambda x: (jnp.argsort(x, 1), lax.top_k(x, 3), x.cumsum(0), jnp.sort(x.ravel())),
+}
+
+
+@pytest.mark.parametrize("name", NESTS)
+@pytest.mark.parametrize("shape", [(3, 211, 131), (1031, 37, 3)])
+def test_loop_nests(name, shape):
+    assert_matches_jax(NESTS[name], small_integers(np.float32, *shape), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", ["flat", "counters", "transposes", "sums", "extremes"])
+def test_loop_nests_of_dynamic_size(name):
+    cases = [(small_integers(np.float32, *shape),) for shape in ((1, 1, 1), (3, 211, 131))]
+    assert_matches_symbolically(NESTS[name], ("a, b, c",), *cases, rtol=0, atol=0)
