@@ -57,3 +57,29 @@ def filecheck(text, checks):
     options = parse_argv_options(["filecheck", "checks"])
     parser = Parser(options, StringIO(checks), *pattern_for_opts(options))
     assert Matcher(options, FInput("output", str(text)), parser).run() == 0, str(text)
+
+
+def tensor(array):
+    """The MLIR type of an array."""
+    name = array.dtype.name
+    named = {"bool": "i1", "complex64": "complex<f32>", "complex128": "complex<f64>"}
+    element = named.get(name) or name.replace("float", "f").replace("int", "i")
+    return f"tensor<{''.join(f'{size}x' for size in array.shape)}{element}>"
+
+
+def one_op(name, args, results, attributes="", region=""):
+    """A module that applies one op, in the generic form. `args` are arrays, `results` types."""
+    results = [results] if isinstance(results, str) else results
+    names, types = [f"%a{i}" for i in range(len(args))], list(map(tensor, args))
+    listed = ", ".join(results)
+    return f"""
+    func.func @main({", ".join(map("{}: {}".format, names, types))}) -> ({listed}) {{
+      %r:{len(results)} = "{name}"({", ".join(names)}) {region and f"({region})"} {{{attributes}}}
+        : ({", ".join(types)}) -> ({listed})
+      return {", ".join(f"%r#{i}" for i in range(len(results)))} : {listed}
+    }}"""
+
+
+def assert_text_matches(text, *args, **options):
+    """Against XLA, which reads the module as we print it."""
+    hf.testing.assert_matches_jax(hf.parse(text), *args, **options)

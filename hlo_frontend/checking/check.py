@@ -12,6 +12,7 @@ from conversion.execute.program import Program
 from hlo_frontend.checking.blame import find_culprit
 from hlo_frontend.checking.compare import Tolerance, is_inexact
 from hlo_frontend.checking.inputs import accepted_inputs
+from hlo_frontend.checking.oracle import OracleError
 from hlo_frontend.checking.report import Report
 from hlo_frontend.checking.verdict import Reference, Settings, Trial
 from hlo_frontend.importers.traced import Traced, plain_array
@@ -62,8 +63,12 @@ def _reference(traced: Traced, args: Sequence[Any], original: Sequence[Array]) -
             if inputs is not original and is_inexact(x.dtype):
                 is_python = isinstance(leaves[position], float | complex)  # so weakly typed
                 leaves[position] = x.item() if is_python else x
-        with jax.default_device(jax.devices("cpu")[0]):
-            results = traced.reference(*jax.tree.unflatten(tree, leaves))
+        try:
+            with jax.default_device(jax.devices("cpu")[0]):
+                results = traced.reference(*jax.tree.unflatten(tree, leaves))
+        except (RuntimeError, TypeError, ValueError) as error:
+            reason = str(error).partition("\n")[0]
+            raise OracleError(f"JAX cannot run {traced.name}: {reason}") from error
         return [_as_array(x) for x in jax.tree.leaves(results)]
 
     return run

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from conversion.ir import Error
+from hlo_frontend.importers.traced import trace
 
 Function = Callable[..., Any]
 Variant = Callable[[Function, Sequence[Any]], tuple[Any, Sequence[Any]]]
@@ -47,26 +48,27 @@ def _differentiated(function: Function, args: Sequence[Any]) -> tuple[Any, Seque
     return jax.grad(total, chosen), leaves
 
 
-def _symbolic(function: Function, args: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
-    """The first size among the arguments becomes a variable, wherever it stands."""
-    sizes = [size for x in jax.tree.leaves(args) for size in np.shape(x)]
+def symbolic(
+    function: Function, args: Sequence[Any], size: int | None = None
+) -> tuple[Any, Sequence[Any]]:
+    """One size, by default the first among the arguments, becomes a variable wherever it stands."""
+    sizes = [x for leaf in jax.tree.leaves(args) for x in np.shape(leaf) if size in (None, x)]
     if not sizes:
         raise TypeError("there is no size to make symbolic")
     [n] = jax.export.symbolic_shape("n", constraints=[f"n >= {sizes[0]}"])
 
     def spec(x: Any) -> Any:
-        shape = [n if size == sizes[0] else size for size in np.shape(x)]
+        shape = [n if own == sizes[0] else own for own in np.shape(x)]
         return jax.ShapeDtypeStruct(shape, jax.typeof(x).dtype)
 
-    export = jax.export.export(jax.jit(function), platforms=["cpu"])
-    return export(*jax.tree.map(spec, tuple(args))), args
+    return trace(function, jax.tree.map(spec, tuple(args))), args
 
 
 VARIANTS: dict[str, Variant] = {
     "lower": _lowered,
     "vmap": _mapped,
     "grad": _differentiated,
-    "symbolic": _symbolic,
+    "symbolic": symbolic,
 }
 
 

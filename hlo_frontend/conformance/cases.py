@@ -19,7 +19,7 @@ from conversion.ir.redundancy import structure
 from conversion.rewrite.signatures import original_signature
 from hlo_frontend.api import lower
 from hlo_frontend.checking.check import trial_of
-from hlo_frontend.checking.variants import VARIANTS
+from hlo_frontend.checking.variants import VARIANTS, symbolic
 from hlo_frontend.checking.verdict import Settings
 from hlo_frontend.conformance.arguments import SIZE, TYPED, Draw, argument, kind_of
 from hlo_frontend.conformance.catalogue import catalogue
@@ -105,15 +105,18 @@ class _Subject:
         for label, shaped in shapes.items():
             if list(map(np.shape, shaped)) != list(map(np.shape, usual)):
                 yield from self._run(self._function, {label: shaped})
-        for label in ("vmap", "grad", "symbolic") if usual else ():
+        variants = {x: VARIANTS[x] for x in ("vmap", "grad")} | {
+            "symbolic": partial(symbolic, size=SIZE)
+        }
+        for label, variant in variants.items() if usual else ():
             try:
-                source, args = VARIANTS[label](self._function, usual)
+                source, args = variant(self._function, usual)
             except Exception:  # JAX does not take it
                 continue
             runs = {label: args}
             if label == "symbolic":
                 runs["symbolic, another size"] = self._arguments(n=SIZE + 3)
-            yield from self._run(source, runs, self._function if len(runs) > 1 else None)
+            yield from self._run(source, runs)
 
     def _run(
         self, program: Any, runs: Runs, reference: Callable[..., Any] | None = None

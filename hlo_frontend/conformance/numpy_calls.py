@@ -46,7 +46,9 @@ NUMPY: Rows = [
     ("diag polyder polyint vander", lambda f, v: f(v)),
     ("poly", lambda f, smooth: f(smooth)),
     ("roots", lambda f, square: f(square[1], strip_zeros=False)),
-    ("convolve correlate polyadd polymul polysub polyval", lambda f, v, short: f(v, short)),
+    ("polyadd polysub polyval", lambda f, v, short: f(v, short)),
+    # The kernel is finite: whether padding times NaN is NaN depends on the dtype in XLA.
+    ("convolve correlate polymul", lambda f, v, tall: f(v, tall[0])),
     ("polydiv", lambda f, smooth, square: f(smooth, square[1, :3])),
     ("polyfit", lambda f, ascending, smooth: f(ascending, smooth, 2)),
     ("dot matmul", lambda f, m, wide: f(m, wide)),

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
-from conversion.dialects import arith, tensor
+from conversion.dialects import arith
 from conversion.emit import Builder, Dim, Scalar, equal, minimum
 from conversion.ir import Value
 from typeconv import DYNAMIC, I64, INDEX
@@ -67,4 +67,12 @@ def _add_terms(terms: Counter[Hashable], value: Value, factor: int, depth: int) 
     elif isinstance(op, arith.IndexCast | arith.ExtSI | arith.TruncI) and value.type.width >= 32:
         _add_terms(terms, op.source, factor, depth - 1)
     else:
-        terms[tuple(op.operands) if isinstance(op, tensor.Dim) else value] += factor
+        terms[_origin(value, depth)] += factor
+
+
+def _origin(value: Value, depth: int) -> Hashable:
+    """Equal for two values that the same pure ops compute from the same values."""
+    op = value.producer
+    if not (depth and op and op.pure and op.result_count == 1) or op.regions or value.type.rank:
+        return value
+    return op.form(), *(_origin(operand, depth // 2) for operand in op.operands)

@@ -1,0 +1,43 @@
+"""HLO_FRONTEND_PROGRAMS sets how many programs run, and HLO_FRONTEND_SEED which."""
+
+import os
+
+import jax
+import numpy as np
+from hypothesis import HealthCheck, Phase, given, seed, settings
+from jax.extend.core import jaxpr_as_fun
+from random_programs import programs
+
+import hlo_frontend as hf
+from conversion.execute.program import ENGINES, Program
+from conversion.rewrite.passes import PassManager
+from hlo_frontend.pipeline import steps_for
+from hlo_frontend.source import entry_of
+
+FUSED = steps_for("linalg-ext")
+UNFUSED = [step for step in FUSED if "fuse" not in step.name]
+
+
+def assert_every_way_agrees(jaxpr, args):
+    function = jax.jit(jaxpr_as_fun(jaxpr), keep_unused=True)
+    expected, source = function(*args), hf.export(function, *args)
+    for name, steps in {"fused": FUSED, "unfused": UNFUSED}.items():
+        module = source.clone()
+        PassManager(steps).run(module)
+        for engine in ENGINES:
+            found = Program(module, entry_of(module), engine)(*args)
+            for ours, theirs in zip(found, map(np.asarray, expected), strict=True):
+                np.testing.assert_array_equal(ours, theirs, f"{name}, on {engine}", strict=True)
+
+
+@seed(int(os.environ.get("HLO_FRONTEND_SEED", "0")))
+@settings(
+    max_examples=int(os.environ.get("HLO_FRONTEND_PROGRAMS", "30")),
+    phases=[Phase.generate],  # `hlo-frontend reduce` shrinks a program further, and sooner
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+@given(programs())
+def test_both_engines_agree_with_jax_with_and_without_fusion(program):
+    assert_every_way_agrees(*program)
