@@ -4,6 +4,7 @@ import importlib
 import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -16,7 +17,9 @@ def missing(reason):
 
 def tool(name):
     """The path of a program. Debian puts the version after the names of MLIR's."""
-    return shutil.which(f"{name}-22") or shutil.which(name) or missing(f"{name} is not installed")
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    found = shutil.which(f"{name}-22") or shutil.which(name, path=path)
+    return found or missing(f"{name} is not installed")
 
 
 def package(name):

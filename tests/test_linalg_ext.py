@@ -146,7 +146,7 @@ def test_every_scalar_op_works_in_a_region(name, engine):
         (REAL_OPS[name], np.float32) if name in REAL_OPS else (INTEGER_OPS[name], np.int32)
     )
     scalar, tensor = (f"tensor<{size}{np.dtype(dtype).kind}32>" for size in ("", "8x"))
-    body = hf.export(jax.jit(function, keep_unused=True), dtype(0), dtype(0))
+    body = hf.export(function, dtype(0), dtype(0))
     text = str(body).replace("public @main", "private @combine").rstrip().removesuffix("}")
     text += f"""
       func.func @main(%old: {tensor}, %at: tensor<8x1xi32>, %new: {tensor}) -> {tensor} {{

@@ -24,7 +24,7 @@ def counts(function, *args):
 @pytest.mark.parametrize(
     ("function", "generics"),
     [
-        (lambda x, row: jnp.exp(x * 2 + row).T - jnp.arange(6), 1),
+        (lambda x, row: jnp.exp(x * 2 + row).T - jnp.arange(6.0), 1),
         (lambda x, row: (y := jnp.exp(x)) * (y + 1) - y, 1),
         (lambda x, row: jnp.exp(x - row).sum(1), 1),
         (lambda x, row: x * jnp.exp(row), 2),

@@ -57,7 +57,7 @@ def trace(source: Any, args: Sequence[Any]) -> Traced:
         return _from_lowered(source)
     if not callable(source):
         raise Error(f"a {type(source).__name__} is not a module, a path or a JAX program")
-    jitted = source if isinstance(source, jax.stages.Wrapped) else jax.jit(source)
+    jitted = source if isinstance(source, jax.stages.Wrapped) else jax.jit(source, keep_unused=True)
     try:
         exported = jax.export.export(jitted, platforms=["cpu"])(*args)
     except Exception as error:  # whatever the user's function raises while it is traced

@@ -14,6 +14,7 @@ from conversion.dialects import linalg_named, memref, scf
 from conversion.execute.program import Program
 from conversion.ir import verify
 from conversion.transforms.bufferize import bufferize
+from conversion.transforms.loops import convert_to_loops
 from hlo_frontend.source import entry_of
 
 X = sample(np.float32, 6, 4)
@@ -117,4 +118,5 @@ def test_random_control_flow(seed):
 @pytest.mark.oracle
 def test_stock_mlir_accepts_the_result():
     module = bufferized(random_program(8), X, X, np.int32(0))
+    convert_to_loops(module)
     assert "memref.alloc" in mlir_opt(module)

@@ -1,0 +1,99 @@
+"""What each target's text holds, and the options for other consumers."""
+
+import re
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from oracles import mlir_opt, package
+from support import filecheck, sample
+
+import hlo_frontend as hf
+
+X, INDICES = sample(np.float32, 5, 6), np.array([4, 9, 0], np.int32)
+
+
+def program(x, i):
+    return jnp.sort(x).at[i].add(1).cumsum(1), jnp.fft.fft(x), i.astype(jnp.uint32) // 2
+
+
+def test_upstream_has_only_stock_dialects_and_reads_back():
+    lowered = hf.lower(program, X, INDICES, target="upstream")
+    dialects = {op.name.partition(".")[0] for op in lowered.module.walk()}
+    assert dialects <= {"builtin", "func", "arith", "math", "complex", "tensor", "scf", "linalg"}
+    assert str(hf.parse(str(lowered))) == str(lowered)
+    filecheck(
+        lowered,
+        """
+        CHECK: @main(%arg0: tensor<5x6xf32> {bufferization.writable = false}
+        CHECK-SAME: tensor<3xi32> {{.*}}typeconv.original_type = tensor<3xui32>
+        """,
+    )
+
+
+def test_iree_gets_its_own_ops_where_they_are_right():
+    filecheck(
+        hf.lower(program, X, INDICES, target="iree"),
+        """
+        CHECK-NOT: iree_linalg_ext.sort
+        CHECK: flow.dispatch.workgroups
+        CHECK: "iree_linalg_ext.scatter"{{.*}}
+        CHECK: tensor<3xi1>
+        CHECK: iree_linalg_ext.scan
+        """,
+    )
+
+
+@pytest.mark.parametrize("target", ["upstream", "iree"])
+def test_a_library_call_is_refused_with_the_way_out(target):
+    with pytest.raises(hf.Error, match=r"routine 'lapack.*lower to the target linalg-ext"):
+        hf.lower(jnp.linalg.eigvalsh, X[:, :5], target=target)
+
+
+@pytest.mark.oracle
+def test_locations_reach_stock_mlir():
+    text = hf.lower(program, X, INDICES, target="upstream").text(locations=True)
+    line = program.__code__.co_firstlineno + 1
+    assert re.search(rf'test_output\.py":{line}:', mlir_opt(text, "--mlir-print-debuginfo"))
+
+
+@pytest.mark.oracle
+def test_xdsl_parses_the_generic_form():
+    context = package("xdsl.context").Context()
+    for name, dialect in package("xdsl.dialects").get_all_dialects().items():
+        context.register_dialect(name, dialect)
+    context.allow_unregistered = True  # for the few ops that it lacks
+    text = hf.lower(program, X, INDICES, target="upstream").text(generic=True)
+    module = package("xdsl.parser").Parser(context, text).parse_module()
+    module.verify()
+    assert {"linalg.generic", "scf.for", "tensor.insert"} <= {op.name for op in module.walk()}
+
+
+FOREIGN = """
+func.func @main(%x: tensor<4xui32>) -> tensor<4xui32> {
+  %0 = stablehlo.add %x, %x : tensor<4xui32>
+  %1 = "lang.repeat"(%0) ({
+  ^bb0(%y: tensor<4xui32>):
+    %2 = stablehlo.divide %y, %x : tensor<4xui32>
+    "lang.yield"(%2) : (tensor<4xui32>) -> ()
+  }) {times = 3 : i32} : (tensor<4xui32>) -> tensor<4xui32>
+  return %1 : tensor<4xui32>
+}
+"""
+
+
+@pytest.mark.parametrize("target", ["linalg-ext", "upstream", "iree"])
+def test_foreign_ops_pass_through_on_request(target):
+    with pytest.raises(hf.Error, match=r"'lang\.repeat' is not a known op"):
+        hf.lower(hf.parse(FOREIGN), target=target)
+    filecheck(
+        hf.lower(hf.parse(FOREIGN), target=target, allow_unregistered=True),
+        """
+        CHECK: arith.addi
+        CHECK: "lang.repeat"
+        CHECK-NEXT: tensor<4xui32>
+        CHECK: arith.divui
+        CHECK: "lang.yield"{{.*}}(tensor<4xui32>)
+        CHECK: {times = 3 : i32} : (tensor<4xui32>) -> tensor<4xui32>
+        """,
+    )

@@ -1,0 +1,85 @@
+"""Our output, compiled and run by stock MLIR and by IREE, gives JAX's results."""
+
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from edge_cases import CASES
+from jax import lax
+from oracles import mlir_opt
+from outside import assert_runs, with_iree, with_stock_mlir
+from support import sample
+from workloads import ATOL, RTOL, WORKLOADS
+
+import hlo_frontend as hf
+
+pytestmark = pytest.mark.oracle
+tools = pytest.mark.parametrize("through", [with_stock_mlir, with_iree], ids=["mlir", "iree"])
+X, INDICES = sample(np.float32, 5, 37), np.array([4, 9, 0, 4, -8], np.int32)
+
+
+def everything(x, i):
+    first, second = lax.sort((x > 0, x), num_keys=1)
+    scattered = x.at[i].add(x), x.at[:, i].max(1.0), (x > 0).at[i].set(True)
+    scans = x.cumsum(1), lax.cummax(x, 0, reverse=True)
+    return first, second, lax.top_k(x, 3), scattered, scans, jnp.fft.irfft(jnp.fft.rfft(x)), x
+
+
+@tools
+@pytest.mark.parametrize("shapes", [None, ("n, 37", "n")], ids=["static", "dynamic"])
+def test_every_expansion(through, shapes, tmp_path):
+    assert_runs(through, everything, (X, INDICES), tmp_path, shapes)
+
+
+@tools
+@pytest.mark.parametrize("name", CASES)
+def test_edge_cases(through, name, tmp_path):
+    with jax.enable_x64(name.endswith("_x64")):
+        assert_runs(through, *CASES[name](), tmp_path)
+
+
+@tools
+@pytest.mark.parametrize(
+    "name", ["sort_argsort", "message_passing", "fft_convolution", "lstm_scan"]
+)
+def test_workloads(through, name, tmp_path):
+    assert_runs(through, *WORKLOADS[name](), tmp_path, rtol=RTOL, atol=ATOL)
+
+
+@tools
+def test_a_long_sum_stays_accurate(through, tmp_path):
+    assert_runs(through, jnp.sum, (np.full(3_000_017, 0.1, np.float32),), tmp_path, rtol=3e-5)
+
+
+@tools
+@pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 3e-5), (np.float64, 1e-12)])
+def test_functions_on_their_whole_domain(through, dtype, rtol, tmp_path):
+    sizes = [0, 1e-30, 1e-5, 0.3, 0.5, 1, 2, 3, 5.5, 7.3, 12345.678, 1e10, 1e30, np.inf]
+    line = np.array([*sizes, *np.negative(np.array(sizes, float)), np.nan], dtype)
+    unary = lax.sin, lax.cos, lax.tan, lax.cbrt, lax.expm1, lax.log1p, lax.erf, lax.erfc
+
+    def functions(x):
+        return [f(x) for f in unary], x[:, None] ** x, jnp.arctan2(x[:, None], x)
+
+    with jax.enable_x64(True):
+        assert_runs(
+            through, functions, (line,), tmp_path, rtol=rtol, atol=float(np.finfo(dtype).tiny)
+        )
+
+
+@tools
+def test_eight_bit_floats(through, tmp_path):
+    def rounded(x):
+        kinds = jnp.float8_e4m3fn, jnp.float8_e5m2, jnp.float8_e4m3fnuz
+        return [(x.astype(kind) * x.astype(kind)).astype(x.dtype) for kind in kinds]
+
+    assert_runs(through, rounded, (X,), tmp_path, rtol=0, atol=0)
+
+
+def test_bufferizing_leaves_no_copy_in_a_loop():
+    text = hf.lower(everything, X, INDICES, target="upstream")
+    bufferized = mlir_opt(text, "--one-shot-bufferize=bufferize-function-boundaries")
+    assert "scf.while" in bufferized
+    assert re.findall(r"^ {6,}.*memref\.(?:copy|alloc).*", bufferized, re.M) == []
