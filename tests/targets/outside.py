@@ -10,7 +10,7 @@ from commands import ROOT
 from oracles import mlir_opt, tool
 
 import hlo_frontend as hf
-from hlo_frontend.checking.compare import Tolerance, difference
+from hlo_frontend.checking.compare import RTOL, is_inexact, precision_of, widest
 
 TO_LLVM = (
     f"--pass-pipeline={''.join((ROOT / 'examples' / 'to_llvm.txt').read_text().split(chr(10)))}"
@@ -67,10 +67,18 @@ def with_iree(source, inputs, like, folder):
     ]
 
 
-def assert_runs(through, function, args, folder, shapes=None, **tolerance):
+def assert_runs(through, function, args, folder, shapes=None, rtol=None, atol=None):
     specs = args if shapes is None else jax.export.symbolic_args_specs(args, shapes)
     expected = [np.asarray(x) for x in jax.tree.leaves(jax.jit(function)(*args))]
     inputs = [np.asarray(x) for x in jax.tree.leaves(jax.device_put(args))]
     results = through(hf.export(function, *specs), inputs, expected, folder)
     for ours, theirs in zip(results, expected, strict=True):
-        assert difference(ours.view(theirs.dtype), theirs, Tolerance(**tolerance)) is None
+        assert_close(ours.view(theirs.dtype), theirs, rtol, atol)
+
+
+def assert_close(ours, theirs, rtol, atol):
+    if not is_inexact(theirs.dtype):
+        return np.testing.assert_array_equal(ours, theirs, strict=True)
+    default = RTOL[precision_of(theirs)]
+    bounds = (default if bound is None else bound for bound in (rtol, atol))
+    return np.testing.assert_allclose(widest(ours), widest(theirs), *bounds, strict=True)
