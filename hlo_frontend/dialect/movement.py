@@ -253,7 +253,7 @@ class DynamicSlice(Windowed, name="stablehlo.dynamic_slice"):
     source = operand(TensorType)
     starts = operands(TensorType)
     sizes = attribute(INT_LIST, "slice_sizes")
-    syntax = "$source, {$starts, }sizes = $sizes$attrs : $signature"
+    syntax = "$source, $starts, sizes = $sizes$attrs : $signature"
 
     def infer(self) -> Type:
         self.check_window(self.starts, self.sizes)

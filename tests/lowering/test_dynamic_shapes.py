@@ -54,3 +54,10 @@ def test_a_window_larger_than_its_source_stops_the_run(op, engine):
     assert program(x, 5)[0].tolist() == [2, 3]
     with pytest.raises(hf.Error, match="does not fit its source"):
         program(x[:1], 0)
+
+
+def test_windows_of_rank_0(engine):
+    def function(x, y):
+        return lax.dynamic_slice(x, [], []), lax.dynamic_update_slice(x, y, [])
+
+    hf.testing.assert_matches_jax(function, np.float32(1), np.float32(2), engine=engine)

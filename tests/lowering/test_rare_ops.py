@@ -146,3 +146,11 @@ def test_tokens_vanish(engine):
       %1:2 = stablehlo.optimization_barrier %0, %v : !stablehlo.token, tensor<3xf32>
       return %1#0, %1#1 : !stablehlo.token, tensor<3xf32> }"""  # noqa: E501
     np.testing.assert_array_equal(run_text(text, V, engine=engine), [V])
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+def test_top_k_of_long_lines_takes_the_first_of_the_ties(dtype, engine):
+    lines = np.stack([sample(dtype, 900), np.sort(sample(dtype, 900)), np.zeros(900, dtype)])
+    types = [tensor(lines[:, :7]), "tensor<3x7xi32>"]
+    _, indices = run_text(one_op("chlo.top_k", [lines], types, "k = 7"), lines, engine=engine)
+    np.testing.assert_array_equal(indices, np.argsort(-lines, kind="stable")[:, :7])

@@ -1,5 +1,6 @@
 """The `linalg_ext` ops, each as a few passes over whole arrays."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -31,7 +32,7 @@ def _on_arrays(frame: Frame, region: Region) -> Body:
         return [np.broadcast_to(x, arrays[0].shape) for x in frame.run(region, arrays)]
 
     def one_by_one(*arrays: Array) -> list[Array]:
-        rows = [frame.run(region, point) for point in zip(*(x.flat for x in arrays), strict=True)]
+        rows = [frame.run(region, point) for point in np.broadcast(*arrays)]
         return [
             np.array([row[i] for row in rows], dtype).reshape(arrays[0].shape)
             for i, dtype in enumerate(dtypes)
@@ -66,8 +67,22 @@ def sort(frame: Frame, op: ext.Sort, *operands: Container) -> list[Container]:
 def top_k(frame: Frame, op: ext.TopK, source: Container, *outputs: Container) -> list[Container]:
     count = outputs[0].shape[-1]
     require_defined(count <= source.shape[-1], f"selects {count} of {source.shape[-1]} elements")
-    order = _sorted_order(_on_arrays(frame, op.body), [source.read()], count)
-    return _fill(outputs, [np.take_along_axis(source.read(), order, -1), order])
+    precedes, lines = _on_arrays(frame, op.body), source.read()
+    places = _contenders(precedes, lines, count)
+    order = _sorted_order(precedes, [np.take_along_axis(lines, places, -1)], count)
+    order = np.take_along_axis(places, order, -1)
+    return _fill(outputs, [np.take_along_axis(lines, order, -1), order])
+
+
+def _contenders(precedes: Body, lines: Array, count: int) -> Array:
+    """Places that include the first `count`: those of a sample, and whatever beats their last."""
+    length = math.isqrt(lines.shape[-1] * count)
+    if not lines.size or not 0 < 4 * length < lines.shape[-1]:
+        return np.broadcast_to(np.arange(lines.shape[-1]), lines.shape)
+    best, rest = _sorted_order(precedes, [lines[..., :length]], count), lines[..., length:]
+    [beats] = precedes(rest, np.take_along_axis(lines, best[..., -1:], -1))
+    winners = np.argsort(~beats, kind="stable")[..., : beats.sum(-1).max()]
+    return np.concatenate([best, winners + length], -1)
 
 
 def _sorted_order(precedes: Body, lines: Sequence[Array], count: int) -> Array:
@@ -145,12 +160,17 @@ def scatter(
     starts = np.zeros((*batch, len(shape)), np.int64)
     starts[..., list(op.dimension_map)] = signed(indices.read(), op.indices.type)
     is_inside = np.all((starts >= 0) & (starts <= np.subtract(shape, window)), axis=-1)
+    if is_inside.size == 1 and is_inside.all():  # one window is a slice
+        box = (*map(slice, starts.flat, starts.ravel() + window), ...)
+        olds, news = [x.read_at(box) for x in outputs], [x.read().reshape(window) for x in updates]
+        results = _on_arrays(frame, op.body)(*olds, *news)
+        return [x.written(box, np.array(y)) for x, y in zip(outputs, results, strict=True)]
     strides = np.array([np.prod(shape[axis + 1 :]) for axis in range(len(shape))], np.int64)
     within = np.tensordot(strides, np.indices(window), 1).ravel()
     targets = (np.reshape(starts[is_inside] @ strides, (-1, 1)) + within).ravel()
-    touched, slots = np.unique(targets, return_inverse=True)
-    if not touched.size:
+    if not targets.size:
         return list(outputs)
+    touched, slots = _distinct(targets, math.prod(shape))
     places = np.unravel_index(touched, shape) if shape else ...
     totals = [np.array(x.read_at(places)).ravel() for x in outputs]
     _combine_in_order(frame, op.body, totals, slots, [x.read()[is_inside].ravel() for x in updates])
@@ -158,6 +178,15 @@ def scatter(
         x.written(places, total if shape else total[0])
         for x, total in zip(outputs, totals, strict=True)
     ]
+
+
+def _distinct(targets: Array, size: int) -> tuple[Array, Array]:
+    """The distinct targets, and where each target is among them. Many need no sort."""
+    if size > 8 * targets.size:
+        return np.unique(targets, return_inverse=True)
+    is_touched = np.zeros(size, bool)
+    is_touched[targets] = True
+    return np.flatnonzero(is_touched), (np.cumsum(is_touched) - 1)[targets]
 
 
 def _combine_in_order(

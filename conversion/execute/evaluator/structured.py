@@ -1,5 +1,6 @@
 """Structured ops. The body runs on whole blocks of the loop nest at once wherever that is safe."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
@@ -224,14 +225,24 @@ class _Nest:
         if set(subscripts[0] + subscripts[1]) != {*subscripts[2], *self.ordered}:
             return False
         lhs, rhs = map(np.squeeze, self.frame.get(multiply.operands))
-        output += np.einsum(
-            lhs, subscripts[0], rhs, subscripts[1], subscripts[2], optimize=True
+        if _is_exact_in_floats(lhs, rhs, math.prod(self.sizes[loop] for loop in self.ordered)):
+            lhs, rhs = lhs.astype(np.float64), rhs.astype(np.float64)  # which BLAS can multiply
+        is_matrix_product = math.prod(self.sizes) > max(lhs.size, rhs.size)
+        sums = np.einsum(
+            lhs, subscripts[0], rhs, subscripts[1], subscripts[2], optimize=is_matrix_product
         ).reshape(output.shape)
+        output += sums.astype(np.int64) if output.dtype.kind == "i" else sums
         return True
 
     def _run_ops(self, ops: list[Operation], block: Block) -> None:
         self.frame.values.update(zip(self.body.args, self._enter(block), strict=True))
         self.frame.run_ops(ops)
+
+
+def _is_exact_in_floats(lhs: Array, rhs: Array, terms: int) -> bool:
+    if lhs.dtype.kind != "i":
+        return False
+    return terms * math.prod(max(int(x.max()), -int(x.min())) for x in (lhs, rhs)) < 2**53
 
 
 def _part(view: Array, block: Block) -> Array:

@@ -19,7 +19,7 @@ class Undefined(Exception):
 
 
 def require_defined(condition: Any, message: str) -> None:
-    if not np.all(condition):
+    if not (condition.all() if isinstance(condition, np.ndarray) else condition):
         raise Undefined(message)
 
 
