@@ -4,15 +4,26 @@ from importlib import import_module
 from typing import Any
 
 from conversion.ir import Error
-from hlo_frontend.api import Lowered, check, export, load, lower, opt, parse
+from hlo_frontend.api import Lowered, check, explain, export, load, lower, opt, parse
 from hlo_frontend.lowering.custom_calls import custom_call
 
 __version__ = "0.1.0"
-__all__ = ["Error", "Lowered", "check", "custom_call", "export", "load", "lower", "opt", "parse"]
+__all__ = [
+    "Error",
+    "Lowered",
+    "check",
+    "custom_call",
+    "explain",
+    "export",
+    "load",
+    "lower",
+    "opt",
+    "parse",
+]
 
 
 def __getattr__(name: str) -> Any:
     """These import much that lowering one module does not need."""
-    if name in ("batch", "testing"):
+    if name in ("batch", "extend", "testing"):
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module '{__name__}' has no attribute '{name}'")

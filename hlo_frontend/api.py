@@ -22,6 +22,7 @@ from hlo_frontend.source import entry_of, publish, resolve
 if TYPE_CHECKING:
     from conversion.schedule import Script
     from hlo_frontend.checking.report import Report
+    from hlo_frontend.explaining.explanation import Explanation
     from hlo_frontend.importers.traced import Traced
 
 
@@ -57,6 +58,11 @@ class Lowered:
 
     __str__ = text
 
+    def _repr_html_(self) -> str:
+        from hlo_frontend.explaining.highlighting import notebook_html
+
+        return notebook_html(self.module)
+
     def write(self, file: BinaryIO, *, generic: bool = False, locations: bool = False) -> None:
         """Writes the text as UTF-8, without ever holding the digits of large constants whole."""
         with paused_collector():
@@ -84,11 +90,13 @@ def lower(
     platform: str | None = None,
     allow_unregistered: bool = False,
     transform: Script | Module | str | os.PathLike[str] | None = None,
+    after_each: Callable[[Step, Module, float], None] | None = None,
 ) -> Lowered:
     """Lowers a module, a path, a JAX function with its `args`, an export or a `jax.stages.Lowered`.
 
     With `entry`, only that function is lowered; else every public one is. `transform` is a
-    transform script, or the path of one, to apply to the result.
+    transform script, or the path of one, to apply to the result. `after_each` gets each pass,
+    the module after it, and the seconds that it took.
     """
     passes = PassManager(steps_for(target, allow_unregistered=allow_unregistered))
     with paused_collector():
@@ -97,7 +105,7 @@ def lower(
         is_library = sum(isinstance(op, Func) and op.is_public for op in module.body) > 1
         if entry is not None or "main" in module.symbols() or not is_library:
             publish(module, entry)
-        passes.run(module)
+        passes.run(module, after_each)
         if transform is not None:
             _apply_script(module, transform)
     return Lowered(module, entry, resolved.traced)
@@ -128,3 +136,10 @@ def opt(source: str | Module, *passes: str | Step, **options: Any) -> str:
 
     load_installed_plugins()
     return opt(source, *passes, **options)
+
+
+def explain(source: Any, *args: Any, **options: Any) -> Explanation:
+    """A page that shows the program after each pass. It takes what `lower` takes."""
+    from hlo_frontend.explaining.explanation import explain
+
+    return explain(source, args, **options)

@@ -8,6 +8,7 @@ from conversion.rewrite.passes import Step
 from conversion.transforms import cleanup, dps, fusion, quant, sums
 from hlo_frontend.lowering import to_linalg, to_linalg_ext
 from hlo_frontend.normalize import normalize
+from hlo_frontend.plugins import with_added_passes
 
 PASS_MODULES = casts, cleanup, dps, fusion, normalize, quant, sums, to_linalg, to_linalg_ext
 """Importing one registers its passes."""
@@ -33,4 +34,4 @@ def steps_for(target: str, *, allow_unregistered: bool = False) -> list[Step]:
     if target != "linalg-ext":
         import_module(f"conversion.targets.{target}")  # on demand, for a quick start
         steps += Step(f"legalize-to-{target}"), Step("cse")
-    return steps
+    return with_added_passes(steps)

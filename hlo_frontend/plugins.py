@@ -9,12 +9,29 @@ from pathlib import Path
 from types import ModuleType
 
 from conversion.ir import Error
+from conversion.rewrite.passes import Step
 
 ENTRY_POINT_GROUP = "hlo_frontend.plugins"
+
+ADDED_PASSES: dict[str, tuple[Step, str | None, str | None]] = {}
+"""Each with the pass that it runs before, or the one that it runs after."""
+
+
+def with_added_passes(steps: list[Step]) -> list[Step]:
+    load_installed_plugins()
+    for step, before, after in ADDED_PASSES.values():
+        names, anchor = [other.name for other in steps], before or after
+        if anchor is not None and anchor not in names:
+            note = f"the pipeline has: {', '.join(dict.fromkeys(names))}"
+            raise Error(f"the pass '{step.name}' cannot run next to '{anchor}'", notes=[note])
+        place = len(steps) if anchor is None else names.index(anchor) + (before is None)
+        steps = [*steps[:place], step, *steps[place:]]
+    return steps
 
 
 @cache
 def load_installed_plugins() -> None:
+    """A plug-in may itself parse or lower while it loads; importing it again then does nothing."""
     for module in _installed():
         load_plugin(module)
 

@@ -55,6 +55,14 @@ class Target:
     def is_legal(self, op: Operation) -> bool | None:
         """None if the target does not mention the op."""
         kind = type(op)
+        legality = self._by_class[kind] if kind in self._by_class else self._legality(kind)
+        return legality(op) if callable(legality) else legality
+
+    def is_illegal(self, kind: type[Operation]) -> bool:
+        """Whether no op of this class may stay."""
+        return self._legality(kind) is False
+
+    def _legality(self, kind: type[Operation]) -> Legality | None:
         if kind not in self._by_class:
             dialect = kind.name.partition(".")[0]
             matching = (
@@ -63,8 +71,7 @@ class Target:
                 if (ops == dialect if isinstance(ops, str) else issubclass(kind, ops))
             )
             self._by_class[kind] = next(matching, None)
-        legality = self._by_class[kind]
-        return legality(op) if callable(legality) else legality
+        return self._by_class[kind]
 
 
 class Conversion:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
 from typing import Any
 
@@ -15,15 +15,19 @@ _Candidates = list[Position | str]  # positions and aliases, innermost first
 
 
 def innermost_position(annotation: str, aliases: Mapping[str, str]) -> Position | None:
+    return next(positions(annotation, aliases), None)
+
+
+def positions(annotation: str, aliases: Mapping[str, str]) -> Iterator[Position]:
+    """All that an annotation names, such as the frames of a call stack, innermost first."""
     pending, seen = _candidates(annotation)[::-1], set()
     while pending:
         candidate = pending.pop()
         if isinstance(candidate, Position):
-            return candidate
-        if candidate in aliases and candidate not in seen:
+            yield candidate
+        elif candidate in aliases and candidate not in seen:
             seen.add(candidate)
             pending += _candidates(aliases[candidate])[::-1]
-    return None
 
 
 @lru_cache(maxsize=1 << 16)

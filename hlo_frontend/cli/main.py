@@ -17,6 +17,7 @@ COMMANDS = {
     "conformance": "compare the functions of jax.numpy and more with JAX",
     "ops": "list what is supported, or what a module needs",
     "opt": "run passes on MLIR, as mlir-opt does",
+    "explain": "show a program after each pass, on one page",
     "batch": "lower many saved modules into a folder",
 }
 

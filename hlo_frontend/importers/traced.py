@@ -1,5 +1,6 @@
 """JAX functions, exports and `jit(...).lower(...)` results, with how to call each."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -59,12 +60,25 @@ def trace(source: Any, args: Sequence[Any]) -> Traced:
         raise Error(f"a {type(source).__name__} is not a module, a path or a JAX program")
     jitted = source if isinstance(source, jax.stages.Wrapped) else jax.jit(source, keep_unused=True)
     try:
-        exported = jax.export.export(jitted, platforms=["cpu"])(*args)
+        exported = _export(jitted, args)
     except Exception as error:  # whatever the user's function raises while it is traced
         raise Error(
             f"JAX cannot export {_name_of(source)}: {type(error).__name__}: {error}"
         ) from error
     return _from_export(exported, jitted)
+
+
+def _export(jitted: Any, args: Sequence[Any]) -> jax.export.Exported:
+    """JAX holds back custom calls that a later JAX may not run. That is no concern of ours."""
+    try:
+        return jax.export.export(jitted, platforms=["cpu"])(*args)
+    except ValueError as error:
+        if "compatibility guarantees" not in str(error):
+            raise
+    text = jitted.trace(*args).lower(lowering_platforms=("cpu",)).as_text()
+    targets = set(re.findall(r'custom_call @"?([^"(]+)', text))
+    allowed = [jax.export.DisabledSafetyCheck.custom_call(target) for target in sorted(targets)]
+    return jax.export.export(jitted, platforms=["cpu"], disabled_checks=allowed)(*args)
 
 
 def _name_of(function: Any) -> str:

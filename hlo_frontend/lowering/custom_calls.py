@@ -83,7 +83,7 @@ class Call:
         place = self._shape_operands[position]
         return dims_from(self._b, self._op.operands[place], self._new.operands[place], declared)
 
-    def to_library(self, routine: str, **options: str | int) -> list[Value]:
+    def to_library(self, routine: str, **options: str | float) -> list[Value]:
         """Leaves the work to a routine that the engine binds when the program is compiled."""
         outputs = [
             self._b.empty(self.result_shape(i), type.element)

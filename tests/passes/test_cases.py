@@ -9,13 +9,16 @@ The output must match the `CHECK` lines, and give the same values as the input. 
 `expected-error` must fail just so.
 """
 
+import random
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import oracles
 import pytest
+from fuzzing import mutated
 from support import evaluate, filecheck
 
 import hlo_frontend as hf
@@ -107,3 +110,11 @@ def test_mlir_opts_pass_gives_the_same_values(name):
     case = CASES[name]
     theirs = oracles.mlir_opt(case.text, *case.stock.split())
     assert_same(results(case.output(), case.size), results(theirs, case.size))
+
+
+def test_a_damaged_case_gives_a_result_or_an_error_and_never_an_exception():
+    rng, passed = random.Random(0), 0
+    for case in rng.choices([CASES[name] for name in VALID], k=2500):
+        with suppress(hf.Error):
+            passed += bool(hf.opt(mutated(case.text, rng), case.pipeline))
+    assert passed > 200

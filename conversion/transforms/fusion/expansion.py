@@ -104,6 +104,7 @@ class _Expansion:
             for x in op.maps
         ]
         reductions = [new for loop in op.reductions for new in self._loops[loop]]
+        b.location = op.location
         return with_loops(b, op, operands, maps, reductions, self._counters)
 
     def _operand(self, b: Builder, value: Value, operand_map: AffineMap) -> Value:

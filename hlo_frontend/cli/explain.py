@@ -1,0 +1,27 @@
+"""Writes one page that shows a program after each pass, and what became of each line.
+
+examples:
+  hlo-frontend explain model.py:forward --arg 'f32[8,128]' -o page.html
+  hlo-frontend explain model.mlir --target upstream -o page.html
+"""
+
+import argparse
+from pathlib import Path
+
+from hlo_frontend.api import explain
+from hlo_frontend.cli.inputs import add_program_options, read_program
+from hlo_frontend.output import output_file
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_program_options(parser)
+    parser.add_argument("-o", dest="output", type=Path, required=True, metavar="PAGE.html")
+
+
+def run(options: argparse.Namespace) -> int:
+    explanation = explain(read_program(options), target=options.target)
+    with output_file(options.output) as file:
+        file.write(explanation.html.encode())
+    if explanation.error is not None:
+        raise explanation.error
+    return 0

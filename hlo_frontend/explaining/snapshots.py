@@ -1,0 +1,65 @@
+"""The IR at one moment: its text, and which op each line belongs to."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from conversion.dialects.builtin import Module
+from conversion.ir import Location, Operation
+from conversion.syntax.blobs import MARK
+from conversion.syntax.printer import Printer
+
+_LONGEST_LINE = 1000
+_EDGE = re.compile("\0(<?)")
+_BLOB = re.compile(f'"0x{MARK}\\d+{MARK}"')
+
+
+class Node(NamedTuple):
+    """An op as it was. Passes change ops in place, so what they read then has to be noted."""
+
+    op: Operation
+    location: Location | None
+    producers: Sequence[Operation | None]
+
+
+class Snapshot(NamedTuple):
+    nodes: list[Node]
+    lines: list[str]
+    owners: list[int]  # for each line its node, or -1
+
+
+class _MarkingPrinter(Printer):
+    """Brackets the text of each op. A shared body counts as part of the op that holds it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.ops: list[Operation] = []
+
+    def operation(self, op: Operation) -> str:
+        if any(x.parent is not None and x.parent.shared for x in (op, *op.ancestors())):
+            return super().operation(op)
+        self.ops.append(op)
+        return f"\0<{super().operation(op)}\0"
+
+
+def take_snapshot(module: Module) -> Snapshot:
+    printer = _MarkingPrinter()
+    text = _BLOB.sub("…", printer.operation(module))
+    lines = [f"{alias} = {value}" for value, alias in printer.aliases.items()]
+    owners, around, started = [-1] * len(lines), [], 0
+    for line in text.split("\n"):
+        edges = _EDGE.findall(line)
+        if "<" in edges:
+            around.append(started)
+            started += 1
+        owners.append(around[-1])
+        del around[len(around) - edges.count("") :]
+        lines.append(shortened(_EDGE.sub("", line)))
+    nodes = [Node(op, op.location, [x.producer for x in op.operands]) for op in printer.ops]
+    return Snapshot(nodes, lines, owners)
+
+
+def shortened(line: str) -> str:
+    """Both ends stay, since an op's types come last."""
+    half = _LONGEST_LINE // 2
+    return line if len(line) <= _LONGEST_LINE else f"{line[:half]} … {line[-half:]}"

@@ -1,0 +1,86 @@
+"""What a plug-in uses to change how HLO is lowered. Its ops and passes need only `conversion`."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import hlo_frontend.dialect.all  # noqa: F401 (it registers the ops that are named here)
+from conversion.execute.library import routine
+from conversion.ir import Error, Operation
+from conversion.ir.unregistered import UnregisteredOp
+from conversion.rewrite.conversion import Rewriter
+from conversion.rewrite.passes import Step, register_pass
+from conversion.rewrite.rules import Outcome
+from conversion.syntax.parser import find_op_class
+from hlo_frontend.dialect.base import FLOAT, Elements
+from hlo_frontend.lowering import to_linalg  # noqa: F401 (ours come first, so that a plug-in's win)
+from hlo_frontend.lowering.base import lowerings
+from hlo_frontend.lowering.custom_calls import Call, custom_call
+from hlo_frontend.lowering.scalar.table import scalar_rule
+from hlo_frontend.lowering.to_linalg_ext import ext_rules, ext_target, tensors
+from hlo_frontend.plugins import ADDED_PASSES
+
+__all__ = [
+    "Call",
+    "Elements",
+    "custom_call",
+    "lowering",
+    "pipeline_pass",
+    "routine",
+    "scalar_lowering",
+]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ABOVE_OURS = 100
+
+
+def _op_class(op: str | type[Operation]) -> type[Operation]:
+    return find_op_class(op) if isinstance(op, str) else op
+
+
+def lowering(op: str | type[Operation]) -> Callable[[Function], Function]:
+    """Makes `function(op, new, builder)` the first rule that is tried on an op of any dialect.
+
+    `new` reads like `op`, but has signless operands. If the function refuses, ours takes over.
+    """
+    kind = _op_class(op)
+
+    def register(function: Function) -> Function:
+        def on_tensors(op: Operation, new: Operation, b: Rewriter) -> Outcome:
+            outcome: Outcome = function(op, op.reading(tensors(b, op.operands)), b)
+            return outcome
+
+        lowerings.rule(kind, benefit=_ABOVE_OURS)(function)
+        if ext_target.is_illegal(kind):  # an earlier pass takes it
+            on_tensors.__name__ = function.__name__
+            ext_rules.rule(kind, benefit=_ABOVE_OURS)(on_tensors)
+        return function
+
+    return register
+
+
+def scalar_lowering(
+    op: str | type[Operation], elements: Elements = FLOAT
+) -> Callable[[Function], Function]:
+    """Makes a function of Scalars the meaning of an elementwise op, in regions too."""
+    kind = _op_class(op)
+    if issubclass(kind, UnregisteredOp):
+        raise Error(f"'{kind.name}' is not a known op")
+    return scalar_rule(kind, elements)
+
+
+def pipeline_pass(
+    name: str, *, before: str | None = None, after: str | None = None
+) -> Callable[[Function], Function]:
+    """Registers `function(module)` as a pass, and runs it in every lowering.
+
+    It runs just before or after the first pass of the given name; by default, last.
+    """
+    if before and after:
+        raise Error(f"the pass '{name}' can run before one pass or after one, but not both")
+
+    def register(function: Function) -> Function:
+        ADDED_PASSES[name] = Step(name), before, after
+        return register_pass(name)(function)
+
+    return register
