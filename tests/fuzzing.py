@@ -26,7 +26,7 @@ SEEDS = [
     for part in path.read_text().split("// -----\n")
 ]
 
-_TOKEN = re.compile(r"//.*|\s+|[%@#!^]?[A-Za-z_][\w.]*|%\d+|\d+|.")
+_TOKEN = re.compile(r"//.*|\s+|x(?=[\d?]|[fi]\d|index)|[%@#!^]?[A-Za-z_][\w.]*|%\d+|\d+|.")
 _ODD = [*"()[]{}<>,:=?x*-", "0", "1", "-1", "9" * 20, "0x", '"', "f32", "i1", "index", "[]", "()"]
 
 
@@ -39,7 +39,11 @@ def mutated(text, rng):
     for place in rng.choices(places, k=rng.choice([1, 1, 1, 2, 3])):
         old = tokens[place]
         alike = [x for x in tokens if x[:1] == old[:1] or (x.isdigit() and old.isdigit())]
-        tokens[place] = rng.choice([rng.choice(alike)] * 4 + ["", old * 2, rng.choice(_ODD)])
+        alike += "01?" * len(alike) if old.isdigit() else ""
+        new = rng.choice([rng.choice(alike)] * 4 + ["", old * 2, rng.choice(_ODD)])
+        tokens[place] = new
+        if rng.random() < 0.3:  # a size or a type that changes everywhere still fits
+            tokens = [new if x == old else x for x in tokens]
     return "".join(tokens)
 
 

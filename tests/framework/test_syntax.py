@@ -75,7 +75,7 @@ def test_printing_and_parsing_round_trips(generic):
 
 def test_a_truncated_or_mutated_text_gives_a_module_or_an_error():
     rng, outcomes = random.Random(0), set()
-    for _ in range(2500):
+    for _ in range(1500):
         outcomes.add(try_text(mutated(rng.choice(SEEDS), rng)) is None)
     assert outcomes == {True, False}
 

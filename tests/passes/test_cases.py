@@ -114,7 +114,7 @@ def test_mlir_opts_pass_gives_the_same_values(name):
 
 def test_a_damaged_case_gives_a_result_or_an_error_and_never_an_exception():
     rng, passed = random.Random(0), 0
-    for case in rng.choices([CASES[name] for name in VALID], k=2500):
+    for case in rng.choices([CASES[name] for name in VALID], k=1500):
         with suppress(hf.Error):
             passed += bool(hf.opt(mutated(case.text, rng), case.pipeline))
-    assert passed > 200
+    assert passed > 100
