@@ -12,9 +12,7 @@ from oracles import mlir_opt, tool
 import hlo_frontend as hf
 from hlo_frontend.checking.compare import RTOL, is_inexact, precision_of, widest
 
-TO_LLVM = (
-    f"--pass-pipeline={''.join((ROOT / 'examples' / 'to_llvm.txt').read_text().split(chr(10)))}"
-)
+TO_LLVM = "--pass-pipeline=" + (ROOT / "examples" / "to_llvm.txt").read_text().replace("\n", "")
 IREE_FLAGS = (
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
@@ -79,6 +77,6 @@ def assert_runs(through, function, args, folder, shapes=None, rtol=None, atol=No
 def assert_close(ours, theirs, rtol, atol):
     if not is_inexact(theirs.dtype):
         return np.testing.assert_array_equal(ours, theirs, strict=True)
-    default = RTOL[precision_of(theirs)]
+    default = RTOL.get(precision_of(theirs), 0)
     bounds = (default if bound is None else bound for bound in (rtol, atol))
     return np.testing.assert_allclose(widest(ours), widest(theirs), *bounds, strict=True)

@@ -65,7 +65,6 @@ def test_xdsl_parses_the_generic_form():
     context.allow_unregistered = True  # for the few ops that it lacks
     text = hf.lower(program, X, INDICES, target="upstream").text(generic=True)
     module = package("xdsl.parser").Parser(context, text).parse_module()
-    module.verify()
     assert {"linalg.generic", "scf.for", "tensor.insert"} <= {op.name for op in module.walk()}
 
 

@@ -6,8 +6,9 @@ from conversion.rewrite.conversion import Conversion, Target
 from conversion.rewrite.passes import register_pass
 from conversion.targets.iree.dispatch import dispatch_rules
 from conversion.targets.iree.extensions import extension_rules
-from conversion.targets.iree.functions import repairs
+from conversion.targets.iree.functions import REPAIRS
 from conversion.targets.iree.workarounds import workarounds
+from conversion.targets.repairs import repairs
 from conversion.targets.upstream import upstream_rules
 from conversion.transforms.narrow_floats import emulation
 
@@ -18,5 +19,5 @@ def legalize_to_iree(module: Module) -> None:
     target = Target().illegal(ext.ExtOp)
     narrow_rules = emulation(target, lambda type: type.width < 16)
     rules = upstream_rules + dispatch_rules + extension_rules + narrow_rules
-    rules += repairs(target) + workarounds(target)
+    rules += repairs(target, REPAIRS) + workarounds(target)
     Conversion(target, rules).apply(module)

@@ -1,26 +1,18 @@
 """The functions that IREE lacks, or expands into formulas that fail on part of their domain."""
 
-import math as constants
-from collections.abc import Callable
-from math import factorial, inf, nan, pi
+from math import exp, factorial, inf, nan, pi, sqrt
 
 from conversion.dialects import math
-from conversion.dialects.common import Elementwise
 from conversion.emit import Scalar, where
 from conversion.emit import functions as f
-from conversion.ir import Operation, Value
-from conversion.rewrite.conversion import Rewriter, Target
-from conversion.rewrite.rules import RuleSet
+from conversion.targets.repairs import APPROXIMATE, Repairs, expm1
 from conversion.transforms import approximations
-from typeconv import F32, F64, Type
-
-_APPROXIMATE = {"fastmath": "afn"}
-"""Marks an op whose operands are where IREE's formula holds."""
+from typeconv import F32, F64
 
 
 def _power(x: Scalar, y: Scalar) -> Scalar:
     """IREE's is exp(y log x)."""
-    size = where(y.eq(0) | abs(x).eq(1), 1, abs(x).apply(math.PowF, y, attributes=_APPROXIMATE))
+    size = where(y.eq(0) | abs(x).eq(1), 1, abs(x).apply(math.PowF, y, attributes=APPROXIMATE))
     size = where(x.eq(-1) & f.is_nan(y), y, size)
     is_whole = f.floor(y).eq(y)
     is_odd = is_whole & f.floor(y * 0.5).ne(y * 0.5)
@@ -29,7 +21,7 @@ def _power(x: Scalar, y: Scalar) -> Scalar:
 
 
 def _atan2(y: Scalar, x: Scalar) -> Scalar:
-    angle = abs(y).apply(math.Atan2, abs(x), attributes=_APPROXIMATE)
+    angle = abs(y).apply(math.Atan2, abs(x), attributes=APPROXIMATE)
     angle = where(abs(x).eq(abs(y)), where(y.eq(0), y.like(0), pi / 4), angle)
     angle = where(f.is_nan(x) | f.is_nan(y), nan, where(f.sign_bit(x), pi - angle, angle))
     return f.copysign(angle, y)
@@ -41,22 +33,16 @@ def _cbrt(x: Scalar) -> Scalar:
     return where(x.eq(0) | f.is_inf(x), x, guess + (x / (guess * guess) - guess) / 3)
 
 
-def _expm1(x: Scalar) -> Scalar:
-    """Kahan's: the same rounding error enters above and below."""
-    grown = f.exp(x)
-    return where(abs(x) < 1, where(grown.eq(1), x, (grown - 1) * x / f.log(grown)), grown - 1)
-
-
 def _erf_near_zero(x: Scalar) -> Scalar:
     series = [(-1) ** n / (factorial(n) * (2 * n + 1)) for n in range(13)]
-    return x * f.polynomial(x * x, series) * (2 / constants.sqrt(pi))
+    return x * f.polynomial(x * x, series) * (2 / sqrt(pi))
 
 
 def _erfc_of_large(x: Scalar) -> Scalar:
     """The trapezoid rule, with steps of 1/2, on its integral of exp(-t^2) / (t^2 + x^2)."""
     square, total = x * x, x.like(0)
     for t in (n / 2 for n in range(13, 0, -1)):
-        total += constants.exp(-t * t) / (square + t * t)
+        total += exp(-t * t) / (square + t * t)
     pole = where(x < 2 * pi, 2 / (1 - f.exp(x * (4 * pi))), 0)
     return where(x > 28, 0, f.exp(-square) * (1 / x + 2 * x * total) / (2 * pi) + pole)
 
@@ -70,7 +56,7 @@ def _erfc(x: Scalar) -> Scalar:
     return where(abs(x) < 0.5, 1 - _erf_near_zero(x), where(x < 0, 2 - tail, tail))
 
 
-_REPAIRS: dict[tuple[type[Operation], Type], Callable[..., Scalar]] = {
+REPAIRS: Repairs = {
     (math.PowF, F32): _power,
     (math.Atan2, F32): _atan2,
     (math.Cbrt, F32): _cbrt,
@@ -80,24 +66,8 @@ _REPAIRS: dict[tuple[type[Operation], Type], Callable[..., Scalar]] = {
     (math.Tan, F32): approximations.tan,
     (math.PowF, F64): _power,
     (math.Cbrt, F64): _cbrt,
-    (math.ExpM1, F64): _expm1,
+    (math.ExpM1, F64): expm1,
     (math.Log1p, F64): lambda x: approximations.log1p(x, f.log),
     (math.Erf, F64): _erf,
     (math.Erfc, F64): _erfc,
 }
-
-
-def repairs(target: Target) -> RuleSet:
-    """Makes these functions illegal in the target, and gives the rules for them."""
-    rules, kinds = RuleSet(), list(dict.fromkeys(kind for kind, _ in _REPAIRS))
-
-    def is_sound(op: Operation) -> bool:
-        return (type(op), op.result.type) not in _REPAIRS or op.attributes == _APPROXIMATE
-
-    target.legal(*kinds, when=is_sound)
-
-    @rules.rule(*kinds, benefit=3)
-    def repair(op: Elementwise, new: Elementwise, b: Rewriter) -> Value:
-        return _REPAIRS[type(op), op.result.type](*map(b.scalar, op.operands)).value
-
-    return rules
