@@ -228,8 +228,9 @@ def test_a_module_that_xla_refuses_is_an_error_of_ours():
         ("func.func private @f(tensor<99999999x99999999xf32>)", r"2\^48 elements"),
         (f"func.func private @f({'tuple<' * 10_000}", "nested more than"),
         (f"module attributes {{a = {'[' * 10_000}", "nested more than"),
+        (f"#m = affine_map<(i) -> (i{' mod 3' * 5000})>", "limit of 128 operators"),
     ],
-    ids=["regions", "rank", "elements", "types", "attributes"],
+    ids=["regions", "rank", "elements", "types", "attributes", "affine"],
 )
 def test_input_past_a_limit_is_refused(text, cause):
     with pytest.raises(hf.Error, match=cause):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from conversion.dialects.arith import integer_constant
@@ -44,9 +45,11 @@ class MapOp(Operation):
         if len(self.map.results) == 1 and (only := self.map.dims[0]) is not None:
             return self.arguments[only]
         numbers = [integer_constant(argument) for argument in self.arguments]
-        if None in numbers or (self.map.symbol_count and not all(numbers)):
+        if None in numbers:
             return None
-        return ScalarAttr.of(type(self).choose(self.evaluate(numbers)), INDEX)
+        with suppress(ZeroDivisionError):
+            return ScalarAttr.of(type(self).choose(self.evaluate(numbers)), INDEX)
+        return None
 
     @classmethod
     def parse_arguments(cls, parser: Parser, draft: Draft) -> None:

@@ -19,7 +19,7 @@ from conversion.ir import (
     segments,
 )
 from conversion.ir.kinds import AFFINE_MAP, INT, STRING, SYMBOL, Keyword, ListOf
-from typeconv import DYNAMIC, INDEX, MemRefType, ShapedType, TensorType
+from typeconv import DYNAMIC, INDEX, MemRefType, ShapedType, TensorType, UnrankedTensorType
 
 if TYPE_CHECKING:
     from conversion.syntax.format import Draft
@@ -87,6 +87,8 @@ class LoopNest(DestinationStyle):
         kinds = {type(value.type) for value in self.operands if isinstance(value.type, ShapedType)}
         if not self.outputs or not all(isinstance(x.type, ShapedType) for x in self.outputs):
             raise self.error("needs at least one output, and each must be a tensor or a memref")
+        if any(isinstance(value.type, UnrankedTensorType) for value in self.operands):
+            raise self.error("needs ranked operands")
         if kinds not in ({TensorType}, {MemRefType}):
             raise self.error("expected to have pure tensor or buffer semantics")
         expected = [value.type for value in self.outputs] if kinds == {TensorType} else []

@@ -19,7 +19,16 @@ from conversion.ir import (
     segments,
 )
 from conversion.ir.kinds import INT, INT_LIST, ListOf
-from typeconv import DYNAMIC, INDEX, IndexType, ShapedType, Type, compatible_shapes
+from typeconv import (
+    DYNAMIC,
+    INDEX,
+    IndexType,
+    MemRefType,
+    ShapedType,
+    TensorType,
+    Type,
+    compatible_shapes,
+)
 
 if TYPE_CHECKING:
     from conversion.syntax.format import Draft
@@ -58,6 +67,15 @@ def check_mixed(op: Operation, what: str, static: Sequence[int], dynamic: Sequen
         raise op.error(f"has {len(dynamic)} operands for {static.count(DYNAMIC)} dynamic {what}")
 
 
+def _check_containers(op: Operation) -> None:
+    """Each dialect works on its own kind of container."""
+    dialect = op.name.partition(".")[0]
+    kind = TensorType if dialect == "tensor" else MemRefType
+    for value in (*op.operands, *op.results):
+        if isinstance(value.type, ShapedType) and not isinstance(value.type, kind):
+            raise op.error(f"works on {dialect}s, not on {value.type}")
+
+
 class Allocation(Operation):
     """A container with no contents yet."""
 
@@ -69,6 +87,7 @@ class Allocation(Operation):
         return mix(self.result.type.shape, self.dynamic_sizes)
 
     def verify(self) -> None:
+        _check_containers(self)
         if not isinstance(self.result.type, ShapedType):
             raise self.error(f"cannot make a {self.result.type}")
         check_mixed(self, "sizes", self.result.type.shape, self.dynamic_sizes)
@@ -85,6 +104,7 @@ class Dim(Operation):
         return [INDEX]
 
     def verify(self) -> None:
+        _check_containers(self)
         check_types(self, "results", self.results, [INDEX])
 
     def fold(self) -> ScalarAttr | None:
@@ -103,6 +123,7 @@ class Read(Operation):
         return [operands[0].type.element]
 
     def verify(self) -> None:
+        _check_containers(self)
         check_indices(self, self.source, self.indices)
         check_types(self, "results", self.results, [self.source.type.element])
 
@@ -113,6 +134,7 @@ class Write(Operation):
     indices = operands(IndexType)
 
     def verify(self) -> None:
+        _check_containers(self)
         check_indices(self, self.destination, self.indices)
         check_types(self, "a value", [self.value], [self.destination.type.element])
 
@@ -125,6 +147,7 @@ class ShapeCast(Operation):
     syntax = "$source$attrs : $type(source) to $type(results)"
 
     def verify(self) -> None:
+        _check_containers(self)
         source, result = self.source.type, self.result.type
         same_kind = type(source) is type(result) and source.element is result.element
         if not (same_kind and compatible_shapes(source.shape, result.shape)):
@@ -188,6 +211,7 @@ class Slicing(Operation):
         )
 
     def verify(self) -> None:
+        _check_containers(self)
         whole, kept = self.whole_type, self.kept_axes
         for what in ("offsets", "sizes", "strides"):
             static = self.attributes[f"static_{what}"]
@@ -233,6 +257,7 @@ class Reshape(Operation):
     expands: ClassVar[bool]
 
     def verify(self) -> None:
+        _check_containers(self)
         wide, narrow = self.source.type, self.result.type
         if self.expands:
             wide, narrow = narrow, wide

@@ -33,7 +33,7 @@ class Nonlinear(NamedTuple):
     rhs: AffineExpr
 
     def __str__(self) -> str:
-        lhs, rhs = (str(x) if " " not in str(x) else f"({x})" for x in (self.lhs, self.rhs))
+        lhs, rhs = (f"({x})" if " " in x else x for x in (str(self.lhs), str(self.rhs)))
         return f"{lhs} {self.operator} {rhs}"
 
 

@@ -36,6 +36,7 @@ from typeconv.floats import FORMATS
 MAX_RANK = 64
 MAX_ELEMENTS = 2**48
 MAX_INTEGER_WIDTH = 128
+MAX_OPERATORS = 128
 
 _Deferred = Callable[[Mapping[str, AffineExpr]], AffineExpr]  # an expression, given its variables
 _SIGNEDNESS = {"i": Signedness.SIGNLESS, "si": Signedness.SIGNED, "ui": Signedness.UNSIGNED}
@@ -48,6 +49,10 @@ def parse_type(text: str) -> Type:
 
 
 def parse_affine_map(text: str) -> AffineMap:
+    if len(text) > MAX_OPERATORS and any(
+        len(re.findall(r"[-+*]|mod|div", result)) > MAX_OPERATORS for result in text.split(",")
+    ):
+        raise ValueError(f"an affine expression is past the limit of {MAX_OPERATORS} operators")
     affine_map: AffineMap = _parse(text, "affine_map")
     return affine_map
 

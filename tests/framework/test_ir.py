@@ -71,6 +71,8 @@ def test_the_verifier_finds_a_use_before_its_definition(function):
         ('%0 = "arith.addi"(%x, %x) ({}) : (i32, i32) -> i32', "has 1 regions"),
         ('%0 = "tensor.dim"(%x, %x) : (i32, i32) -> index', "needs shaped type for 'source'"),
         ("%0 = arith.addf %x, %x : i32", "works on floats"),
+        ("%0 = tensor.empty() : memref<4xf32>", "works on tensors, not on memref"),
+        ("%0 = memref.alloc() : tensor<4xf32>", "works on memrefs, not on tensor"),
         ("return", "must be the last operation"),
         ("func.call @g() : () -> ()", "not a function of this module"),
     ],
@@ -133,3 +135,14 @@ def test_a_permutation_has_an_inverse():
     turn = AffineMap.projection(3, [2, 0, 1])
     assert turn.inverse().compose(turn).is_identity
     assert not AffineMap.projection(3, [0, 0, 1]).is_projected_permutation
+
+
+def test_the_deepest_affine_expression_prints_and_a_division_by_zero_does_not_fold():
+    deep = parse_affine_map(f"affine_map<(i) -> (i{' mod 3' * 120})>")
+    assert parse_affine_map(str(deep)) is deep
+    text = """func.func @f() -> index {
+      %zero = arith.constant 0 : index
+      %0 = affine.apply affine_map<(i, j) -> (i floordiv j)>(%zero, %zero)
+      return %0 : index
+    }"""
+    assert "affine.apply" in hf.opt(text, "canonicalize")

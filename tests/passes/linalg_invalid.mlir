@@ -216,3 +216,14 @@ func.func @f(%m: memref<4xi32>) {
   linalg.exp ins(%m : memref<4xi32>) outs(%m : memref<4xi32>) {}
   return
 }
+
+// -----
+// CASE: operands are ranked
+func.func @f(%u: tensor<*xf32>, %m: memref<4xf32>) {
+  // expected-error @below {{needs ranked operands}}
+  "linalg.fill"(%u, %m) <{operandSegmentSizes = array<i32: 1, 1>}> ({
+  ^bb0(%x: f32, %o: f32):
+    linalg.yield %x : f32
+  }) : (tensor<*xf32>, memref<4xf32>) -> ()
+  return
+}

@@ -4,21 +4,27 @@ Each family of fusions is a rule set in a module of its own. `passes` has those 
 pipeline does not run.
 """
 
-from conversion.dialects import shaped
+from conversion.dialects import tensor
 from conversion.dialects.builtin import Module
-from conversion.rewrite.greedy import apply_greedily
+from conversion.dialects.linalg import IndexedGeneric
+from conversion.rewrite.greedy import apply_once
 from conversion.rewrite.passes import register_pass
 from conversion.transforms.fusion.elementwise import fuse_producers
 from conversion.transforms.fusion.through_reshapes import move_reshapes_aside
 from conversion.transforms.generics import is_old_form, plain_form_rules
 
+_RESHAPES = tensor.CollapseShape, tensor.ExpandShape
+
 
 @register_pass("linalg-fuse-producers")
 def fuse_without_repeats(module: Module) -> None:
     """Fuses producers into consumers, and moves a reshape only where that lets two ops fuse."""
-    ops = module.walk()
-    if any(is_old_form(op) for op in ops if op.regions):
-        apply_greedily(module, plain_form_rules, fold=False)
+    reshapes = []
+    for op in reversed(module.walk()):  # inner ops first, as replacing an op copies what it holds
+        if type(op) in _RESHAPES:
+            reshapes.append(op)
+        elif (type(op) is IndexedGeneric or "fun" in op.attributes) and is_old_form(op):
+            apply_once(op, plain_form_rules)
     fuse_producers(module)
-    if move_reshapes_aside([op for op in ops if isinstance(op, shaped.Reshape)]):
+    if move_reshapes_aside(reshapes[::-1]):
         fuse_producers(module)
