@@ -1,8 +1,12 @@
 """Machine vectors, for the native engine's hand-scheduled kernels."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 from conversion.dialects.common import check_indices, check_types
-from conversion.ir import Operation, operand, operands
-from typeconv import IndexType, MemRefType, VectorType
+from conversion.ir import Operation, Value, attribute, operand, operands
+from conversion.ir.kinds import INT_LIST
+from typeconv import IndexType, MemRefType, Type, VectorType
 
 
 class Load(Operation, name="vector.load"):
@@ -34,3 +38,23 @@ class Broadcast(Operation, name="vector.broadcast"):
 
     def verify(self) -> None:
         check_types(self, "operands", self.operands, [self.result.type.element])
+
+
+class Shuffle(Operation, name="vector.shuffle"):
+    """Picks lanes from two vectors, laid end to end."""
+
+    first = operand(VectorType)
+    second = operand(VectorType)
+    mask = attribute(INT_LIST)
+    pure = True
+    syntax = "$first, $second $mask$attrs : $type(first), $type(second)"
+
+    @classmethod
+    def implied_types(cls, operands: Sequence[Value], attributes: Mapping[str, Any]) -> list[Type]:
+        return [operands[0].type.with_shape([len(attributes["mask"])])]
+
+    def verify(self) -> None:
+        check_types(self, "operands", self.operands, [self.first.type] * 2)
+        check_types(
+            self, "results", self.results, self.implied_types(self.operands, self.attributes)
+        )

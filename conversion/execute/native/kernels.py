@@ -20,7 +20,7 @@ from typeconv import DYNAMIC, FunctionType, MemRefType, Type
 KERNEL = "native.kernel"
 """Marks a function that writes no memory which it can also reach by another argument."""
 
-_KINDS = Structured, linalg_ext.AlongAxis, linalg_ext.TopK, linalg_ext.Scatter
+_KINDS = Structured, linalg_ext.AlongAxis, linalg_ext.TopK, linalg_ext.Scatter, linalg_ext.Fft
 _SMALLEST_CALLED = 5
 
 

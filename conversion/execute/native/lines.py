@@ -1,13 +1,15 @@
-"""Sorts, scans and top-k work line by line, so their lines are shared among the threads."""
+"""Sorts, scans, top-k and transforms work line by line, so the threads share their lines."""
 
 from collections.abc import Sequence
 
 from conversion.dialects import linalg_ext as ext
-from conversion.emit import Builder, Dim
+from conversion.emit import Builder
 from conversion.emit.tensors import product
 from conversion.execute.native.tasks import Span, in_tasks, task_count
+from conversion.ir import Value
 
-_WORK_PER_ELEMENT = {ext.Sort: 256, ext.TopK: 8, ext.Scan: 8}
+# A transform calls the host, which takes the interpreter's lock, so its tasks are few and large.
+_WORK_PER_ELEMENT = {ext.Sort: 256, ext.TopK: 8, ext.Scan: 8, ext.Fft: 1}
 
 
 def in_parallel(b: Builder, op: ext.ExtOp) -> None:
@@ -15,18 +17,20 @@ def in_parallel(b: Builder, op: ext.ExtOp) -> None:
     if type(op) not in _WORK_PER_ELEMENT:
         return
     shape = b.shape(op.operands[0])
-    axis = op.dimension if isinstance(op, ext.AlongAxis) else len(shape) - 1
+    if isinstance(op, ext.AlongAxis):
+        batch = [axis for axis in range(len(shape)) if axis != op.dimension]
+    else:
+        batch = list(range(len(shape) - (len(op.lengths) if isinstance(op, ext.Fft) else 1)))
 
     def task(spans: Sequence[Span]) -> None:
-        offsets: list[Dim] = [start for start, _ in spans]
-        sizes: list[Dim] = [stop - start for start, stop in spans]
-        offsets.insert(axis, 0)
-        views = {
-            whole: b.slice(whole, offsets, [*sizes[:axis], b.dim(whole, axis), *sizes[axis:]])
-            for whole in op.operands
-        }
-        b.insert(op.clone()).set_operands(views[whole] for whole in op.operands)
+        def part(whole: Value) -> Value:
+            cut = dict(zip(batch, spans, strict=True))
+            bounds = [cut.get(axis, (0, size)) for axis, size in enumerate(b.shape(whole))]
+            return b.slice(whole, [start for start, _ in bounds], [z - a for a, z in bounds])
+
+        parts = list(map(part, op.operands))
+        b.insert(op.clone()).set_operands(parts)
 
     work = product(shape) * _WORK_PER_ELEMENT[type(op)]
-    in_tasks(b, [*shape[:axis], *shape[axis + 1 :]], task_count(work), task)
+    in_tasks(b, [shape[axis] for axis in batch], task_count(work), task)
     op.erase()

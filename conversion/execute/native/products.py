@@ -15,7 +15,8 @@ from conversion.emit import Builder, Dim, Scalar, maximum, minimum, where
 from conversion.emit.tensors import is_buffer, product
 from conversion.execute.native.host import host
 from conversion.execute.native.strides import Loop, Nest, guess
-from conversion.execute.native.tasks import Span, ceil_div, in_tasks, task_count
+from conversion.execute.native.tasks import Span, block_size, ceil_div, in_tasks, task_count
+from conversion.execute.native.transposes import copy_transposed
 from conversion.ir import Operation, Value
 from conversion.transforms.approximations import multiply_add
 from typeconv import F32, F64, I32, I64, INDEX, FloatType, VectorType
@@ -147,10 +148,10 @@ class MatrixProduct:
     def _strip(self, offsets: Sequence[Dim], panel: Scalar, tiles: Span) -> None:
         """Some tiles of one panel's columns."""
         b, column = self._b, panel * self._width
-        width = _block_size(column, self._width, self._columns.size)
+        width = block_size(column, self._width, self._columns.size)
 
         def depth_block(start: Scalar) -> None:
-            steps = _block_size(start, self._steps, self._depth.size)
+            steps = block_size(start, self._steps, self._depth.size)
             self._pack(offsets, column, width, start, steps)
 
             def one_tile(tile: Scalar) -> None:
@@ -172,6 +173,7 @@ class MatrixProduct:
         self, offsets: Sequence[Dim], column: Dim, width: Dim, start: Dim, steps: Dim
     ) -> None:
         b, side = self._b, self._side
+        is_transposed = self._depth.is_contiguous(side) and not self._casts[side]
 
         def one_step(k: Scalar) -> None:
             source = offsets[side] + self._depth.offset(side, start + k)
@@ -183,11 +185,18 @@ class MatrixProduct:
             if width != self._width:  # or leftovers, which may be slow subnormals, are multiplied
                 for i in range(self._vectors):
                     self._store(b.constant(0, self._vector), self._panel, k * self._width, i)
-            b.for_range(0, width, copy)
+            if not is_transposed:
+                b.for_range(0, width, copy)
             if len(self._depth.loops) > 1:
                 b.store(self._depth.offset(1 - side, start + k), self._table, [k])
 
+        def column_start(j: Dim) -> Dim:
+            return offsets[side] + start + self._columns.offset(side, column + j)
+
         b.for_range(0, steps, one_step)
+        if is_transposed:
+            source = self._nest.memories[side]
+            copy_transposed(b, source, column_start, (width, steps), self._panel, self._width)
 
     def _store(self, x: Scalar, memory: Value, start: Dim, position: int) -> None:
         at = self._b.index(start + position * self._vector.size)
@@ -242,7 +251,7 @@ class MatrixProduct:
 
             b.for_range(0, width, add)
 
-        b.for_range(0, _block_size(row, self._height, self._rows.size), one_row)
+        b.for_range(0, block_size(row, self._height, self._rows.size), one_row)
 
 
 def _add_product(total: Scalar, x: Scalar, y: Scalar) -> Scalar:
@@ -252,9 +261,3 @@ def _add_product(total: Scalar, x: Scalar, y: Scalar) -> Scalar:
 def _even_part(size: int, most: int) -> int:
     """The smallest part with which `size` needs no more parts than with `most`."""
     return -(-size // -(-size // most))
-
-
-def _block_size(start: Dim, block: int, size: Dim) -> Dim:
-    if isinstance(size, int) and (size % block == 0 or size < block):
-        return min(size, block)
-    return minimum(size - start, block)

@@ -28,15 +28,15 @@ def in_tasks(
     sizes: Sequence[Dim],
     wanted: Dim,
     body: Callable[[list[Span]], object],
-    last_multiple: int = 1,
+    multiples: Sequence[int] = (),
 ) -> None:
-    """Runs `body` on a span of each loop. Outer loops are cut first; the last only at multiples."""
+    """Runs `body` on a span of each loop. Outer loops are cut first, each at its `multiples`."""
     blocks: list[Dim] = []
     counts: list[Dim] = []
     for position, size in enumerate(sizes):
         if wanted == 1 or (position and not isinstance(wanted, int) and guess(sizes[0]) > 16):
             break
-        multiple = last_multiple if position == len(sizes) - 1 else 1
+        multiple = multiples[position] if multiples else 1
         blocks.append(maximum(ceil_div(ceil_div(size, multiple), wanted), 1) * multiple)
         counts.append(ceil_div(size, blocks[-1]))
         wanted = maximum(wanted // maximum(counts[-1], 1), 1)
@@ -56,3 +56,12 @@ def in_tasks(
         body(whole)
     else:
         b.parallel(total, task)
+
+
+def block_size(start: Dim, block: int, stop: Dim, *, origin: Dim = 0) -> Dim:
+    """That of the block at `start`, of those from `origin` to `stop`. Static if all are equal."""
+    if isinstance(stop, int) and isinstance(origin, int):
+        size = stop - origin
+        if size % block == 0 or size < block:
+            return min(size, block)
+    return minimum(stop - start, block)

@@ -16,6 +16,7 @@ from conversion.transforms.bufferize.scope import (
     Scope,
     View,
     buffer_rules,
+    insertion_of,
     is_fill,
     is_tensor,
     overwrites,
@@ -99,10 +100,19 @@ def extract_slice(op: tensor.ExtractSlice, scope: Scope) -> None:
 
 @buffer_rules.rule(tensor.InsertSlice)
 def insert_slice(op: tensor.InsertSlice, scope: Scope) -> None:
+    producer = op.source.producer
+    if isinstance(producer, Generic) and insertion_of(producer):
+        read = scope.buffers_of([*producer.inputs, *producer.body.captures()])
+        if set(read).isdisjoint(scope.buffers_of([op.destination])):
+            view = scope.writable(op.destination)
+            _write(producer, [_window(op, view.memory, scope)], scope)
+            return scope.bind(op.result, view)
+        scope.bind(op.source, scope.allocate(producer.outputs[0]))
+        _write(producer, [scope.read(op.source)], scope)
     source = scope.view(op.source)
     view = scope.writable(op.destination, [source.buffer])
     scope.b.named(linalg_named.Copy, [source.memory], _window(op, view.memory, scope))
-    scope.bind(op.result, view)
+    return scope.bind(op.result, view)
 
 
 @buffer_rules.rule(tensor.Cast)
@@ -134,7 +144,8 @@ def destination_style(op: DestinationStyle, scope: Scope) -> None:
         return scope.rebuild(op)
     if is_fill(op.result) and all(overwrites(*use) for use in op.result.uses):
         return None  # each user fills a buffer of its own
-    inputs = [scope.read(value) for value in op.inputs]
+    if insertion_of(op):
+        return None
     captured = scope.buffers_of(value for region in op.regions for value in region.captures())
     busy, outputs = [*captured, *scope.buffers_of(op.inputs)], []
     for position, output in enumerate(op.outputs):
@@ -144,11 +155,15 @@ def destination_style(op: DestinationStyle, scope: Scope) -> None:
             view = _spent_input(op, scope, captured) or scope.allocate(output)
         busy.append(view.buffer)
         outputs.append(view)
-    operands = [*inputs, *(view.memory for view in outputs)]
-    scope.b.create(type(op), operands, (), op.attributes, scope.regions(op))
+    _write(op, [view.memory for view in outputs], scope)
     for result, view in zip(op.results, outputs, strict=True):
         scope.bind(result, view)
     return None
+
+
+def _write(op: DestinationStyle, outputs: Sequence[Value], scope: Scope) -> None:
+    scope.b.location, inputs = op.location, [scope.read(value) for value in op.inputs]
+    scope.b.create(type(op), [*inputs, *outputs], (), op.attributes, scope.regions(op))
 
 
 def _spent_input(op: DestinationStyle, scope: Scope, captured: Sequence[Buffer]) -> View | None:

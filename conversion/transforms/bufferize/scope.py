@@ -10,6 +10,7 @@ from typing import NamedTuple
 from conversion.dialects import linalg_named, memref, scf, shaped, tensor
 from conversion.dialects.builtin import Module
 from conversion.dialects.common import DestinationStyle
+from conversion.dialects.linalg import Generic
 from conversion.emit import Builder, Dim
 from conversion.ir import ConversionError, DenseElements, Operation, Region, Value
 from conversion.rewrite.rules import RuleSet
@@ -56,6 +57,17 @@ def is_fill(value: Value) -> bool:
     return isinstance(op, linalg_named.Fill) and isinstance(op.outputs[0].producer, tensor.Empty)
 
 
+def insertion_of(op: Operation) -> Operation | None:
+    """The op that puts this one's result in a window. This one then runs there, and fills it."""
+    if not isinstance(op, Generic) or len(op.results) != 1 or len(op.result.uses) != 1:
+        return None
+    [(user, position)] = op.result.uses
+    is_inserted = (
+        isinstance(user, tensor.InsertSlice) and position == 0 and user.parent is op.parent
+    )
+    return user if is_inserted and not op.reads_output(0) and not op.has_effects else None
+
+
 class Constants:
     """The globals that hold a module's constant tensors."""
 
@@ -89,12 +101,11 @@ class Scope:
         self._views: dict[Value, View] = outer._views if isinstance(outer, Scope) else {}
         self._now = -1
         self._times = {op: time for time, op in enumerate(source)}
-        self._last_use = {
-            value: time
-            for op, time in self._times.items()
-            for inner in (op.walk() if op.regions else [op])
-            for value in inner.operands
-        }
+        self._last_use: dict[Value, int] = {}
+        for op in source:
+            time = self._times[insertion_of(op) or op]
+            for value in (x for inner in op.walk() for x in inner.operands):
+                self._last_use[value] = max(time, self._last_use.get(value, 0))
         self._needed_until: dict[Buffer, int] = {}
         self._overwritten_at: dict[Buffer, list[int]] = defaultdict(list)
         self._owned: dict[Buffer, None] = {}

@@ -107,3 +107,9 @@ def broadcast(op: vector.Broadcast, w: Writer) -> None:
     first = w.let(f"insertelement {type} poison, {spell([w.typed(op.source)])}, i32 0")
     mask = f"<{lanes} x i32> zeroinitializer"
     w.scalars[op.result] = w.let(f"shufflevector {type} {first}, {type} poison, {mask}")
+
+
+@instructions.rule(vector.Shuffle)
+def shuffle(op: vector.Shuffle, w: Writer) -> None:
+    mask = f"<{len(op.mask)} x i32> <{', '.join(f'i32 {lane}' for lane in op.mask)}>"
+    w.scalars[op.result] = w.let(f"shufflevector {spell(w.fields(op.operands))}, {mask}")
