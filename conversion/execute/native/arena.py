@@ -31,7 +31,9 @@ class Arena:
         freed = {
             op: allocation
             for op in ops
-            if isinstance(op, memref.Dealloc) and (allocation := allocation_of(op.buffer))
+            if isinstance(op, memref.Dealloc)
+            and (allocation := allocation_of(op.buffer))
+            and allocation.parent is op.parent
         }
         planned = set(freed.values())
         live: list[tuple[int, int]] = []
