@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from itertools import islice
+from typing import NamedTuple
 
 from conversion.execute.program import Program
 from conversion.ir import Error, Operation
@@ -16,17 +17,25 @@ from hlo_frontend.lowering.to_linalg_ext import ext_target
 from hlo_frontend.pipeline import steps_for
 from hlo_frontend.source import entry_of
 
-_SUSPECTS = 24
+_OPS_AT_ONCE, _SUSPECTS = 200, 8
 _FIRST_RUNNABLE = "lower-quant-ops"
+
+
+class Departure(NamedTuple):
+    op: Operation
+    values: Known  # what XLA computed up to there
 
 
 def find_culprit(trial: Trial) -> Culprit:
     try:
-        op = first_departure(trial.whole, arguments_of(trial.whole, trial.inputs), trial.settings)
+        found = first_departure(
+            trial.whole, arguments_of(trial.whole, trial.inputs), trial.settings
+        )
     except OracleError:  # XLA need not take every piece of what it takes whole
-        op = None
-    if op is None:
+        found = None
+    if found is None:
         return Culprit(_first_stage(trial, None))
+    op = found.op
     name = op.composite_name if isinstance(op, Composite) else op.name
     return Culprit(_first_stage(trial, op), name, op.location)
 
@@ -63,22 +72,28 @@ def departs(fragment: Fragment, known: Known, settings: Settings) -> bool:
     return not Trial(fragment.module(), fragment.inputs(known), settings).report().ok
 
 
-def first_departure(fragment: Fragment, known: Known, settings: Settings) -> Operation | None:
+def first_departure(fragment: Fragment, known: Known, settings: Settings) -> Departure | None:
     """The first op that is wrong by itself, on XLA's operands; else the first in its company."""
-    traced, theirs = fragment.traced(), fragment.values_on_xla(known)
-    ours = settings.compile(traced.module())(*traced.inputs(known))
-    suspects = dict.fromkeys(
-        value.producer
-        for value, result in zip(traced.results, ours, strict=True)
-        if value.producer and not agree(result, theirs[value], settings.tolerance)
-    )
-    for op in islice(suspects, _SUSPECTS):
-        if departs(Fragment(fragment.home, [op], op.results), theirs, settings):
-            for inner, seen in runs_inside(fragment.home, op, theirs):
-                if departs(inner, seen, settings):
-                    return first_departure(inner, seen, settings) or op
-            return op
-    return _first_in_company(fragment, known, settings)
+    theirs = dict(known)
+    for start in range(0, len(fragment.ops), _OPS_AT_ONCE):
+        traced = fragment._replace(ops=fragment.ops[start : start + _OPS_AT_ONCE]).traced()
+        if not all(x in theirs for x in traced.arguments):
+            break
+        ours = settings.compile(traced.module())(*traced.inputs(theirs))
+        theirs = traced.values_on_xla(theirs)
+        suspects = dict.fromkeys(
+            value.producer
+            for value, result in zip(traced.results, ours, strict=True)
+            if value.producer and not agree(result, theirs[value], settings.tolerance)
+        )
+        for op in islice(suspects, _SUSPECTS):
+            if departs(Fragment(fragment.home, [op], op.results), theirs, settings):
+                for inner, seen in runs_inside(fragment.home, op, theirs):
+                    if departs(inner, seen, settings):
+                        return first_departure(inner, seen, settings) or Departure(op, theirs)
+                return Departure(op, theirs)
+    last = _first_in_company(fragment, known, settings)
+    return last and Departure(last, theirs)
 
 
 def _first_in_company(fragment: Fragment, known: Known, settings: Settings) -> Operation | None:

@@ -95,11 +95,16 @@ def reduce(
     known: Known = arguments_of(fragment, inputs)
     if not fails(fragment, known):  # it needs the calls or the tuples
         return Reduced(module, list(inputs), wanted)
+    with suppress(OracleError):  # a short cut: most wrong results come from one op
+        if wanted == MISMATCH and (found := first_departure(fragment, known, settings)):
+            alone = Fragment(fragment.home, [found.op], found.op.results)
+            if fails(alone, found.values):
+                fragment, known = alone, found.values
     while True:
         with suppress(OracleError):
-            known = fragment.values_on_xla(known)
-        if wanted == MISMATCH:
-            fragment = _around_culprit(fragment, known, settings, fails)
+            known = fragment.values_on_xla(
+                dict(zip(fragment.arguments, _inputs(fragment, known), strict=True))
+            )
         fragment = _fewest_ops(fragment, known, fails)
         inner = next((run for run in _insides(fragment, known) if fails(*run)), None)
         if inner is None:
@@ -115,17 +120,6 @@ def _inputs(fragment: Fragment, known: Known) -> list[Array]:
         return known[x] if x in known else random_inputs([x.type])[0]
 
     return list(map(value_of, fragment.arguments))
-
-
-def _around_culprit(
-    fragment: Fragment, known: Known, settings: Settings, fails: Predicate
-) -> Fragment:
-    """A short cut: most wrong results come from one op."""
-    with suppress(OracleError):
-        if op := first_departure(fragment, known, settings):
-            alone = fragment.part([x for x in (op, *op.ancestors()) if x in fragment.ops])
-            return alone if fails(alone, known) else fragment
-    return fragment
 
 
 def _fewest_ops(fragment: Fragment, known: Known, fails: Predicate) -> Fragment:

@@ -4,6 +4,8 @@ from attrs import frozen
 
 from conversion.ir import Location
 
+_SHOWN = 8
+
 
 @frozen
 class Culprit:
@@ -35,7 +37,9 @@ class Report:
         return not self.differences
 
     def __str__(self) -> str:
-        lines = [f"mismatch: {difference}" for difference in self.differences]
+        lines = [f"mismatch: {difference}" for difference in self.differences[:_SHOWN]]
+        if hidden := len(self.differences[_SHOWN:]):
+            lines.append(f"mismatch: and so do {hidden} more results")
         lines = lines or [f"ok: {self.result_count} of {self.result_count} results agree with JAX"]
         lines += (f"note: {note}" for note in self.notes)
         return "\n".join([*lines, *([str(self.culprit)] if self.culprit else [])])

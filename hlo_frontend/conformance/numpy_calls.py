@@ -27,7 +27,7 @@ NUMPY: Rows = [
     (
         """add allclose append arctan2 array_equal array_equiv atan2 bitwise_and bitwise_left_shift
         bitwise_or bitwise_right_shift bitwise_xor copysign divide divmod equal float_power
-        floor_divide fmax fmin fmod gcd greater greater_equal heaviside hypot isclose isin kron lcm
+        floor_divide fmax fmin fmod greater greater_equal heaviside hypot isclose isin kron
         left_shift less less_equal logaddexp logaddexp2 logical_and logical_or logical_xor maximum
         minimum mod multiply nextafter not_equal outer pow power remainder right_shift subtract
         true_divide vdot""",
@@ -44,6 +44,8 @@ NUMPY: Rows = [
         lambda f, m: f(m),
     ),
     ("diag polyder polyint vander", lambda f, v: f(v)),
+    # On the most negative integer, the loop that JAX emits for these two never ends.
+    ("gcd lcm", lambda f, tall, tall2: f(tall, tall2)),
     ("poly", lambda f, smooth: f(smooth)),
     ("roots", lambda f, square: f(square[1], strip_zeros=False)),
     ("polyadd polysub polyval", lambda f, v, short: f(v, short)),
