@@ -279,3 +279,12 @@ def test_a_damaged_blob_is_refused(saved):
     for damaged in (text[:6000], text.replace('B">', 'Z">'), text.replace('AB">', '">')):
         with pytest.raises(hf.Error, match=r"hexadecimal|do not fill"):
             hf.load(saved(damaged))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.complex64, jnp.bfloat16, np.float16])
+def test_large_weights_come_through_a_binary_form_bit_for_bit(dtype, saved):
+    weights = sample(dtype, 3, 3_000_000 // np.dtype(dtype).itemsize)
+    exported = jax.export.export(jax.jit(lambda: (weights, weights[:, :9] + 1)))()
+    large, small = run(saved(exported.mlir_module_serialized))
+    assert (large.dtype, large.tobytes()) == (weights.dtype, weights.tobytes())
+    np.testing.assert_array_equal(small, weights[:, :9] + 1)

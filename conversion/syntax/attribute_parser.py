@@ -251,7 +251,7 @@ class AttributeParser(Cursor):
 
     @cached_property
     def _resources(self) -> dict[str, int]:
-        """Where the digits of each blob begin, in the `{-# ... #-}` section that ends the text."""
-        start = self.text.rfind("{-#")
+        """Where the digits of each blob begin, in the `{-# ... #-}` sections that end the text."""
+        start = self.text.find("{-#")
         blobs = _RESOURCE.finditer(self.text, start) if start >= 0 else ()
         return {blob[1]: blob.end() for blob in blobs}

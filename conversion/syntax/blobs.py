@@ -56,9 +56,8 @@ def _decode(pending: bytes, position: int, rest: BinaryIO) -> tuple[bytes, bytes
 def with_blobs(text: str, blobs: Sequence[bytes]) -> Iterator[str]:
     """The pieces of a printed text in which each blob is its number between two marks."""
     for position, piece in enumerate(text.split(MARK) if blobs else [text]):
-        if position % 2 == 0:
-            yield piece
-            continue
-        blob = blobs[int(piece)]
-        for start in range(0, len(blob), _CHUNK):
-            yield blob[start : start + _CHUNK].hex().upper()
+        yield from hexadecimal(blobs[int(piece)]) if position % 2 else [piece]
+
+
+def hexadecimal(blob: bytes | memoryview) -> Iterator[str]:
+    return (blob[start : start + _CHUNK].hex().upper() for start in range(0, len(blob), _CHUNK))

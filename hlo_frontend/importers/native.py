@@ -14,12 +14,15 @@ from jaxlib.mlir._mlir_libs import _jax_mlir_ext
 from jaxlib.mlir.dialects import chlo, mhlo, sdy, stablehlo
 
 from conversion.ir import Error
+from conversion.syntax.blobs import hexadecimal
 from hlo_frontend.importers.exports import Convention, read_export
 from hlo_frontend.importers.forms import BYTECODE_MAGIC, Form, form_of, producer_of
 from hlo_frontend.importers.hlo import module_proto_in, refuse_elided_constants
 
 _JAXLIB = f"jaxlib {jaxlib.version.__version__}"
 _FAILURES = ir.MLIRError, ValueError, RuntimeError
+_LARGE_BYTES = 1 << 23
+_HAS_BUFFER = re.compile(r"tensor<(?:\d+x)+(?:f|u?i)(?:8|16|32|64)>")  # in MLIR's Python bindings
 _NEWER_HLO_SYNTAX = re.compile(rb"%[\w.-]+#\d")
 
 
@@ -33,10 +36,38 @@ def write_as_text(form: Form, source: Path, destination: Path) -> Convention:
         module = _read(form, data, context)
     except _FAILURES as failure:
         raise _explain(data, failure) from None
+    is_large = len(data) >= _LARGE_BYTES
     del data
-    with destination.open("wb") as file:
-        module.operation.print(file=file, binary=True, enable_debug_info=True)
+    large = _set_aside_large_constants(module) if is_large else {}
+    module.operation.print(file=str(destination), enable_debug_info=True)
+    with destination.open("a") as file:
+        for name, contents in large.items():
+            file.write(f'{{-# dialect_resources: {{builtin: {{{name}: "0x01000000')
+            file.writelines(hexadecimal(contents))
+            file.write('"}} #-}\n')
     return convention
+
+
+def _set_aside_large_constants(module: Any) -> dict[str, memoryview]:
+    """MLIR builds all the digits of a constant before it prints any, so we print the large ones.
+
+    Each becomes a resource, whose contents we then define again.
+    """
+    large: dict[str, memoryview] = {}
+
+    def visit(op: Any) -> Any:
+        if op.name.endswith("hlo.constant") and _HAS_BUFFER.fullmatch(str(op.results[0].type)):
+            value = op.attributes["value"]
+            is_whole = isinstance(value, ir.DenseElementsAttr) and not value.is_splat
+            if is_whole and (contents := memoryview(value)).nbytes >= _LARGE_BYTES:
+                name = f"large_constant_{len(large)}"
+                stand_in = ir.DenseResourceElementsAttr.get_from_buffer
+                op.attributes["value"] = stand_in(b"\0", name, value.type, context=op.context)
+                large[name] = contents.cast("B")
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(visit)
+    return large
 
 
 def refine_shapes(text: str) -> bytes:
