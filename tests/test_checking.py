@@ -182,3 +182,7 @@ def test_the_assertion_also_covers_the_gradient(plant):
 def test_random_inputs_meet_the_constraints_of_a_symbolic_shape():
     spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("4 * n"), "f")
     assert hf.check(lambda x: x.reshape(4, -1).sum(0), spec).ok
+
+
+def test_rounding_errors_around_the_zeros_of_a_sparse_result_pass():
+    assert agree(np.float32([20, 0, 0, 0]), np.float32([20, 1e-7, -2e-7, 1e-7]), Tolerance())

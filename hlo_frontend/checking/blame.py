@@ -35,7 +35,9 @@ def find_culprit(trial: Trial) -> Culprit:
         found = None
     if found is None:
         return Culprit(_first_stage(trial, None))
-    op = found.op
+    op, alone = found.op, Fragment(trial.whole.home, [found.op], found.op.results)
+    if departs(alone, found.values, trial.settings):  # then it is far quicker to follow
+        trial = Trial(alone.module(), alone.inputs(found.values), trial.settings)
     name = op.composite_name if isinstance(op, Composite) else op.name
     return Culprit(_first_stage(trial, op), name, op.location)
 

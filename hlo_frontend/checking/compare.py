@@ -34,9 +34,14 @@ def _magnitudes(array: Array) -> Array:
 
 
 def _typical(array: Array) -> float:
-    """The median magnitude: a few huge elements must not excuse the errors of the others."""
+    """The median magnitude, so that a few huge elements do not excuse the errors of the others.
+
+    Where most elements are rounding errors around 0, the largest sets the scale instead.
+    """
     sizes = _magnitudes(array)
-    return float(np.quantile(sizes[sizes > 0], 0.5, method="lower")) if sizes.any() else 0.0
+    if not sizes.any():
+        return 0.0
+    return float(max(np.quantile(sizes[sizes > 0], 0.5, method="lower"), min(1, sizes.max() / 100)))
 
 
 @frozen

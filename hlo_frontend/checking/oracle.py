@@ -4,6 +4,8 @@ XLA aborts its process on some modules, so it runs in a child.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
 
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Call, Func, Return
@@ -74,6 +76,11 @@ def _make_main(module: Module, entry: Func, inputs: Sequence[Array]) -> None:
     module.body.insert(Func((), (), {"sym_name": "main", "function_type": signature}, [body]))
 
 
+@lru_cache(maxsize=2)  # a check runs one module on several inputs
+def _compiled(text: str | bytes, device: Any) -> Any:
+    return device.client.compile_and_load(text, [device])
+
+
 def _execute(text: str, inputs: Sequence[Array], is_dynamic: bool) -> list[Array]:
     import jax
     import jax.extend
@@ -86,7 +93,7 @@ def _execute(text: str, inputs: Sequence[Array], is_dynamic: bool) -> list[Array
     backend = jax.extend.backend.get_backend("cpu")
     device = backend.devices()[0]
     try:
-        program = backend.compile_and_load(refine_shapes(text) if is_dynamic else text, [device])
+        program = _compiled(refine_shapes(text) if is_dynamic else text, device)
         return [np.asarray(x) for x in program.execute([jax.device_put(x, device) for x in inputs])]
     except (RuntimeError, ValueError) as error:
         raise OracleError(f"XLA cannot run the module: {str(error).splitlines()[0]}") from None

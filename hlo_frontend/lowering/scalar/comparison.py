@@ -6,6 +6,7 @@ from hlo_frontend.dialect import elementwise as hlo
 from hlo_frontend.dialect.base import ANY_ELEMENT, BITS, COMPLEX, FLOAT
 from hlo_frontend.lowering.scalar.table import compute, scalar_rule
 from typeconv import FloatType, unsigned
+from typeconv.floats import Specials
 
 scalar_rule(hlo.Select, ANY_ELEMENT)(where)
 scalar_rule(hlo.Maximum, BITS | FLOAT)(maximum)
@@ -19,6 +20,9 @@ def total_order_key(x: Scalar) -> Scalar:
     bits = bits_of(x)
     if not x.type.format.signed:
         return bits.viewed_as(unsigned(x.type.width))
+    if x.type.format.specials is Specials.NAN_IS_NEGATIVE_ZERO:  # its one NaN counts as negative
+        lowest = bits.integer_type.min
+        return where((bits < 0) & bits.ne(lowest), lowest - bits, bits)
     return where(bits < 0, bits ^ bits.integer_type.max, bits)
 
 
