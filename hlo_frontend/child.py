@@ -87,6 +87,8 @@ class Child:
     def _running(self) -> tuple[_Process, bool]:
         """The process, and whether it is new."""
         process = previous = self._process
+        if process is None and self._is_closed:
+            raise ChildFailure("was stopped")
         if process is None or process.owner != os.getpid() or process.handle.poll() is not None:
             process = self._process = _start()
         if self._is_closed:
@@ -122,8 +124,9 @@ def _start() -> _Process:
 def _wait(process: _Process, timeout: float | None, memory_limit: int | None) -> None:
     if timeout is None and memory_limit is None:
         return
-    start = time.monotonic()
-    while not process.connection.poll(min(_POLL_SECONDS, timeout or 1)):
+    start, answer = time.monotonic(), select.poll()
+    answer.register(process.connection, select.POLLIN)
+    while not answer.poll(1000 * min(_POLL_SECONDS, timeout or 1)):
         if timeout is not None and time.monotonic() - start > timeout:
             raise ChildFailure(f"passed the time limit of {timeout:g} s")
         if memory_limit is not None and _resident_bytes(process.handle) > memory_limit:

@@ -52,7 +52,11 @@ def entry_of(module: Module, name: str | None = None) -> Func:
         name = public[0]
     if (name or "main") in functions:
         return functions[name or "main"]
-    notes = [f"name the entry, one of: {', '.join(functions)}"] if functions else []
+    notes = (
+        [f"name the entry, one of: {', '.join(functions)}"]
+        if functions
+        else ["it defines no function at all: is the file empty?"]
+    )
     raise Error(f"the module has no function @{name or 'main'}", module.location, notes)
 
 

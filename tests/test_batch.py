@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import shutil
 import signal
 import subprocess
@@ -133,7 +134,7 @@ def test_an_interrupted_run_goes_on_and_gives_the_same_bytes(ending, tmp_path):
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
-        wait_until((out / "09.mlir").exists)
+        wait_until(lambda: list(tmp_path.glob("gate.*")) and list(out.glob("*.mlir")))
         workers = psutil.Process(process.pid).children()
         process.send_signal(ending)
         assert process.stderr.read() == b""
@@ -143,7 +144,8 @@ def test_an_interrupted_run_goes_on_and_gives_the_same_bytes(ending, tmp_path):
         as_process(*arguments, folder, env=environment).out
         for folder in (out, out, tmp_path / "undisturbed")
     ]
-    assert summaries[:2] == ["20 files: 10 converted, 10 skipped\n", "20 files: 20 skipped\n"]
+    assert re.fullmatch(r"20 files: \d+ converted, \d+ skipped\n", summaries[0])
+    assert summaries[1] == "20 files: 20 skipped\n"
     assert contents(out) == contents(tmp_path / "undisturbed")
 
 

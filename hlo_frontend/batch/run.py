@@ -93,19 +93,24 @@ def _run_all(
     for converter in converters:
         idle.put(converter)
 
-    def run(job: Job) -> tuple[Job, FileReport]:
+    def convert_when_idle(source: Path, destination: Path) -> Outcome:
         converter = idle.get()
         try:
-            outcome = _run_one(job, converter, journal, settings)
+            return converter.convert(source, str(source), destination)
+        finally:
+            idle.put(converter)
+
+    def run(job: Job) -> tuple[Job, FileReport]:
+        try:
+            outcome = _run_one(job, convert_when_idle, journal, settings)
         except OSError as error:
             failure = Error(error.strerror or str(error)).about(str(error.filename or job.input))
             outcome = Outcome.of_failure(failure)
-        finally:
-            idle.put(converter)
         output = str(journal.folder / job.output) if outcome.has_output else None
         return job, FileReport(str(job.input), output, outcome.status, *outcome[2:])
 
-    with ThreadPoolExecutor(len(converters)) as threads:
+    # Twice as many threads, so that no worker waits while a file is hashed or put in place.
+    with ThreadPoolExecutor(2 * len(converters)) as threads:
         try:
             for future in as_completed([threads.submit(run, job) for job in jobs]):
                 yield future.result()
@@ -115,16 +120,19 @@ def _run_all(
                 converter.close()
 
 
-def _run_one(job: Job, converter: Converter, journal: Journal, settings: str) -> Outcome:
-    if job.input.exists() and not (job.input.is_file() or job.input.is_dir()):
+def _run_one(
+    job: Job, convert: Callable[[Path, Path], Outcome], journal: Journal, settings: str
+) -> Outcome:
+    if not job.input.is_file() and job.input.exists() and not job.input.is_dir():
         return Outcome.of_failure(Error("it is not a regular file").about(str(job.input)))
     recipe = hashlib.sha256(f"{digest_of(job.input)}{settings}".encode()).hexdigest()
     if journal.is_current(job.output, recipe):
         return Outcome("skipped")
     partial = partial_path(journal.folder / job.output)
-    partial.parent.mkdir(parents=True, exist_ok=True)
+    if not partial.parent.is_dir():
+        partial.parent.mkdir(parents=True, exist_ok=True)
     try:
-        outcome = converter.convert(job.input, str(job.input), partial)
+        outcome = convert(job.input, partial)
         if outcome.has_output:
             journal.commit(partial, job.output, recipe if outcome.status == "converted" else None)
     finally:

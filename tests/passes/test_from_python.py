@@ -1,5 +1,6 @@
 """Rule sets, control callbacks and scripts, as Python uses them."""
 
+import fusion
 import jax.numpy as jnp
 import numpy as np
 import oracles
@@ -223,3 +224,11 @@ def test_mlir_opt_reads_built_scripts():
         assert str(hf.parse(oracles.mlir_opt(script))).count("transform.") == str(script).count(
             "transform."
         )
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("name", ["mlp", "softmax_layernorm", "gelu_chain"])
+def test_we_leave_no_more_ops_than_mlir_opt_but_for_repeated_work(name):
+    oracles.tool("mlir-opt")
+    left = fusion.counts(name)
+    assert left["ours, repeating work"] <= left["mlir-opt"] < left["unfused"]
