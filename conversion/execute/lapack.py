@@ -26,19 +26,16 @@ def _batched(kernel: Kernel) -> Kernel:
         numbers = {key: int(str(option)) for key, option in options.items()}
         for output in outputs:
             output[...] = 0
-        for at in np.ndindex(inputs[0].shape[:-2]):
+        for at in np.ndindex(inputs[0].shape[:-2]) if inputs[0].size else ():
             operands, places = [x[at] for x in inputs], [x[*at, ...] for x in outputs]
-            if not np.isfinite(operands[0]).all():
-                results: Sequence[Any] = [1 if x.dtype.kind == "i" else np.nan for x in outputs]
-            elif operands[0].size:
-                results = kernel(*operands, **numbers)
-            else:
-                continue
+            results: Sequence[Any] = [1 if x.dtype.kind == "i" else np.nan for x in outputs]
             try:
+                if np.isfinite(operands[0]).all():
+                    results = kernel(*operands, **numbers)
                 for place, result in zip(places, results, strict=True):
                     place[...] = 0 if result is None else result
-            except ValueError:
-                raise ExecutionError(f"the results of {name} do not fit their types") from None
+            except (TypeError, ValueError):
+                raise ExecutionError(f"{name} does not take such operands and results") from None
 
     return kernel
 

@@ -95,7 +95,7 @@ def first_departure(fragment: Fragment, known: Known, settings: Settings) -> Dep
                         return first_departure(inner, seen, settings) or Departure(op, theirs)
                 return Departure(op, theirs)
     last = _first_in_company(fragment, known, settings)
-    return last and Departure(last, theirs)
+    return None if last is None else Departure(last, theirs)
 
 
 def _first_in_company(fragment: Fragment, known: Known, settings: Settings) -> Operation | None:

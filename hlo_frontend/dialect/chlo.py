@@ -89,6 +89,12 @@ class Sinh(Function, name="chlo.sinh"): ...
 class Tan(Function, name="chlo.tan"): ...
 
 
+class ArcKernel(Unary, name="chlo._asin_acos_kernel"):
+    """What the complex `asin` and `acos` share."""
+
+    accepts = COMPLEX
+
+
 class Square(Unary, name="chlo.square"):
     accepts = NUMBER
 

@@ -48,6 +48,11 @@ def placement(call: Call, b: Builder) -> Sequence[Value]:
     return call.operands
 
 
+@custom_call("dce_sink")
+def keep_alive(call: Call, b: Builder) -> Sequence[Value]:
+    return []
+
+
 @custom_call("AllocateBuffer")
 def allocate(call: Call, b: Builder) -> Value:
     call.expect(0, 1)

@@ -159,3 +159,9 @@ def test_bitcasts_between_complex_widths(engine):
 def test_tests_for_infinity(name, engine):
     x = np.array([1, np.inf, -np.inf, np.nan], "f")
     assert_text_matches(one_op(f"chlo.{name}", [x], "tensor<4xi1>"), x, engine=engine)
+
+
+def test_the_kernel_of_asin(engine):
+    kernel = apply("chlo._asin_acos_kernel", z := sample("F", 6), engine=engine)
+    found = np.arctan2(z.real, kernel.real) + 1j * np.copysign(kernel.imag, z.imag)
+    np.testing.assert_allclose(found, np.arcsin(z), 2e-6)

@@ -195,6 +195,9 @@ def _arc(z: Scalar) -> tuple[Scalar, Scalar]:
     return where(is_far, y, leg), where(is_far, _log_length(x, y) + math.log(2), height)
 
 
+scalar_rule(chlo.ArcKernel, COMPLEX)(lambda z: make_complex(*_arc(z)))
+
+
 @scalar_rule(chlo.Asin, COMPLEX)
 def asin(z: Scalar) -> Scalar:
     leg, height = _arc(z)
