@@ -186,3 +186,7 @@ def test_random_inputs_meet_the_constraints_of_a_symbolic_shape():
 
 def test_rounding_errors_around_the_zeros_of_a_sparse_result_pass():
     assert agree(np.float32([20, 0, 0, 0]), np.float32([20, 1e-7, -2e-7, 1e-7]), Tolerance())
+
+
+def test_rounding_noise_passes_where_no_input_is_a_float():
+    assert hf.check(jax.scipy.special.betaln, np.ones(3, bool), np.ones(3, bool)).ok
