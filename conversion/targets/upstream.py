@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from functools import partial
 
-from conversion.dialects import arith, math
+from conversion.dialects import arith, math, scf, tensor
 from conversion.dialects import linalg_ext as ext
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
-from conversion.emit import Scalar, where
+from conversion.emit import Dim, Scalar, where
 from conversion.emit.functions import bits_of, is_nan
 from conversion.ir import Operation, Value
 from conversion.rewrite.conversion import Conversion, Rewriter, Target
@@ -21,6 +21,7 @@ from conversion.transforms.narrow_floats import emulation
 from typeconv import BF16, F16, F32, F64, TensorType
 
 upstream_rules = RuleSet()
+_workarounds = RuleSet()
 
 
 @upstream_rules.rule(ext.AlongAxis, ext.TopK, ext.Scatter)
@@ -39,6 +40,41 @@ def no_library(op: ext.LibraryCall, new: ext.LibraryCall, b: Rewriter) -> Sequen
         f"only our own engines can call the routine '{op.routine}'; "
         "lower to the target linalg-ext, which keeps it as a 'linalg_ext.call'"
     )
+
+
+@_workarounds.rule(scf.For, scf.While)
+def defined_initials(op: Operation, new: Operation, b: Rewriter) -> None:
+    """Bufferization gives two carried tensors one buffer, if both start as the same empty one.
+
+    Separate empty tensors would not do, since any CSE merges them again.
+    """
+    for position, value in enumerate(op.operands):
+        if isinstance(value.producer, tensor.Empty):
+            op.set_operand(position, b.full(b.shape(value), 0, value.type.element))
+
+
+def _starts_defined(op: Operation) -> bool:
+    return not any(isinstance(value.producer, tensor.Empty) for value in op.operands)
+
+
+@_workarounds.rule(tensor.ExpandShape)
+def expansion_by_copy(op: tensor.ExpandShape, new: tensor.ExpandShape, b: Rewriter) -> Value:
+    """`--expand-strided-metadata` crashes where one axis becomes several of dynamic size."""
+    shape = b.dims(op.sizes)
+
+    def element(*indices: Scalar) -> Scalar:
+        place: list[Dim] = [0] * len(op.groups)
+        for position, group in enumerate(op.groups):
+            for axis in group:
+                place[position] = place[position] * shape[axis] + indices[axis]
+        return b.extract(op.source, place)
+
+    return b.cast(b.tabulate(shape, op.result.type.element, element), op.result.type)
+
+
+def _has_plain_groups(op: Operation) -> bool:
+    assert isinstance(op, tensor.ExpandShape)
+    return all(sum(op.result.type.shape[axis] < 0 for axis in group) < 2 for group in op.groups)
 
 
 def _extreme(x: Scalar, y: Scalar, *, greater: bool) -> Scalar:
@@ -74,9 +110,14 @@ _REPAIRS: Repairs = {
 @register_pass("legalize-to-upstream")
 def legalize_to_upstream(module: Module) -> None:
     """Leaves only what stock MLIR can compile, and marks the arguments read-only."""
-    target = Target().illegal(ext.ExtOp)
+    target = (
+        Target()
+        .illegal(ext.ExtOp)
+        .legal(scf.For, scf.While, when=_starts_defined)
+        .legal(tensor.ExpandShape, when=_has_plain_groups)
+    )
     narrow_rules = emulation(target, lambda type: type.width < 16)
-    rules = upstream_rules + narrow_rules + repairs(target, _REPAIRS, _is_harmless)
+    rules = upstream_rules + _workarounds + narrow_rules + repairs(target, _REPAIRS, _is_harmless)
     Conversion(target, rules).apply(module)
     for function in module.body:
         if isinstance(function, Func):

@@ -7,11 +7,13 @@ from collections.abc import Callable
 
 from conversion.dialects import arith
 from conversion.dialects.common import Elementwise
+from conversion.dialects.linalg import REDUCTION
+from conversion.dialects.linalg_named import Named
 from conversion.emit import Scalar, maximum, minimum, where
 from conversion.emit.functions import bits_of, is_nan
 from conversion.ir import Operation, Value
 from conversion.rewrite.conversion import Rewriter, Target
-from conversion.rewrite.rules import RuleSet
+from conversion.rewrite.rules import RuleSet, require
 from typeconv import F32, F64, FloatType, IntegerType, Type, unsigned
 from typeconv.floats import Specials
 
@@ -29,7 +31,17 @@ def emulation(target: Target, is_narrow: IsNarrow) -> RuleSet:
         is_move = isinstance(op, arith.Select | arith.Bitcast)
         return is_move or not any(emulated(x.type) for x in (*op.operands, *op.results))
 
-    target.legal(Elementwise, when=only_moves_bits)
+    def keeps_its_name(op: Operation) -> bool:
+        return all(map(only_moves_bits, op.regions[0].body()))
+
+    target.legal(Elementwise, when=only_moves_bits).legal(Named, when=keeps_its_name)
+
+    @rules.rule(Named)
+    def with_explicit_body(op: Named, new: Named, b: Rewriter) -> list[Value]:
+        """A name implies a body, so the op would print as if its body had not changed."""
+        require(not keeps_its_name(op), "it computes with no narrow float")
+        reductions = [loop for loop, kind in enumerate(op.iterators) if kind == REDUCTION]
+        return b.generic(op.inputs, op.outputs, op.maps, op.body, reductions)
 
     @rules.rule(Elementwise, benefit=2)
     def in_f32(op: Elementwise, new: Elementwise, b: Rewriter) -> Value:

@@ -63,5 +63,7 @@ def test_fusion_keeps_the_values(seed):
     PassManager(step for step in steps_for("linalg-ext") if "fuse" not in step.name).run(module)
     expected = evaluate(module, x)
     for pipeline in PIPELINES:
-        for ours, theirs in zip(evaluate(hf.parse(hf.opt(module, pipeline)), x), expected, strict=True):
+        for ours, theirs in zip(
+            evaluate(hf.parse(hf.opt(module, pipeline)), x), expected, strict=True
+        ):
             np.testing.assert_array_equal(ours, theirs, err_msg=pipeline, strict=True)

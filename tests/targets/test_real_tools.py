@@ -72,9 +72,28 @@ def test_functions_on_their_whole_domain(through, dtype, rtol, tmp_path):
 def test_eight_bit_floats(through, tmp_path):
     def rounded(x):
         kinds = jnp.float8_e4m3fn, jnp.float8_e5m2, jnp.float8_e4m3fnuz
-        return [(x.astype(kind) * x.astype(kind)).astype(x.dtype) for kind in kinds]
+        squares = [(x.astype(kind) * x.astype(kind)).astype(x.dtype) for kind in kinds]
+        row = x[0].astype(jnp.float8_e5m2)
+        return squares, lax.dot(row, row, preferred_element_type=x.dtype)
 
     assert_runs(through, rounded, (X,), tmp_path, rtol=0, atol=0)
+
+
+@tools
+def test_loops_that_carry_equal_types(through, tmp_path):
+    def function(x):
+        rows = lax.scan(lambda total, row: (total + row, (total, -row)), x[0], x)
+        return lax.sort((x, -x), 0), rows
+
+    assert_runs(through, function, (X,), tmp_path)
+
+
+@tools
+def test_reshapes_into_several_dynamic_sizes_and_empty_transforms(through, tmp_path):
+    def function(x):
+        return x.reshape(x.shape[::-1]) + 1, jnp.fft.rfft(jnp.zeros((0, 5)))
+
+    assert_runs(through, function, (X,), tmp_path, ("n, m",))
 
 
 def test_bufferizing_leaves_no_copy_in_a_loop():

@@ -16,6 +16,7 @@ from conversion.targets.iree import ops as iree
 from typeconv import I1, I8, TensorType, Type
 
 _rules = RuleSet()
+boolean_rules = RuleSet()
 
 
 def workarounds(target: Target) -> RuleSet:
@@ -83,7 +84,7 @@ def booleans(op: tensor.FromElements, new: tensor.FromElements, b: Rewriter) -> 
     return _restored(b, b.from_elements(elements, op.result.type.shape), I1)
 
 
-@_rules.rule(ext.AlongAxis, ext.TopK, ext.Scatter, benefit=2)
+@boolean_rules.rule(ext.AlongAxis, ext.TopK, ext.Scatter, benefit=2)
 def boolean_outputs(op: ext.ExtOp, new: ext.ExtOp, b: Rewriter) -> Sequence[Value]:
     require(I1 in op.elements, "it has no booleans")
     [body] = op.regions

@@ -21,7 +21,7 @@ _RADICES = 4, 2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31
 def fft(op: Fft, b: Builder) -> Value:
     require(op.results, "it works on memrefs")
     [source], [output] = op.inputs, op.outputs
-    if 0 in op.lengths:
+    if 0 in op.lengths or 0 in output.type.shape:
         return b.full(b.shape(output), 0, output.type.element)
     last, element = source.type.rank - 1, output.type.element
     sign = 1 if op.kind.startswith("I") else -1
