@@ -27,7 +27,15 @@ class Loop(NamedTuple):
     is_reduction: bool
 
     def advance(self, offsets: Sequence[Dim], counter: Dim) -> list[Dim]:
-        return [at + counter * stride for at, stride in zip(offsets, self.strides, strict=True)]
+        steps = {
+            stride: counter if stride == 1 else counter * stride
+            for stride in dict.fromkeys(self.strides)
+            if stride != 0
+        }
+        return [
+            at if stride == 0 else steps[stride] if at == 0 else at + steps[stride]
+            for at, stride in zip(offsets, self.strides, strict=True)
+        ]
 
     def continues(self, inner: Loop) -> bool:
         """Whether one step of this loop leads just where the inner loop would go on to."""
