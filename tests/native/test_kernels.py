@@ -6,7 +6,9 @@ import pytest
 from jax import lax
 from support import assert_matches_symbolically, sample
 
-from conversion.execute.native import host
+import hlo_frontend as hf
+from conversion.execute.native import NativeFunction, host, strips
+from hlo_frontend.source import entry_of
 from hlo_frontend.testing import assert_matches_jax
 
 MACHINES = {
@@ -112,3 +114,38 @@ def test_loop_nests(name, shape):
 def test_loop_nests_of_dynamic_size(name):
     cases = [(small_integers(np.float32, *shape),) for shape in ((1, 1, 1), (3, 211, 131))]
     assert_matches_symbolically(NESTS[name], ("a, b, c",), *cases, rtol=0, atol=0)
+
+
+STRIPS = {
+    "convolution": lambda x: lax.reduce_window(
+        jnp.maximum(
+            lax.conv(
+                jnp.pad(x, ((0, 0), (0, 0), (1, 2), (0, 1))), x[:5, :, :2, :2], (1, 1), "SAME"
+            ),
+            0,
+        ),
+        0.0,
+        lax.add,
+        (1, 1, 2, 2),
+        (1, 1, 2, 2),
+        "VALID",
+    ).reshape(len(x), -1),
+    "rows": lambda x: ((y := x * x - 1) * y.max(3, keepdims=True)).sum((2, 3))[:, 1:],
+    "whole": lambda x: ((y := x * x - 1) * y.max(3, keepdims=True)).sum(1) - x.max(0)[0],
+}
+
+
+@pytest.mark.parametrize("name", STRIPS)
+def test_chains_that_run_in_strips(name, monkeypatch):
+    x = small_integers(np.float32, 24, 3, 20, 20)
+
+    def scratch_bytes():
+        module = hf.lower(STRIPS[name], x).module
+        function = NativeFunction(module, entry_of(module))
+        np.testing.assert_array_equal(function([x])[0], STRIPS[name](x))
+        return function.scratch_bytes
+
+    whole = scratch_bytes()
+    monkeypatch.setattr(strips, "STRIP_BYTES", 8192)
+    monkeypatch.setenv("HLO_FRONTEND_THREADS", "2")
+    assert scratch_bytes() < whole * 0.75

@@ -15,6 +15,8 @@ from conversion.execute.native.legalize import legalization
 from conversion.execute.native.llvm.control import write_kernel
 from conversion.execute.native.llvm.entry import write_entry
 from conversion.execute.native.llvm.writer import Unit
+from conversion.execute.native.runtime import thread_count
+from conversion.execute.native.strips import run_in_strips
 from conversion.ir import ExecutionError, Value
 from conversion.ir.redundancy import eliminate_dead_code
 from conversion.rewrite.greedy import apply_greedily
@@ -48,6 +50,8 @@ def compile_function(module: Module, name: str) -> Compiled:
     if any(isinstance(type.element, QuantizedType) for type in types):
         lower_quant_ops(module)
         strip_func_quant_types(module)
+    if not may_alias:
+        run_in_strips(function, thread_count())
     bufferize(module)
     generate_runtime_verification(module)
     apply_greedily(module, hand_written_rules, fold=False)

@@ -99,10 +99,8 @@ class MatrixProduct:
         self._b, self._nest, self._casts, self._side = b, nest, casts, side
         self._batch, self._rows, self._columns, self._depth = axes
         self._element = nest.memories[_OUT].type.element
-        lanes, registers = (
-            host().vector_bytes // self._element.element_bytes,
-            host().vector_registers,
-        )
+        lanes = host().vector_bytes // self._element.element_bytes
+        registers = host().vector_registers
         self._vector = VectorType((lanes,), self._element)
         self._vectors = _even_part(-(-guess(self._columns.size) // lanes), registers // 8)
         self._width = lanes * self._vectors
@@ -119,10 +117,8 @@ class MatrixProduct:
     def emit(self, initial: Scalar | None = None) -> None:
         """`initial` stands for the old contents of the output."""
         self._initial = initial
-        panels, tiles = (
-            ceil_div(self._columns.size, self._width),
-            ceil_div(self._rows.size, self._height),
-        )
+        panels = ceil_div(self._columns.size, self._width)
+        tiles = ceil_div(self._rows.size, self._height)
         work = product(axis.size for axis in (self._batch, self._rows, self._columns, self._depth))
         # Each task copies the panel anew, which pays only over enough tiles.
         row_groups = maximum(tiles // 16, 1)

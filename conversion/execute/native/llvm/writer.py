@@ -158,10 +158,8 @@ class Writer:
 
     def return_if_failed(self) -> None:
         self.unit.may_fail.add(self.name)
-        going, is_well = (
-            self.fresh(),
-            self.let(f"icmp eq i64 {self.let('load i64, ptr %context')}, 0"),
-        )
+        going = self.fresh()
+        is_well = self.let(f"icmp eq i64 {self.let('load i64, ptr %context')}, 0")
         self.line(f"br i1 {is_well}, label %{going}, label %failed")
         self.begin(going)
 
