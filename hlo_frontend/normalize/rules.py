@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from conversion.dialects import func
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
 from conversion.emit import Builder
@@ -58,6 +59,8 @@ def attach_computations(op: CustomCall, b: Builder) -> Sequence[Value]:
     require(op.callees, "it calls no function")
     symbols = module_of(op).symbols()
     bodies = [_as_region(symbols.get(name)) for name in op.callees]
+    for name in op.callees:  # `jit(...).lower()` leaves them public
+        symbols[name].set_attribute("sym_visibility", "private")
     attributes = {key: x for key, x in op.attributes.items() if key != "called_computations"}
     return b.create(CustomCall, op.operands, op.result_types, attributes, bodies).results
 
@@ -91,6 +94,12 @@ def inline_region(op: Operation, b: Builder) -> Sequence[Value]:
 def drop_annotation(op: Operation, b: Builder) -> Sequence[Value]:
     require(op.result_types in ([], op.operand_types[:1]), "it changes the type")
     return op.operands[: len(op.results)]
+
+
+@normal_rules.rule(Return)
+def return_from_function(op: Return, b: Builder) -> Sequence[Value]:
+    require(isinstance(op.parent_op, Func), "it ends a region")
+    return b.create(func.Return, op.operands).results
 
 
 @normal_rules.rule(legacy.Dot)

@@ -138,3 +138,14 @@ def test_shardy_is_dropped_unless_it_splits_the_data(engine):
     np.testing.assert_array_equal(run_text(printed, X, engine=engine)[0], -X)
     with pytest.raises(hf.Error, match="needs several devices"):
         hf.lower(hf.parse(SHARDY.replace("SIZE", "2")))
+
+
+def test_the_comparator_of_an_approximate_top_k_is_not_left_behind(engine):
+    lowered = jax.jit(lambda x: lax.approx_max_k(x, 2)).lower(X)
+    assert_matches_jax(lowered, X, engine=engine)
+    assert str(hf.lower(lowered)).count("func.func") == 1
+
+
+def test_a_function_may_end_with_the_return_of_a_region(engine):
+    text = "func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> { mhlo.return %x : tensor<4xf32> }"
+    np.testing.assert_array_equal(run_text(text, X, engine=engine), [X])
