@@ -165,3 +165,11 @@ def test_the_kernel_of_asin(engine):
     kernel = apply("chlo._asin_acos_kernel", z := sample("F", 6), engine=engine)
     found = np.arctan2(z.real, kernel.real) + 1j * np.copysign(kernel.imag, z.imag)
     np.testing.assert_allclose(found, np.arcsin(z), 2e-6)
+
+
+def test_corners_at_which_xla_decides(engine):
+    def function(z, q):
+        return jax.nn.log1mexp(z), lax.zeta(np.float32(3), q)
+
+    args = np.complex64([0, 1]), np.float32([np.inf, 2])
+    assert_matches_jax(function, *args, engine=engine, also=["lower"])

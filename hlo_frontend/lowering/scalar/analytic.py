@@ -57,9 +57,11 @@ def exp(z: Scalar) -> Scalar:
 
 @scalar_rule(hlo.Expm1, COMPLEX)
 def expm1(z: Scalar) -> Scalar:
-    whole, half_sine = exp(z), f.sin(z.imag * 0.5)
-    near = f.expm1(z.real) * f.cos(z.imag) - 2 * half_sine * half_sine
-    return make_complex(where(z.real > 1, whole.real - 1, near), whole.imag)
+    """Its zeros are positive, as XLA's are."""
+    whole, grown, half_sine = exp(z), f.expm1(z.real), f.sin(z.imag * 0.5)
+    cos_less_one = -2 * half_sine * half_sine
+    near = grown * cos_less_one + grown + cos_less_one
+    return make_complex(where(z.real > 1, whole.real - 1, near), where(z.imag.eq(0), 0, whole.imag))
 
 
 @scalar_rule(hlo.Exp2, COMPLEX)
