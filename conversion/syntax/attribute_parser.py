@@ -22,8 +22,9 @@ from conversion.ir.attributes import (
 from conversion.ir.errors import ParseError
 from conversion.ir.location import Source
 from conversion.ir.verifier import MAX_NESTING
-from conversion.syntax import grammar, literals
+from conversion.syntax import literals
 from conversion.syntax.cursor import STRING, Cursor, token
+from conversion.syntax.types import parse_type
 from typeconv import F64, I64, FloatType, FunctionType, IntegerType, Type
 
 T = TypeVar("T")
@@ -103,7 +104,7 @@ class AttributeParser(Cursor):
         start, text = self.position, self.need(_TYPE_NAME, "a type")
         if self.at("<"):
             text += f"<{self.balanced('<')}>"
-        return self.checked(start, lambda: grammar.parse_type(self._without_aliases(text)))
+        return self.checked(start, lambda: parse_type(self._without_aliases(text)))
 
     def _without_aliases(self, text: str) -> str:
         aliases = set(_TYPE_ALIAS.findall(text))
@@ -153,6 +154,8 @@ class AttributeParser(Cursor):
         if self.accept("array <"):
             return self.checked(start, self._dense_array)
         if self.accept("affine_map"):
+            from conversion.syntax import grammar  # HLO has no maps, so most runs spare its import
+
             text = f"affine_map<{self.balanced('<')}>"
             return self.checked(start, lambda: grammar.parse_affine_map(text))
         if self.accept("unit"):

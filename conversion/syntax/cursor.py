@@ -74,7 +74,10 @@ class Cursor:
 
     def accept(self, literal: str) -> bool:
         """Passes the tokens of `literal` if they come next, however they are spaced."""
-        return self.take(_literal(literal)) is not None
+        first = literal.lstrip()[:1]  # seeing that it is absent spares compiling a pattern
+        return (
+            self.text.startswith(first, self.position) and self.take(_literal(literal)) is not None
+        )
 
     def expect(self, literal: str) -> None:
         self.need(_literal(literal), f"'{literal.strip()}'")

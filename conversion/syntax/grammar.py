@@ -12,10 +12,10 @@ from typing import Any
 from lark import Lark, Transformer, UnexpectedInput, v_args
 
 from conversion.ir.affine import AffineExpr, AffineMap, as_expr, dim, symbol
+from conversion.syntax.types import scalar_type, shape_of
 from typeconv import (
     DYNAMIC,
     F64,
-    INDEX,
     ComplexType,
     FloatType,
     IntegerType,
@@ -24,28 +24,16 @@ from typeconv import (
     QuantizedType,
     Shape,
     ShapedType,
-    Signedness,
     TensorType,
     TupleType,
     Type,
     UnrankedTensorType,
     VectorType,
 )
-from typeconv.floats import FORMATS
 
-MAX_RANK = 64
-MAX_ELEMENTS = 2**48
-MAX_INTEGER_WIDTH = 128
 MAX_OPERATORS = 128
 
 _Deferred = Callable[[Mapping[str, AffineExpr]], AffineExpr]  # an expression, given its variables
-_SIGNEDNESS = {"i": Signedness.SIGNLESS, "si": Signedness.SIGNED, "ui": Signedness.UNSIGNED}
-
-
-def parse_type(text: str) -> Type:
-    """Raises ValueError, with the cause, if `text` is not a type."""
-    type: Type = _parse(text, "type")
-    return type
 
 
 def parse_affine_map(text: str) -> AffineMap:
@@ -53,12 +41,12 @@ def parse_affine_map(text: str) -> AffineMap:
         len(re.findall(r"[-+*]|mod|div", result)) > MAX_OPERATORS for result in text.split(",")
     ):
         raise ValueError(f"an affine expression is past the limit of {MAX_OPERATORS} operators")
-    affine_map: AffineMap = _parse(text, "affine_map")
+    affine_map: AffineMap = parse(text, "affine_map")
     return affine_map
 
 
 @lru_cache(maxsize=1 << 14)
-def _parse(text: str, start: str) -> Any:
+def parse(text: str, start: str) -> Any:
     try:
         return _parser().parse(text, start)
     except UnexpectedInput as error:
@@ -79,15 +67,6 @@ def _parser() -> Lark:
     )
 
 
-def _shape(sizes: str | None) -> Shape:
-    shape = tuple(DYNAMIC if s == "?" else int(s) for s in re.findall(r"\d+|\?", sizes or ""))
-    if len(shape) > MAX_RANK:
-        raise ValueError(f"rank {len(shape)} is past the limit of {MAX_RANK}")
-    if math.prod(size for size in shape if size > 0) > MAX_ELEMENTS:
-        raise ValueError(f"the shape {sizes} is past the limit of 2^48 elements")
-    return shape
-
-
 def _element(type: Type) -> Type:
     if isinstance(type, ShapedType | UnrankedTensorType | TupleType):
         raise ValueError(f"{type} cannot be an element type")
@@ -101,14 +80,7 @@ def _present(items: tuple[Any, ...]) -> tuple[Any, ...]:
 @v_args(inline=True)
 class _Build(Transformer[Any, Any]):
     def scalar(self, name: str) -> Type:
-        if name == "index":
-            return INDEX
-        if name in FORMATS:
-            return FloatType(str(name))
-        integer = re.fullmatch(r"([su]?i)(\d+)", name)
-        if integer is None or not 0 < int(integer[2]) <= MAX_INTEGER_WIDTH:
-            raise ValueError(f"unknown element type '{name}'")
-        return IntegerType(int(integer[2]), _SIGNEDNESS[integer[1]])
+        return scalar_type(name)
 
     def opaque(self, text: str) -> Type:
         return OpaqueType(str(text))
@@ -119,16 +91,16 @@ class _Build(Transformer[Any, Any]):
         return ComplexType(part)
 
     def tensor(self, sizes: str | None, element: Type, encoding: str | None) -> Type:
-        return TensorType(_shape(sizes), _element(element), encoding and str(encoding))
+        return TensorType(shape_of(sizes), _element(element), encoding and str(encoding))
 
     def unranked(self, element: Type) -> Type:
         return UnrankedTensorType(_element(element))
 
     def vector(self, sizes: str | None, element: Type) -> Type:
-        return VectorType(_shape(sizes), _element(element))
+        return VectorType(shape_of(sizes), _element(element))
 
     def memref(self, sizes: str | None, element: Type, layout: tuple[Shape, int] | None) -> Type:
-        type = MemRefType(_shape(sizes), _element(element), *layout or ())
+        type = MemRefType(shape_of(sizes), _element(element), *layout or ())
         if len(type.strides) != type.rank:
             raise ValueError(f"{type} needs one stride for each dimension")
         return type

@@ -39,9 +39,9 @@ _NAMES_IN_LINE = re.compile(rf"({_NAME}(?:#\d++)?)")
 _DEFINITION = token(_NAME)
 _LABEL = token(r"\^[\w$.-]++")
 _LINE = re.compile(  # a short one that defines a value, and that the next line does not continue
-    r"(?=[^\n]{1,600}+\n)(?P<op>%[^\n]*(?= loc\(#[\w$.]++\)\r?\n)|%[^\n]*+)"
-    rf"(?: (?P<location>loc[^\r\n]*+))?{SPACE}(?=[%}}]|return\b|[\w\"]++\.)"
+    rf"(%[^\r\n]{{1,600}}+)\r?\n{SPACE}(?=[%}}]|return\b|[\w\"]++\.)"
 )
+_ALIASED_LOCATION = re.compile(r"loc\(#[\w$.]++\)")
 
 
 class Argument(NamedTuple):
@@ -75,6 +75,15 @@ def find_op_class(name: str) -> type[Operation]:
     if name not in OP_CLASSES and renamed not in OP_CLASSES:
         import_module("conversion.dialects.all")  # most modules need only what is loaded already
     return OP_CLASSES.get(name) or OP_CLASSES.get(renamed) or unregistered(name)
+
+
+def _parts_of(line: str) -> tuple[list[str], str | None]:
+    """Its names, at the odd places, with the text between them; and apart, its location."""
+    if line[-1] == ")":
+        op, _, last = line.rpartition(" ")
+        if _ALIASED_LOCATION.fullmatch(last):
+            return _NAMES_IN_LINE.split(op), last
+    return _NAMES_IN_LINE.split(line), None
 
 
 class Parser(AttributeParser):
@@ -204,7 +213,7 @@ class Parser(AttributeParser):
         """
         text, scope, position = self.text, self._scope, self.position
         while line := _LINE.match(text, position):
-            parts = _NAMES_IN_LINE.split(line["op"])
+            parts, annotation = _parts_of(line[1])
             known = self._known_lines.get(tuple(parts[::2]))
             if known is None or parts[1] in scope or "#" in parts[1]:
                 break
@@ -215,7 +224,7 @@ class Parser(AttributeParser):
                 break
             if list(map(type_of, operands)) != operand_types:
                 break
-            location = Location(self.source, position, line["location"])
+            location = Location(self.source, position, annotation)
             op = type(model)(operands, result_types, model.attributes, model.regions, location)
             region.insert(op)
             self.repeats.add(op)
@@ -228,11 +237,12 @@ class Parser(AttributeParser):
         op.location = Location(self.source, start, self.location())
         line = _LINE.match(self.text, start)
         if line and line.end() == self.position and len(op.results) == 1:
-            self._remember(op, _NAMES_IN_LINE.split(line["op"]))
+            parts, annotation = _parts_of(line[1])
+            if annotation == op.location.annotation:
+                self._remember(op, parts)
         return op
 
     def _remember(self, op: Operation, parts: list[str]) -> None:
-        """`parts` are the line's names, at the odd places, and the text between them."""
         places = {self._scope.get(parts[place]): place for place in range(1, len(parts), 2)}
         names_are_clear = len(places) == len(parts) // 2 == 1 + len(op.operands)
         is_whole = all(region.shared for region in op.regions)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from conversion.ir import Error
-from conversion.syntax.grammar import parse_type
+from conversion.syntax.types import parse_type
 from hlo_frontend.importers.files import read_stream
 from hlo_frontend.pipeline import TARGETS
 from hlo_frontend.plugins import load_plugin

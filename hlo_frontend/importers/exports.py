@@ -9,7 +9,7 @@ import struct
 from typing import Any, NamedTuple
 
 from conversion.ir import Error
-from conversion.syntax.grammar import parse_type
+from conversion.syntax.types import parse_type
 from hlo_frontend.importers.forms import BYTECODE_MAGIC
 from typeconv import Type
 

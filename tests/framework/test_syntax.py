@@ -10,8 +10,8 @@ import hlo_frontend as hf
 from conversion.dialects import all as dialects
 from conversion.ir import DenseElements, DictAttr, ParseError, ScalarAttr, SymbolRef
 from conversion.ir.core import OP_CLASSES
-from conversion.syntax.grammar import parse_type
 from conversion.syntax.printer import print_op
+from conversion.syntax.types import parse_type
 from typeconv import TensorType
 
 EVERY_OP = (FORMS.parent / "framework" / "every_op.mlir").read_text()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from conversion.execute.arrays import dtype_of
-from conversion.syntax.grammar import parse_type
+from conversion.syntax.types import parse_type
 from typeconv import (
     DYNAMIC,
     F32,

@@ -96,6 +96,14 @@ def test_reshapes_into_several_dynamic_sizes_and_empty_transforms(through, tmp_p
     assert_runs(through, function, (X,), tmp_path, ("n, m",))
 
 
+@tools
+def test_one_window_that_leaves_part_of_its_input_unread(through, tmp_path):
+    def pooled(x):
+        return lax.reduce_window(x, -np.inf, lax.max, (3, 1), (3, 1), "VALID").sum()
+
+    assert_runs(through, jax.grad(pooled), (X,), tmp_path)
+
+
 def test_bufferizing_leaves_no_copy_in_a_loop():
     text = hf.lower(everything, X, INDICES, target="upstream")
     bufferized = mlir_opt(text, "--one-shot-bufferize=bufferize-function-boundaries")

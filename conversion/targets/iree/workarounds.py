@@ -39,12 +39,34 @@ def _is_plain(op: Operation) -> bool:
     reduces_fill = REDUCTION in op.iterators and any(
         isinstance(x.producer, Fill) for x in op.inputs
     )
-    return 0 not in op.loop_sizes and not reduces_fill
+    return 0 not in op.loop_sizes and not reduces_fill and not _unread_ends(op)
+
+
+def _unread_ends(op: Structured) -> list[tuple[int, int, int]]:
+    """Each input and axis that goes on past the last window, with where that window ends."""
+    sizes = op.loop_sizes
+    return [
+        (position, axis, end)
+        for position, (value, input_map) in enumerate(zip(op.inputs, op.maps, strict=False))
+        for axis, place in enumerate(input_map.results)
+        if place.dim is None
+        and place.is_linear
+        and all(sizes[variable.position] > 0 for variable in place.variables())
+        and (end := place.span(sizes)[1] + 1) < value.type.shape[axis]
+    ]
+
+
+@_rules.rule(Structured, benefit=0)
+def trimmed_inputs(op: Structured, new: Structured, b: Rewriter) -> None:
+    """When IREE drops a loop of size 1, it takes the size of the window for that of the input."""
+    for position, axis, end in _unread_ends(op):
+        op.set_operand(position, b.slice_along(op.operands[position], axis, 0, end))
 
 
 @_rules.rule(Structured)
 def reduction_of_fill(op: Structured, new: Structured, b: Rewriter) -> None:
     """IREE folds the fill in, and loses the loops that took their sizes from it."""
+    require(any(isinstance(x.producer, Fill) for x in op.inputs), "it reads no fill")
     for position, value in enumerate(op.inputs):
         if isinstance(value.producer, Fill):
             op.set_operand(position, fenced(b, value))
