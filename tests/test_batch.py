@@ -19,6 +19,11 @@ import hlo_frontend as hf
 from hlo_frontend.batch.journal import Journal
 
 MISBEHAVING = str(ROOT / "tests" / "misbehaving_plugin.py")
+# A process that a script starts in the background inherits "ignore" for Ctrl-C.
+INTERRUPTIBLE = (
+    "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
+    "import hlo_frontend.__main__"
+)
 
 
 def unknown(op):
@@ -129,10 +134,9 @@ def test_an_interrupted_run_goes_on_and_gives_the_same_bytes(ending, tmp_path):
     arguments = ["batch", source, "--plugin", MISBEHAVING, "--jobs", "1", "-o"]
     environment = {**os.environ, "GATE": str(gate)}
     with subprocess.Popen(
-        [*COMMAND, *arguments, out],
+        [sys.executable, "-c", INTERRUPTIBLE, *arguments, out],
         env=environment,
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         wait_until(lambda: list(tmp_path.glob("gate.*")) and list(out.glob("*.mlir")))
         workers = psutil.Process(process.pid).children()

@@ -108,6 +108,7 @@ func.func @containers(%t: tensor<4x4xf32>, %f: f32, %n: index) {
     %8 = vector.broadcast %f : f32 to vector<4xf32>
     %shuffled = vector.shuffle %8, %8 [0, 1] : vector<4xf32>, vector<4xf32>
     vector.store %8, %5[%i] : memref<?xf32>, vector<4xf32>
+    %turned = vector.shuffle %7, %8 [0, 4, 1, 5] : vector<4xf32>, vector<4xf32>
   }
   memref.dealloc %0 : memref<?x4xf32>
   %9 = tensor.insert %f into %t[%n, %n] : tensor<4x4xf32>
