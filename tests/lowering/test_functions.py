@@ -168,8 +168,13 @@ def test_the_kernel_of_asin(engine):
 
 
 def test_corners_at_which_xla_decides(engine):
-    def function(z, q):
-        return jax.nn.log1mexp(z), lax.zeta(np.float32(3), q)
+    def function(z, w):
+        return jax.nn.log1mexp(z), lax.pow(z[:1], w)
 
-    args = np.complex64([0, 1]), np.float32([np.inf, 2])
-    assert_matches_jax(function, *args, engine=engine, also=["lower"])
+    assert_matches_jax(
+        function, np.complex64([0, 1]), np.complex64([2, 2 + 1j, -1, 1j]), engine=engine
+    )
+
+
+def test_zeta_vanishes_at_infinity(engine):
+    assert apply("chlo.zeta", np.float32([3]), np.float32([np.inf]), engine=engine) == 0

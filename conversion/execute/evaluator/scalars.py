@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, reduce
+from math import erfc
 from typing import Any
 
 import numpy as np
@@ -285,7 +286,6 @@ _ROUNDED: dict[type[Operation], Formula] = {
     math.PowF: np.float_power,
     math.Rsqrt: lambda x: 1 / np.sqrt(x),
     math.Erf: _special("erf"),
-    math.Erfc: _special("erfc"),
 }
 _ROUNDED |= {
     kind: getattr(np, kind.name.removeprefix("math."))
@@ -297,6 +297,10 @@ _ROUNDED |= {
 }  # fmt: skip
 FORMULAS |= {kind: _exact(function) for kind, function in _EXACT.items()}
 FORMULAS |= {kind: _rounded(function) for kind, function in _ROUNDED.items()}
+# In the tail SciPy's loses a few bits, which only f64 shows.
+FORMULAS[math.Erfc] = lambda op, x: (
+    np.vectorize(erfc, "d")(x) if x.itemsize == 8 else _rounded(_special("erfc"))(op, x)
+)
 
 
 # Casts

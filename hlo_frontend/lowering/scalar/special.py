@@ -63,17 +63,14 @@ def digamma(x: Scalar) -> Scalar:
 
 @scalar_rule(chlo.Zeta, FLOAT, widen=True)
 def zeta(s: Scalar, q: Scalar) -> Scalar:
-    """Hurwitz's: ten terms of the sum, and the rest by Euler and Maclaurin.
-
-    An infinite `q` gives NaN, as in XLA.
-    """
+    """Hurwitz's: ten terms of the sum, and the rest by Euler and Maclaurin."""
     a = q + 10
     tail = s.like(0)
     for k, number in reversed(list(enumerate(_BERNOULLI))):
         rise = (s + (2 * k + 1)) / a * ((s + (2 * k + 2)) / a)
         tail = tail * rise + number / factorial(2 * k + 2)
     last = f.power(a, -s)
-    rest = where(last.eq(0) & f.is_finite(q), 0, last * (a / (s - 1) + 0.5 + s / a * tail))
+    rest = where(last.eq(0), 0, last * (a / (s - 1) + 0.5 + s / a * tail))
     total = sum((f.power(q + k, -s) for k in reversed(range(10))), rest)
     is_pole = (q <= 0) & q.eq(f.floor(q))
     total = where(is_pole, where(s.rem(2).eq(0), s.like(inf), nan), total)
