@@ -146,8 +146,8 @@ def power(z: Scalar, w: Scalar) -> Scalar:
     logarithm, c, d = log(z), w.real, w.imag
     length, angle = logarithm.real, logarithm.imag
     exponent = make_complex(c * length - d * angle, c * angle + where(d.eq(0), 0, d * length))
-    vanishes = is_zero(z) & (c > 0) & d.eq(0)
-    return where(is_zero(w) | is_zero(z - 1), 1, where(vanishes, 0, exp(exponent)))
+    of_zero = where((c > 0) & d.eq(0), z.like(0), complex(nan, nan))
+    return where(is_zero(w) | is_zero(z - 1), 1, where(is_zero(z), of_zero, exp(exponent)))
 
 
 @scalar_rule(hlo.Sqrt, COMPLEX)
