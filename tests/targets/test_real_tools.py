@@ -104,6 +104,16 @@ def test_one_window_that_leaves_part_of_its_input_unread(through, tmp_path):
     assert_runs(through, jax.grad(pooled), (X,), tmp_path)
 
 
+@tools
+def test_a_scatter_whose_indices_have_no_coordinates(through, tmp_path):
+    def function(x):
+        numbers = lax.ScatterDimensionNumbers((1, 2), (), ())
+        thrice = lax.scatter_add(x, jnp.zeros((3, 0), int), jnp.stack([x[:2, :2]] * 3), numbers)
+        return x.at[...].add(x * 2), x.at[:].max(1.0), x[0, 0].at[()].mul(3.0), thrice
+
+    assert_runs(through, function, (X,), tmp_path)
+
+
 def test_bufferizing_leaves_no_copy_in_a_loop():
     text = hf.lower(everything, X, INDICES, target="upstream")
     bufferized = mlir_opt(text, "--one-shot-bufferize=bufferize-function-boundaries")

@@ -24,7 +24,9 @@ dispatch_rules = RuleSet()
 
 @dispatch_rules.rule(ext.AlongAxis, ext.TopK, ext.Scatter)
 def to_dispatch(op: ext.ExtOp, new: ext.ExtOp, b: Rewriter) -> Sequence[Value]:
-    if any(value.type.size == 0 for value in op.operands):
+    # Indices of no coordinates are empty too, yet each puts a window at the origin.
+    arrays = [*op.updates, *op.outputs] if isinstance(op, ext.Scatter) else op.operands
+    if any(value.type.size == 0 for value in arrays):
         return op.outputs
     captured = op.regions[0].captures()
     # A scalar of any type can travel as a tensor.
