@@ -70,6 +70,16 @@ def test_arguments_are_never_written_and_results_are_new():
     assert not any(np.shares_memory(a, b) for i, a in enumerate(arrays) for b in arrays[:i])
 
 
+def test_a_long_chain_of_views():
+    def function(x):
+        for _ in range(1100):
+            x = lax.slice_in_dim(x, 1, None)
+        return x
+
+    x = np.arange(1103, dtype=np.float32)
+    assert hf.lower(function, x).compile()(x).tolist() == [1100, 1101, 1102]
+
+
 def random_program(seed):
     """Loops and branches that update, swap, share and drop a few arrays."""
 

@@ -102,10 +102,16 @@ class Scope:
         self._now = -1
         self._times = {op: time for time, op in enumerate(source)}
         self._last_use: dict[Value, int] = {}
+        views = []
         for op in source:
-            time = self._times[insertion_of(op) or op]
-            for value in (x for inner in op.walk() for x in inner.operands):
+            time, ops = self._times[insertion_of(op) or op], op.walk()
+            for value in (x for inner in ops for x in inner.operands):
                 self._last_use[value] = max(time, self._last_use.get(value, 0))
+            views += (inner for inner in ops if isinstance(inner, _VIEWS))
+        self._reach = dict(self._last_use)  # the last use of a value, or of any view of it
+        for view in reversed(views):
+            viewed = view.operands[0]
+            self._reach[viewed] = max(self._reach[viewed], self._reach.get(view.result, -1))
         self._needed_until: dict[Buffer, int] = {}
         self._overwritten_at: dict[Buffer, list[int]] = defaultdict(list)
         self._owned: dict[Buffer, None] = {}
@@ -250,9 +256,5 @@ class Scope:
 
     def is_in_the_way(self, window: Value, buffer: Buffer) -> bool:
         """Whether a view would still be needed when an op wants to change the buffer under it."""
-        last = self._reach(window)
+        last = self._reach.get(window, -1)
         return any(self._now < time <= last for time in self._overwritten_at.get(buffer, ()))
-
-    def _reach(self, value: Value) -> int:
-        views = (user.result for user, _ in value.uses if isinstance(user, _VIEWS))
-        return max([self._last_use.get(value, -1), *map(self._reach, views)])
