@@ -102,7 +102,7 @@ class Scope:
         self._now = -1
         self._times = {op: time for time, op in enumerate(source)}
         self._last_use: dict[Value, int] = {}
-        views = []
+        views: list[Operation] = []
         for op in source:
             time, ops = self._times[insertion_of(op) or op], op.walk()
             for value in (x for inner in ops for x in inner.operands):
