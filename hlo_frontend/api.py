@@ -73,10 +73,8 @@ class Lowered:
         """A function of arrays. Lowered from JAX it keeps the pytrees; else it gives a tuple."""
         from conversion.execute.program import Program
 
-        program, traced = (
-            Program(self.module, entry_of(self.module, self._entry), engine),
-            self._traced,
-        )
+        program = Program(self.module, entry_of(self.module, self._entry), engine)
+        traced = self._traced
         if traced is None:
             return program
         return lambda *args, **kwargs: traced.unflatten(program(*traced.flatten(args, kwargs)))

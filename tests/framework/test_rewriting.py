@@ -82,10 +82,8 @@ def test_the_order_of_the_visit_and_that_a_refusal_leaves_nothing(top_down, firs
 
 
 def test_an_update_in_place_is_followed_by_folding():
-    module, rules = (
-        hf.parse(CHAIN.replace('"test.first"(%x) : (i32) ->', "arith.addi %x, %x :")),
-        RuleSet(),
-    )
+    module = hf.parse(CHAIN.replace('"test.first"(%x) : (i32) ->', "arith.addi %x, %x :"))
+    rules = RuleSet()
 
     @rules.rule(arith.AddI)
     def add_zero_instead(op, b):

@@ -37,10 +37,8 @@ def test_a_type_reads_as_it_prints(text):
 
 
 def random_attribute(rng, depth=2):
-    element, text = (
-        rng.choice(ELEMENTS),
-        "".join(rng.choices('a"\\\n\0é模{}% /', k=rng.randrange(6))),
-    )
+    element = rng.choice(ELEMENTS)
+    text = "".join(rng.choices('a"\\\n\0é模{}% /', k=rng.randrange(6)))
     shape = tuple(rng.choices([0, 1, 2, 3, 40], k=rng.randrange(3)))
     type = TensorType(shape, element)
     choices = [

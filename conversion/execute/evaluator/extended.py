@@ -199,11 +199,9 @@ def _combine_in_order(
         return
     # Round n applies the n-th update of every element that has so many.
     by_slot, counts = np.argsort(slots, kind="stable"), np.bincount(slots)
-    firsts, waiting, combine = (
-        np.cumsum(counts) - counts,
-        np.arange(len(counts)),
-        _on_arrays(frame, body),
-    )
+    firsts = np.cumsum(counts) - counts
+    waiting = np.arange(len(counts))
+    combine = _on_arrays(frame, body)
     for turn in range(counts.max()):
         waiting = waiting[counts[waiting] > turn]
         chosen = by_slot[firsts[waiting] + turn]
