@@ -1,8 +1,16 @@
 import pytest
 
+from conversion.execute.native import kernels
+
 ENGINES = ["numpy", "native"]
 
 
 @pytest.fixture(params=ENGINES)
 def engine(request):
     return request.param
+
+
+@pytest.fixture
+def every_kernel_optimised(monkeypatch):
+    """LLVM exploits undefined behaviour only where it optimises, and small kernels skip that."""
+    monkeypatch.setattr(kernels, "_SMALLEST_HOT_ARRAY", 0)

@@ -4,6 +4,7 @@ import os
 
 import jax
 import numpy as np
+import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from jax.extend.core import jaxpr_as_fun
 from random_programs import programs
@@ -30,6 +31,7 @@ def assert_every_way_agrees(jaxpr, args):
                 np.testing.assert_array_equal(ours, theirs, f"{name}, on {engine}", strict=True)
 
 
+@pytest.mark.usefixtures("every_kernel_optimised")
 @seed(int(os.environ.get("HLO_FRONTEND_SEED", "0")))
 @settings(
     max_examples=int(os.environ.get("HLO_FRONTEND_PROGRAMS", "30")),

@@ -8,6 +8,7 @@ from support import assert_matches_symbolically, sample
 
 import hlo_frontend as hf
 from conversion.execute.native import NativeFunction, host, strips
+from conversion.execute.native.compiler import compile_function
 from hlo_frontend.source import entry_of
 from hlo_frontend.testing import assert_matches_jax
 
@@ -25,7 +26,7 @@ MACHINES = {
 
 
 @pytest.fixture(params=MACHINES)
-def machine(request, monkeypatch):
+def machine(request, monkeypatch, every_kernel_optimised):
     """Compiles as if for a lesser processor."""
     real, changes = host.host(), MACHINES[request.param]
     if changes and not (real.is_x86 and changes["vector_bytes"] <= real.vector_bytes):
@@ -149,3 +150,18 @@ def test_chains_that_run_in_strips(name, monkeypatch):
     monkeypatch.setattr(strips, "STRIP_BYTES", 8192)
     monkeypatch.setenv("HLO_FRONTEND_THREADS", "2")
     assert scratch_bytes() < whole * 0.75
+
+
+@pytest.mark.parametrize(
+    ("function", "size", "is_optimised"),
+    [
+        (jnp.tanh, 100, False),
+        (jnp.tanh, 10_000, True),
+        (lambda x: jnp.convolve(x, x), 100, True),
+        (lambda x: lax.fori_loop(0, 1000, lambda _, x: jnp.tanh(x), x), 100, True),
+    ],
+)
+def test_only_kernels_with_much_to_do_are_optimised(function, size, is_optimised):
+    module = hf.lower(function, sample(np.float32, size)).module
+    definitions = compile_function(module, "main").unit.definitions
+    assert any("fmul" in x and "optnone" not in x for x in definitions) == is_optimised

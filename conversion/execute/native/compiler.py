@@ -10,7 +10,7 @@ from conversion.dialects.func import Call, Func
 from conversion.emit import Builder
 from conversion.execute.arrays import array_of
 from conversion.execute.native.arena import Arena
-from conversion.execute.native.kernels import KERNEL, outline_kernels
+from conversion.execute.native.kernels import HOT, KERNEL, outline_kernels
 from conversion.execute.native.legalize import legalization
 from conversion.execute.native.llvm.control import write_kernel
 from conversion.execute.native.llvm.entry import write_entry
@@ -68,7 +68,7 @@ def compile_function(module: Module, name: str) -> Compiled:
             unit.constants[op.symbol] = contents if op.is_constant else contents.copy()
     for op in module.body:
         if isinstance(op, Func) and KERNEL in op.attributes:
-            write_kernel(unit, op)
+            write_kernel(unit, op, is_hot=HOT in op.attributes)
     write_entry(unit, function, arena)
     return Compiled(unit, function, arena)
 

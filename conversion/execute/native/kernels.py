@@ -1,6 +1,7 @@
 """Moves each op on arrays into a function of its own. Equal ones are built and compiled once."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from math import prod
 
 import attrs
 
@@ -20,14 +21,18 @@ from typeconv import DYNAMIC, FunctionType, MemRefType, Type
 KERNEL = "native.kernel"
 """Marks a function that writes no memory which it can also reach by another argument."""
 
+HOT = "native.hot"
+"""Marks a kernel that is worth optimising, which takes longer than 1,000 runs of a small one."""
+
 _KINDS = Structured, linalg_ext.AlongAxis, linalg_ext.TopK, linalg_ext.Scatter, linalg_ext.Fft
 _SMALLEST_CALLED = 5
+_SMALLEST_HOT_ARRAY, _FEWEST_HOT_STEPS = 512, 4096
 
 
 def outline_kernels(module: Module, function: Func) -> None:
     kernels: dict[Hashable, Func] = {}
     b = Builder()
-    for op in _array_ops(function.body):
+    for op, repeats in list(_array_ops(function.body)):
         if op.parent is None or _fill_before(op.next) is op:
             continue
         ops = [fill, op] if (fill := _fill_before(op)) else [op]
@@ -46,22 +51,28 @@ def outline_kernels(module: Module, function: Func) -> None:
         if key not in kernels:
             kernels[key] = _kernel(f"{function.symbol}.{len(kernels)}", ops, arguments, types)
             module.body.insert(kernels[key])
+        if repeats or not _is_small(op):
+            kernels[key].set_attribute(HOT, True)
         b.move_before(op)
         b.create(Call, map(b.cast, arguments, types), (), {"callee": kernels[key].symbol})
         for each in ops:
             each.erase()
 
 
-def _array_ops(region: Region, *, repeats: bool = False) -> list[Operation]:
-    """In a loop, a tiny op costs less than a call."""
-    found = []
+def _array_ops(region: Region, *, repeats: bool = False) -> Iterator[tuple[Operation, bool]]:
+    """Each op, and whether it is in a loop. There, a tiny op costs less than a call."""
     for op in region:
         if not isinstance(op, _KINDS):
             for inner in op.regions:
-                found += _array_ops(inner, repeats=repeats or not isinstance(op, scf.If))
+                yield from _array_ops(inner, repeats=repeats or not isinstance(op, scf.If))
         elif not (repeats and all(0 <= x.type.size < _SMALLEST_CALLED for x in op.operands)):
-            found.append(op)
-    return found
+            yield op, repeats
+
+
+def _is_small(op: Operation) -> bool:
+    if not all(0 <= x.type.size < _SMALLEST_HOT_ARRAY for x in op.operands):
+        return False
+    return not isinstance(op, Structured) or prod(op.loop_sizes) < _FEWEST_HOT_STEPS
 
 
 def _fill_before(op: Operation | None) -> linalg_named.Fill | None:

@@ -96,8 +96,8 @@ def _unaliased(fields: Sequence[Field]) -> list[str]:
     return [f"{type}{' noalias' * (type == 'ptr')} {name}" for type, name in fields]
 
 
-def write_kernel(unit: Unit, kernel: Func) -> None:
-    w = Writer(unit, symbol(kernel.symbol))
+def write_kernel(unit: Unit, kernel: Func, *, is_hot: bool) -> None:
+    w = Writer(unit, symbol(kernel.symbol), is_hot=is_hot)
     parameters = w.new_fields(kernel.body.args)
     w.bind(kernel.body.args, parameters)
     w.write(kernel.body)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from conversion.dialects import scf
 from conversion.dialects.func import Func
 from conversion.dialects.linalg_ext import Fft, LibraryCall
 from conversion.execute.native.arena import Arena, allocation_of, byte_count
@@ -43,7 +44,8 @@ def _describe(w: Writer, memories: Sequence[Memory], pointer: str) -> None:
 
 def write_entry(unit: Unit, function: Func, arena: Arena) -> None:
     """It takes a tuple of arrays: the arguments, then the results."""
-    w, body = Writer(unit, ENTRY), function.body
+    has_loops = any(isinstance(op, scf.For | scf.While) for op in function.walk())
+    w, body = Writer(unit, ENTRY, is_hot=has_loops), function.body
     arrays = [
         w.let(f"load ptr, ptr {w.offset('%arrays', _TUPLE_ITEMS + 8 * position)}")
         for position in range(len(body.args) + len(body.yielded))

@@ -90,8 +90,8 @@ class Unit:
 class Writer:
     """Every function takes `%context` first. One that fails notes why in there, and returns."""
 
-    def __init__(self, unit: Unit, name: str) -> None:
-        self.unit, self.name = unit, name
+    def __init__(self, unit: Unit, name: str, *, is_hot: bool = True) -> None:
+        self.unit, self.name, self._is_hot = unit, name, is_hot
         self.scalars: dict[Value, str] = {}
         self.memories: dict[Value, Memory] = {}
         self.places: dict[Operation, str] = {}  # the allocations that have their memory already
@@ -139,9 +139,8 @@ class Writer:
         return ""
 
     def finish(self, parameters: Iterable[str], linkage: str = "internal") -> None:
-        header = (
-            f"define {linkage} void @{self.name}({', '.join(['ptr %context', *parameters])}) #0"
-        )
+        signature = f"void @{self.name}({', '.join(['ptr %context', *parameters])})"
+        header = f"define {linkage} {signature} {'' if self._is_hot else 'noinline optnone '}#0"
         body = ["entry:", *self._stack, *self._lines, "ret void", "failed:", "ret void"]
         self.unit.definitions.append("\n".join([f"{header} {{", *body, "}"]))
 
