@@ -196,8 +196,9 @@ class Slicing(Operation):
     def kept_axes(self) -> list[int]:
         """The axes of the window that the slice has."""
         kept: list[int] = []
+        shape = self.slice_type.shape
         for axis, size in enumerate(self.static_sizes):
-            if self.slice_type.shape[len(kept) : len(kept) + 1] == (size,):
+            if shape[len(kept) : len(kept) + 1] == (size,):
                 kept.append(axis)
         return kept
 

@@ -14,12 +14,13 @@ from conversion.execute.evaluator.values import (
     Container,
     Index,
     Tensor,
+    Undefined,
     held_dtype,
     require_defined,
     to_held,
 )
 from conversion.ir import Operation
-from typeconv import compatible_shapes
+from typeconv import DYNAMIC, compatible_shapes
 
 
 def numbers(frame: Frame, mixed: shaped.Mixed) -> list[int]:
@@ -85,10 +86,14 @@ def write(
     return destination.written(_place(destination, indices), value)
 
 
-def _window(frame: Frame, op: shaped.Slicing, whole: Container) -> tuple[Index, tuple[int, ...]]:
+def _window(
+    op: shaped.Slicing, whole: Container, dynamic: Sequence[Any]
+) -> tuple[Index, tuple[int, ...]]:
     """The index of a slice, and its shape."""
+    given = map(int, dynamic)
     offsets, sizes, strides = (
-        numbers(frame, mixed) for mixed in (op.offsets, op.sizes, op.strides)
+        [next(given) if number == DYNAMIC else number for number in static]
+        for static in (op.static_offsets, op.static_sizes, op.static_strides)
     )
     kept = op.kept_axes
     index: list[slice | int] = []
@@ -97,7 +102,8 @@ def _window(frame: Frame, op: shaped.Slicing, whole: Container) -> tuple[Index, 
     ):
         last = offset + (size - 1) * stride
         is_inside = size == 0 or (size > 0 and stride > 0 and offset >= 0 and last < extent)
-        require_defined(is_inside, f"has a window that runs out of the shape {whole.shape}")
+        if not is_inside:
+            raise Undefined(f"has a window that runs out of the shape {whole.shape}")
         index.append(
             offset if axis not in kept else slice(offset, last + 1, stride) if size else slice(0)
         )
@@ -105,15 +111,15 @@ def _window(frame: Frame, op: shaped.Slicing, whole: Container) -> tuple[Index, 
 
 
 @evaluates(shaped.Slice)
-def extract_slice(frame: Frame, op: shaped.Slice, source: Container, *_: Any) -> Container:
-    return source.window(_window(frame, op, source)[0])
+def extract_slice(frame: Frame, op: shaped.Slice, source: Container, *dynamic: Any) -> Container:
+    return source.window(_window(op, source, dynamic)[0])
 
 
 @evaluates(tensor.InsertSlice)
 def insert_slice(
-    frame: Frame, op: tensor.InsertSlice, source: Tensor, destination: Tensor, *_: Any
+    frame: Frame, op: tensor.InsertSlice, source: Tensor, destination: Tensor, *dynamic: Any
 ) -> Container:
-    index, shape = _window(frame, op, destination)
+    index, shape = _window(op, destination, dynamic)
     require_defined(
         shape == source.shape, f"puts the shape {source.shape} into a window of {shape}"
     )

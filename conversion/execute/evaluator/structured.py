@@ -1,7 +1,8 @@
 """Structured ops. The body runs on whole blocks of the loop nest at once wherever that is safe."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import product
 from typing import Any
 
@@ -26,6 +27,9 @@ from typeconv import ShapedType
 _BLOCK = 1 << 16  # points at once: enough to hide Python, few enough to stay in cache
 
 Block = tuple[slice, ...]
+Sizes = tuple[int, ...]
+
+_remembered = lru_cache(1024)  # an op in a loop asks the same at every turn
 
 
 @evaluates(linalg.Index)
@@ -41,9 +45,7 @@ def is_vectorisable(body: Region) -> bool:
 
 @evaluates(linalg.Structured)
 def structured(frame: Frame, op: linalg.Structured, *operands: Any) -> list[Container]:
-    sizes = [operands[op.operands.index(value)].shape[axis] for value, axis in op.loop_sources()]
-    for operand, affine_map in zip(operands, op.maps, strict=True):
-        _check_shape(np.shape(operand), affine_map, sizes)
+    sizes = _loop_sizes(op.maps, tuple(map(np.shape, operands)))
     count = len(op.inputs)
     if 0 in sizes:
         return list(operands[count:])
@@ -69,7 +71,17 @@ def structured(frame: Frame, op: linalg.Structured, *operands: Any) -> list[Cont
     return outputs
 
 
-def _check_shape(shape: Sequence[int], affine_map: AffineMap, sizes: Sequence[int]) -> None:
+@_remembered
+def _loop_sizes(maps: tuple[AffineMap, ...], shapes: tuple[Sizes, ...]) -> Sizes:
+    pairs = list(zip(shapes, maps, strict=True))
+    found = {loop: size for shape, m in pairs for loop, size in zip(m.dims, shape, strict=True)}
+    sizes = tuple(found[loop] for loop in range(maps[0].dim_count))
+    for shape, affine_map in pairs:
+        _check_shape(shape, affine_map, sizes)
+    return sizes
+
+
+def _check_shape(shape: Sizes, affine_map: AffineMap, sizes: Sizes) -> None:
     for size, place in zip(shape, affine_map.results, strict=True):
         if place.dim is not None:
             fits = size == sizes[place.dim]
@@ -78,14 +90,13 @@ def _check_shape(shape: Sequence[int], affine_map: AffineMap, sizes: Sequence[in
                 place.span(sizes) if place.is_linear else place.evaluate(np.ix_(*map(range, sizes)))
             )
             fits = 0 in sizes or 0 <= np.min(reach) <= np.max(reach) < size
-        require_defined(
-            fits, f"has an operand of shape {tuple(shape)} for loops of sizes {tuple(sizes)}"
-        )
+        require_defined(fits, f"has an operand of shape {shape} for loops of sizes {sizes}")
 
 
 def _writable(op: linalg.Structured, position: int, output: Container) -> Container:
+    affine_map = op.output_maps[position]
     require_defined(
-        all(x.is_linear for x in op.output_maps[position].results),
+        affine_map.is_projected_permutation or all(x.is_linear for x in affine_map.results),
         "has an output map that is not linear",
     )
     if isinstance(output, Buffer):
@@ -96,10 +107,13 @@ def _writable(op: linalg.Structured, position: int, output: Container) -> Contai
     return Tensor(np.array(data), None if defined is None else np.array(defined))
 
 
-def _over_loops(array: Array, affine_map: AffineMap, sizes: Sequence[int]) -> Array:
+def _over_loops(array: Array, affine_map: AffineMap, sizes: Sizes) -> Array:
     """The array with one axis for each loop, of size 1 where the map ignores the loop."""
     if affine_map.is_identity:
         return array
+    if affine_map.is_projected_permutation:
+        order, new_axes = _rearrangement(affine_map)
+        return array.transpose(order)[new_axes]
     shape = [size if loop in affine_map.used_dims else 1 for loop, size in enumerate(sizes)]
     places = affine_map.results
     if not all(place.is_linear for place in places):
@@ -116,21 +130,35 @@ def _over_loops(array: Array, affine_map: AffineMap, sizes: Sequence[int]) -> Ar
     return as_strided(origin.view(f"V{array.itemsize}"), shape, strides).view(array.dtype)
 
 
+@_remembered
+def _rearrangement(affine_map: AffineMap) -> tuple[list[int], Index]:
+    dims, loops = affine_map.dims, range(affine_map.dim_count)
+    order = [dims.index(loop) for loop in loops if loop in dims]
+    return order, (*(slice(None) if loop in dims else np.newaxis for loop in loops), ...)
+
+
+@_remembered
+def _ordered_loops(output_maps: tuple[AffineMap, ...], sizes: Sizes) -> tuple[list[int], bool]:
+    """Those along which two points may write one element, and whether all such points do."""
+    loops = [i for i, n in enumerate(sizes) if n > 1 and not all(i in m.dims for m in output_maps)]
+    return loops, all(m.used_dims.isdisjoint(loops) for m in output_maps)
+
+
+@lru_cache(32)
+def _counters(*ranges: range) -> tuple[Array, ...]:
+    return np.ix_(*(np.arange(each.start, each.stop) for each in ranges))
+
+
 class _Nest:
     """One run of a structured op. Each view has one axis for each loop."""
 
     def __init__(
-        self, frame: Frame, op: linalg.Structured, sizes: list[int], views: list[Array]
+        self, frame: Frame, op: linalg.Structured, sizes: Sizes, views: list[Array]
     ) -> None:
         self.frame, self.body, self.sizes, self.views = frame, op.body, sizes, views
         self.outputs = views[len(op.inputs) :]
         self.totals = op.body.args[len(op.inputs) :]
-        loops = range(len(sizes))
-        # Along these loops, two points may write the same element.
-        self.ordered = [
-            i for i in loops if sizes[i] > 1 and not all(i in m.dims for m in op.output_maps)
-        ]
-        self.only_reduces = all(m.used_dims.isdisjoint(self.ordered) for m in op.output_maps)
+        self.ordered, self.only_reduces = _ordered_loops(op.output_maps, sizes)
 
     def run(self) -> None:
         if not is_vectorisable(self.body):
@@ -158,7 +186,9 @@ class _Nest:
             ):
                 output[place] = result
 
-    def _blocks(self, ordered: Sequence[int] = ()) -> Iterator[Block]:
+    def _blocks(self, ordered: Sequence[int] = ()) -> Iterable[Block]:
+        if not ordered and math.prod(self.sizes) <= _BLOCK:
+            return [tuple([slice(0, size) for size in self.sizes])]
         steps, room = [], _BLOCK
         for loop, size in reversed(list(enumerate(self.sizes))):
             steps.append(1 if loop in ordered else max(1, min(size, room)))
@@ -169,7 +199,7 @@ class _Nest:
         ))  # fmt: skip
 
     def _enter(self, block: Block) -> list[Array]:
-        self.frame.counters = np.ix_(*(np.arange(part.start, part.stop) for part in block))
+        self.frame.counters = _counters(*(range(part.start, part.stop) for part in block))
         return [_part(view, block) for view in self.views]
 
     def _reduce(self) -> bool:
