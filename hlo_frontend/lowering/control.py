@@ -1,6 +1,7 @@
 """Loops and branches become `scf`. Counters and flags are carried as scalars."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from conversion.emit import Scalar
 from conversion.ir import Region, Value
@@ -8,9 +9,11 @@ from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import require
 from hlo_frontend.dialect import control as hlo
 from hlo_frontend.dialect.chlo import Scan
+from hlo_frontend.dialect.random import Rng
 from hlo_frontend.lowering.base import lowerings, stays_scalar
+from hlo_frontend.lowering.random import in_turn
 from hlo_frontend.lowering.subscripts import line, with_line
-from typeconv import DYNAMIC, Type, unsigned
+from typeconv import DYNAMIC, I64, Type, unsigned
 
 Carried = Value | Scalar
 
@@ -40,13 +43,20 @@ def while_loop(op: hlo.While, new: hlo.While, b: Rewriter) -> list[Value]:
     def to_carry(values: Sequence[Value]) -> list[Carried]:
         return _carried(b, [values[i] for i in changing], types)
 
-    return state(
-        b.while_loop(
-            lambda *carried: b.extract(b.convert_inline(op.condition, state(carried))[0]),
-            lambda *carried: to_carry(b.convert_inline(op.body, state(carried))),
-            to_carry(new.initials),
-        )
+    def run(region: Region, carried: Sequence[Any]) -> list[Value]:
+        with in_turn(*carried[len(changing) :]):
+            return b.convert_inline(region, state(carried[: len(changing)]))
+
+    def step(*carried: Any) -> list[Carried]:
+        return [*to_carry(run(op.body, carried)), *(x + 1 for x in carried[len(changing) :])]
+
+    counters = [b.constant(0, I64)] if any(isinstance(x, Rng) for x in op.walk()) else []
+    final = b.while_loop(
+        lambda *carried: b.extract(run(op.condition, carried)[0]),
+        step,
+        [*to_carry(new.initials), *counters],
     )
+    return state(final[: len(changing)])
 
 
 @lowerings.rule(Scan)
@@ -61,7 +71,8 @@ def scan(op: Scan, new: Scan, b: Rewriter) -> list[Value]:
     def step(done: Scalar, *state: Value) -> list[Value]:
         i = length - 1 - done if op.is_reverse else done
         slices = [line(b, x, axis, i) for x in new.inputs]
-        made = b.convert_inline(op.body, [*slices, *state[count:]])
+        with in_turn(done):
+            made = b.convert_inline(op.body, [*slices, *state[count:]])
         pairs = zip(state[:count], made, strict=False)
         return [*(with_line(b, stack, axis, i, x) for stack, x in pairs), *made[count:]]
 

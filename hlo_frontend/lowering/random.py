@@ -3,7 +3,9 @@
 The ciphers are those of Salmon and others, "Parallel random numbers: as easy as 1, 2, 3" (2011).
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from math import pi
 from zlib import crc32
 
@@ -21,6 +23,9 @@ from hlo_frontend.lowering.sizes import dims_from
 from typeconv import F32, F64, INDEX, IntegerType, Type, unsigned
 
 U32, U64 = unsigned(32), unsigned(64)
+
+_TURNS: ContextVar[tuple[Scalar, ...]] = ContextVar("turns", default=())
+_GOLDEN_RATIO = 0x9E3779B97F4A7C15  # its multiples spread evenly over 64 bits
 
 
 def _halves(x: Scalar) -> list[Scalar]:
@@ -146,6 +151,16 @@ def dynamic_bit_generator(call: Call, b: Builder) -> list[Value]:
     return _generate(b, algorithm, state, shape, bits.element)
 
 
+@contextmanager
+def in_turn(*counters: Scalar) -> Iterator[None]:
+    """For lowering a loop's body, so that each turn of it draws other numbers."""
+    token = _TURNS.set((*_TURNS.get(), *counters))
+    try:
+        yield
+    finally:
+        _TURNS.reset(token)
+
+
 @lowerings.rule(Rng)
 def draw(op: Rng, new: Rng, b: Rewriter) -> Value:
     """A program has no hidden state, so each op has a fixed stream, chosen by where it stands."""
@@ -157,8 +172,10 @@ def draw(op: Rng, new: Rng, b: Rewriter) -> Value:
         position = b.constant(0, INDEX)
         for index, size in zip(indices, shape, strict=True):
             position = position * size + index
-        key, zero = b.constant(_stream_of(op.location), U64), b.constant(0, U64)
-        words = _philox(key, position.to(U64), zero)
+        key, turn = b.constant(_stream_of(op.location), U64), b.constant(0, U64)
+        for counter in _TURNS.get():
+            turn = turn * _GOLDEN_RATIO + counter.to(U64)
+        words = _philox(key, position.to(U64), turn)
         bits = _whole(*words[:2])
         if isinstance(element, IntegerType):
             span = (second - first).viewed_as(unsigned(element.width)).to(U64)

@@ -2,7 +2,10 @@ import jax
 import numpy as np
 import pytest
 import scipy.stats
+from jax import lax
 from support import assert_matches_symbolically, assert_text_matches, one_op, run_text, tensor
+
+import hlo_frontend as hf
 
 STATE = np.array([0x0123456789ABCDEF, 2**64 - 2, 7], np.uint64)  # the counter is about to carry
 
@@ -49,3 +52,16 @@ def test_distributions(engine):
     )
     assert set(draw("UNIFORM", np.int8(-100), np.int8(100), engine)) == set(range(-100, 100))
     assert draw("UNIFORM", np.float16(1), np.float16(1.01), engine).max() < np.float16(1.01)
+
+
+def test_each_rng_op_and_each_turn_of_a_loop_draws_other_numbers(engine):
+    def draws(low):
+        def pair(_):
+            return [lax.rng_uniform(low, low + 1, (2,)) for _ in range(2)]
+
+        return lax.map(lambda _: lax.map(pair, np.arange(3)), np.arange(4))
+
+    low = np.float32(0)
+    numbers = np.stack(hf.lower(draws, low).compile(engine)(low))
+    assert len(np.unique(numbers)) == 2 * 4 * 3 * 2
+    assert 0 <= numbers.min() < numbers.max() < 1
