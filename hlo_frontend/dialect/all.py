@@ -23,5 +23,17 @@ from hlo_frontend.dialect import (  # noqa: F401
 DIALECT_ALIASES["mhlo"] = "stablehlo"
 OP_ALIASES |= {
     f"mhlo.{name}": f"chlo.{name}"
-    for name in ("acos", "acosh", "asin", "asinh", "atanh", "cosh", "erf", "mulhi", "scan", "sinh")
+    for name in (
+        "acos",
+        "acosh",
+        "asin",
+        "asinh",
+        "atanh",
+        "cosh",
+        "erf",
+        "mulhi",
+        "ragged_dot",
+        "scan",
+        "sinh",
+    )
 }

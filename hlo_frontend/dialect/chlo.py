@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from conversion.ir import Number, ScalarAttr, Value, attribute, operand, operands, region, segments
+from conversion.ir.attributes import Attribute, OpaqueAttr
 from conversion.ir.kinds import ANY, BOOL, INT, INT_LIST
 from conversion.syntax.format import parse_signature
 from hlo_frontend.dialect import elementwise as hlo
@@ -255,6 +256,17 @@ class RaggedDims(NamedTuple):
         return DotDims(*self[:4])
 
 
+class _RaggedDimsKind(Struct[RaggedDims]):
+    def decode(self, attribute: Attribute) -> RaggedDims:
+        """MHLO nests the dimensions that a plain dot has too."""
+        if isinstance(attribute, OpaqueAttr):
+            flat = re.sub(
+                r"dot_dimension_numbers\s*=\s*#mhlo\.dot<(.*?)>", r"\1", attribute.body or ""
+            )
+            attribute = OpaqueAttr(self.name, flat)
+        return super().decode(attribute)
+
+
 class RaggedDot(Product, name="chlo.ragged_dot"):
     """One axis of `lhs` is cut into groups.
 
@@ -264,7 +276,7 @@ class RaggedDot(Product, name="chlo.ragged_dot"):
 
     group_sizes = operand(TensorType)
     dims = attribute(
-        Struct(
+        _RaggedDimsKind(
             "#chlo.ragged_dot", RaggedDims, " ".join(f"{x}_dimensions" for x in RaggedDims._fields)
         ),
         "ragged_dot_dimension_numbers",

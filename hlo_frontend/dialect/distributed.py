@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from conversion.ir import attribute, operand, operands, region
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from conversion.ir import Value, attribute, operand, operands, region
 from conversion.ir.kinds import DENSE, INT
+from conversion.syntax.grammar import parse
 from hlo_frontend.dialect.base import HloOp, scalar_tensor
 from hlo_frontend.dialect.kinds import PAIRS
 from typeconv import OpaqueType, TensorType, Type, unsigned
 
 TOKENS = OpaqueType("!stablehlo.token"), OpaqueType("!mhlo.token")
+_FUTURE = re.compile(r"!stablehlo\.future<(.*)>", re.DOTALL)
 
 
 class TokenSource(HloOp):
@@ -37,6 +43,36 @@ class AddDependency(HloOp, name="mhlo.add_dependency"):
 
     def infer(self) -> Type:
         return self.source.type
+
+
+def awaited(type: Type) -> Sequence[Type] | None:
+    """What a future holds; None for any other type."""
+    if isinstance(type, OpaqueType) and (future := _FUTURE.fullmatch(type.text)):
+        with suppress(ValueError):
+            return list(parse(f"tuple<{future[1]}>", "type").members)
+    return None
+
+
+class AsyncStart(HloOp, name="stablehlo.async_start"):
+    inputs = operands(TensorType)
+    body = region()
+    gives_tensors = False
+
+    def infer(self) -> Type:
+        held = awaited(self.result.type)
+        self.check(held, "must give a future")
+        self.check_region(self.body, self.operand_types, held or (), "")
+        return self.result.type
+
+
+class AsyncDone(HloOp, name="stablehlo.async_done"):
+    future = operand()
+    result_count = None
+
+    def infer(self) -> Sequence[Type]:
+        held = awaited(self.future.type)
+        self.check(held, "must take a future")
+        return held or ()
 
 
 class Transfer(HloOp):
@@ -80,13 +116,18 @@ class Collective(HloOp):
     result_count = None
 
     @property
+    def sent(self) -> Sequence[Value]:
+        """With a dynamic root, the last operand only names the roots."""
+        return self.inputs[:-1] if "has_dynamic_root" in self.attributes else self.inputs
+
+    @property
     def processes(self) -> set[int]:
         """Those that the op names. With none, it is about all."""
         raise NotImplementedError
 
     def infer(self) -> list[Type]:
-        self.check(self.inputs, "needs at least one operand")
-        self.check_count("results", self.results, len(self.inputs))
+        self.check(self.sent, "needs at least one operand")
+        self.check_count("results", self.results, len(self.sent))
         for key, axis in self.attributes.items():
             if key.endswith(("_dim", "_dimension")) and key in self.schema.by_key:
                 self.check_axes(key, [axis], min(type.rank for type in self.operand_types))
@@ -111,6 +152,9 @@ class Combining(Grouped):
 
 
 class AllReduce(Combining, name="stablehlo.all_reduce"): ...
+
+
+class CollectiveReduce(Combining, name="stablehlo.collective_reduce"): ...
 
 
 class ReduceScatter(Combining, name="stablehlo.reduce_scatter"):

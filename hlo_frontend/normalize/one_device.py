@@ -35,7 +35,7 @@ def process_id(op: ProcessId, b: Builder) -> Value:
 def collective(op: Collective, b: Builder) -> Sequence[Value]:
     _require_one_process(op)
     require(op.processes <= {0}, "it names other processes")
-    pairs = list(zip(op.inputs, op.result_types, strict=True))
+    pairs = list(zip(op.sent, op.result_types, strict=True))
     require(all(x.type.shape == type.shape for x, type in pairs), "it changes a shape")
     if isinstance(op, CollectivePermute) and not op.pairs:
         return [_zeros(b, type) for type in op.result_types]

@@ -1,4 +1,4 @@
-"""Replaces each tuple by its members, and each token by nothing."""
+"""Replaces each tuple by its members, each future by its value, and each token by nothing."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from conversion.rewrite.rules import RuleSet
 from conversion.rewrite.signatures import has_legal_types, retype, signature_rules
 from hlo_frontend.dialect.base import HloOp, Return
 from hlo_frontend.dialect.control import GetTupleElement, Tuple
-from hlo_frontend.dialect.distributed import TOKENS, TokenSource
+from hlo_frontend.dialect.distributed import TOKENS, AsyncDone, AsyncStart, TokenSource, awaited
 from typeconv import Type, TypeConverter
 from typeconv.rules import flatten_tuples
 
@@ -19,19 +19,24 @@ def drop_tokens(type: Type, converter: TypeConverter) -> Sequence[Type] | None:
     return () if type in TOKENS else None
 
 
-flat_types = TypeConverter(flatten_tuples, drop_tokens)
+flat_types = TypeConverter(flatten_tuples, drop_tokens, lambda type, _: awaited(type))
 tuple_rules = RuleSet() + signature_rules
 tuple_rules.rule(HloOp, Return)(retype)
 
 
-@tuple_rules.rule(Tuple, TokenSource)
-def make_tuple(op: HloOp, new: HloOp, b: Rewriter) -> Sequence[Value]:
+@tuple_rules.rule(Tuple, TokenSource, AsyncDone)
+def hand_on(op: HloOp, new: HloOp, b: Rewriter) -> Sequence[Value]:
     return new.operands
 
 
 @tuple_rules.rule(GetTupleElement)
 def get_member(op: GetTupleElement, new: GetTupleElement, b: Rewriter) -> Sequence[Value]:
     return b.types.convert_signature(op.members).regroup(new.operands)[op.index]
+
+
+@tuple_rules.rule(AsyncStart)
+def run_at_once(op: AsyncStart, new: AsyncStart, b: Rewriter) -> Sequence[Value]:
+    return b.convert_inline(op.body, new.inputs)
 
 
 def flatten_tuples_in(module: Module) -> None:

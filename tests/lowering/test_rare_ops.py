@@ -68,6 +68,14 @@ CASES = [
         np.vstack([M[:1] @ CUBE[0], M[1:3] @ CUBE[1], 0 * CUBE[0, :1]]),
     ),
     (
+        "mhlo.ragged_dot",
+        [M, CUBE, SIZES],
+        "ragged_dot_dimension_numbers = #mhlo.ragged_dot<dot_dimension_numbers = #mhlo.dot<"
+        "lhs_contracting_dimensions = [1], rhs_contracting_dimensions = [1]>, "
+        "lhs_ragged_dimensions = [0], rhs_group_dimensions = [0]>",
+        np.vstack([M[:1] @ CUBE[0], M[1:3] @ CUBE[1], 0 * CUBE[0, :1]]),
+    ),
+    (
         "chlo.ragged_dot",
         [M, M, SIZES],
         ragged([0], [0], [0], []),
@@ -138,6 +146,38 @@ def test_a_bounded_dimension(engine):
         np.testing.assert_array_equal(program(M, n)[0], -M[:n])
     with pytest.raises(hf.Error, match="out of its bounds"):
         program(M, 5)
+
+
+FUTURE = """!future = !stablehlo.future<tensor<2xf32>>
+func.func @main(%v: tensor<3xf32>) -> tensor<2xf32> {
+  %0 = "stablehlo.async_start"(%v) ({ ^bb0(%x: tensor<3xf32>):
+    %1 = stablehlo.slice %x [1:3] : (tensor<3xf32>) -> tensor<2xf32>
+    stablehlo.return %1 : tensor<2xf32> }) : (tensor<3xf32>) -> !future
+  %2 = call @wait(%0) : (!future) -> tensor<2xf32>
+  return %2 : tensor<2xf32> }
+func.func private @wait(%f: !future) -> tensor<2xf32> {
+  %0 = "stablehlo.async_done"(%f) : (!future) -> tensor<2xf32>
+  return %0 : tensor<2xf32> }"""
+
+
+def test_a_future_is_its_value(engine):
+    np.testing.assert_array_equal(run_text(str(hf.parse(FUTURE)), V, engine=engine), [V[1:]])
+
+
+@pytest.mark.parametrize("held", ["tensor<3xf32>", "tensor<2xf32>, i1", "what", ""])
+def test_a_future_must_hold_what_its_body_gives(held):
+    with pytest.raises(hf.Error, match="async_start"):
+        hf.parse(FUTURE.replace("future<tensor<2xf32>>", f"future<{held}>"))
+
+
+def test_the_only_process_is_the_root(engine):
+    region = """{ ^bb0(%x: tensor<f32>, %y: tensor<f32>):
+      %0 = stablehlo.add %x, %y : tensor<f32>
+      stablehlo.return %0 : tensor<f32> }"""
+    args = [V, np.zeros(1, np.int32)]
+    options = "has_dynamic_root, replica_groups = dense<0> : tensor<1x1xi64>"
+    text = one_op("stablehlo.collective_reduce", args, tensor(V), options, region)
+    np.testing.assert_array_equal(run_text(text, *args, engine=engine), [V])
 
 
 def test_tokens_vanish(engine):
