@@ -13,6 +13,7 @@ from measure import Row, cpu_time, in_turns, iree, ours, speed_row, usage
 from workloads import deep_transformer
 
 IREE_PASSES = "--iree-stablehlo-input-transformation-pipeline", "--linalg-fuse-elementwise-ops"
+CAPPED = "prlimit", f"--as={6 << 30}", "--cpu=120"  # a peer that runs away counts as crashing
 PEERS = Path(__file__).with_name("peers.py")
 
 
@@ -58,7 +59,7 @@ def many_modules(folder, modules):
 
     def survivors(texts):
         joined.write_text("\n// -----\n".join(texts))
-        if subprocess.run(peer, capture_output=True, check=False).returncode >= 0:
+        if subprocess.run([*CAPPED, *peer], capture_output=True, check=False).returncode >= 0:
             return texts
         half = len(texts) // 2
         return survivors(texts[:half]) + survivors(texts[half:]) if half else []
