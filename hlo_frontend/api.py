@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import IO, TYPE_CHECKING, Any
 
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
@@ -13,8 +15,10 @@ from conversion.ir import verify
 from conversion.ir.redundancy import eliminate_dead_code
 from conversion.rewrite.passes import PassManager, Step, paused_collector
 from conversion.syntax.printer import print_op, print_pieces
-from hlo_frontend.importers.files import read_file
+from hlo_frontend.importers.files import read_file, read_for_editing, read_stream
+from hlo_frontend.importers.forms import HEAD_BYTES, Form, form_of
 from hlo_frontend.importers.text import parse_text
+from hlo_frontend.output import atomic_file
 from hlo_frontend.pipeline import steps_for
 from hlo_frontend.plugins import load_installed_plugins
 from hlo_frontend.source import entry_of, publish, resolve
@@ -26,9 +30,13 @@ if TYPE_CHECKING:
     from hlo_frontend.importers.traced import Traced
 
 
-def parse(text: str, *, name: str = "<input>") -> Module:
-    """Reads and verifies MLIR text. Errors call it `name`."""
-    return parse_text(text, name)
+def parse(text: str | bytes, *, name: str = "<input>") -> Module:
+    """Reads and verifies MLIR or HLO text, or a saved module's bytes. Errors call it `name`."""
+    if isinstance(text, str):
+        if form_of(text[:HEAD_BYTES].encode(errors="replace")) is not Form.HLO_TEXT:
+            return parse_text(text, name)
+        text = text.encode()
+    return read_stream(BytesIO(text), name)
 
 
 def load(path: str | os.PathLike[str], *, platform: str | None = None) -> Module:
@@ -63,11 +71,22 @@ class Lowered:
 
         return notebook_html(self.module)
 
-    def write(self, file: BinaryIO, *, generic: bool = False, locations: bool = False) -> None:
-        """Writes the text as UTF-8, without ever holding the digits of large constants whole."""
-        with paused_collector():
-            pieces = print_pieces(self.module, generic=generic, locations=locations)
-            file.writelines(piece.encode(errors="surrogateescape") for piece in pieces)
+    def write(
+        self,
+        file: IO[Any] | str | os.PathLike[str],
+        *,
+        generic: bool = False,
+        locations: bool = False,
+    ) -> None:
+        """Writes to a path or an open file, without holding the digits of large constants whole."""
+        opened = (
+            atomic_file(Path(file)) if isinstance(file, str | os.PathLike) else nullcontext(file)
+        )
+        with paused_collector(), opened as output:
+            pieces: Iterable[Any] = print_pieces(self.module, generic=generic, locations=locations)
+            if not hasattr(output, "encoding"):
+                pieces = (piece.encode(errors="surrogateescape") for piece in pieces)
+            output.writelines(pieces)
 
     def compile(self, engine: str = "native") -> Callable[..., Any]:
         """A function of arrays. Lowered from JAX it keeps the pytrees; else it gives a tuple."""
@@ -128,11 +147,14 @@ def check(source: Any, *args: Any, **options: Any) -> Report:
     return check(source, *args, **options)
 
 
-def opt(source: str | Module, *passes: str | Step, **options: Any) -> str:
-    """The text that some passes make of a text or a module. See `conversion.opt.opt`."""
+def opt(source: str | Module | os.PathLike[str], *passes: str | Step, **options: Any) -> str:
+    """The text that some passes make of a text, a module or a `Path`. See `conversion.opt.opt`."""
     from conversion.opt import opt
 
     load_installed_plugins()
+    if isinstance(source, os.PathLike):
+        source, name = read_for_editing(os.fspath(source))
+        options.setdefault("name", name)
     return opt(source, *passes, **options)
 
 

@@ -22,7 +22,12 @@ T = TypeVar("T")
 
 _POLL_SECONDS = 0.05
 _LAST_WORDS_BYTES = 1 << 14
-_SERVE = "import sys; from hlo_frontend.child import serve; serve(int(sys.argv[1]))"
+_SERVE = """
+import sys
+sys.path[:] = sys.argv[2:]  # not by PYTHONPATH, where a user's types.py would stop Python's start
+from hlo_frontend.child import serve
+serve(int(sys.argv[1]))
+"""
 
 
 class ChildFailure(Error):
@@ -107,15 +112,15 @@ class Child:
 
 def _start() -> _Process:
     ours, theirs = Pipe()
+    folders = map(os.path.abspath, sys.path)
     log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (it lives as long as the process)
     with theirs:
         handle = subprocess.Popen(
-            [sys.executable, "-P", "-c", _SERVE, str(theirs.fileno())],
+            [sys.executable, "-P", "-c", _SERVE, str(theirs.fileno()), *folders],
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
             pass_fds=[theirs.fileno()],
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
             start_new_session=True,  # Ctrl-C is for the parent to handle
         )
     return _Process(handle, ours, log, os.getpid())

@@ -1,5 +1,6 @@
 """What a plug-in uses to change how HLO is lowered. Its ops and passes need only `conversion`."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -12,7 +13,7 @@ from conversion.rewrite.passes import Step, register_pass
 from conversion.rewrite.rules import Outcome
 from conversion.syntax.parser import find_op_class
 from hlo_frontend.dialect.base import FLOAT, Elements
-from hlo_frontend.lowering import to_linalg  # noqa: F401 (ours come first, so that a plug-in's win)
+from hlo_frontend.lowering import to_linalg  # our rules come first, so that a plug-in's win
 from hlo_frontend.lowering.base import lowerings
 from hlo_frontend.lowering.custom_calls import Call, custom_call
 from hlo_frontend.lowering.scalar.table import scalar_rule
@@ -44,6 +45,8 @@ def lowering(op: str | type[Operation]) -> Callable[[Function], Function]:
     `new` reads like `op`, but has signless operands. If the function refuses, ours takes over.
     """
     kind = _op_class(op)
+    if issubclass(kind, UnregisteredOp) and kind.name.partition(".")[0] in to_linalg.HLO_DIALECTS:
+        warnings.warn(f"'{kind.name}' is not a known op: is it spelled right?", stacklevel=2)
 
     def register(function: Function) -> Function:
         def on_tensors(op: Operation, new: Operation, b: Rewriter) -> Outcome:

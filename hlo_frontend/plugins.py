@@ -41,8 +41,10 @@ def plugin_versions(names: Iterable[str]) -> list[str]:
     from hashlib import sha256
 
     installed = _installed()
-    files = [load_plugin(name).__file__ for name in (*installed, *names)]
-    return [*installed.values(), *(sha256(Path(f).read_bytes()).hexdigest() for f in files if f)]
+    modules = (module for name in (*installed, *names) for module in load_plugin(name))
+    files = (Path(getattr(module, "__file__", None) or "") for module in modules)
+    sources = (file.read_bytes() for file in files if file.suffix == ".py" and file.is_file())
+    return [*installed.values(), *(sha256(source).hexdigest() for source in sources)]
 
 
 def _installed() -> dict[str, str]:
@@ -56,16 +58,30 @@ def _installed() -> dict[str, str]:
 
 
 @cache
-def load_plugin(name: str) -> ModuleType:
-    """Imports a module by its name, or by the path of its `.py` file."""
-    module = name
-    if name.endswith(".py"):
-        sys.path.insert(0, str(Path(name).resolve().parent))  # as if Python ran it
-        module = Path(name).stem
+def load_plugin(name: str) -> list[ModuleType]:
+    """Imports a module by its name or its `.py` file. Gives it, and those that it brought in."""
+    before = set(sys.modules)
     try:
-        return import_module(module)
+        plugin = _import_file(Path(name)) if name.endswith(".py") else import_module(name)
     except Exception as error:  # whatever the plug-in raises
         raise Error(f"cannot load the plug-in {name}: {type(error).__name__}: {error}") from error
+    return [plugin, *(sys.modules[new] for new in sorted(sys.modules.keys() - before))]
+
+
+def _import_file(path: Path) -> ModuleType:
+    """Under the file's own name, unless that means another module."""
+    from importlib.util import find_spec, module_from_spec, spec_from_file_location
+
+    path = path.resolve(strict=True)
+    sys.path.append(str(path.parent))  # so that it can import its neighbours
+    found = find_spec(path.stem) if path.stem.isidentifier() else None
+    if found is not None and found.origin == str(path):
+        return import_module(path.stem)
+    spec = spec_from_file_location(f"_plugin_{len(sys.modules)}", path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def _may_declare_plugins(folder: str) -> bool:

@@ -32,6 +32,8 @@ def resolve(source: Any, args: Sequence[Any] = (), platform: str | None = None) 
         return source
     if isinstance(source, Module):
         return Source(source, is_borrowed=True)
+    if isinstance(source, str) and "\n" in source:
+        raise Error("a string is taken as a path; read a module's text with `parse` first")
     if isinstance(source, str | os.PathLike):
         return Source(read_file(Path(source), platform))
     from hlo_frontend.importers.traced import trace

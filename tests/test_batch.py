@@ -228,3 +228,32 @@ def test_a_dask_cluster_outlives_one_of_its_workers(tmp_path, monkeypatch):
     assert [file["input"] for file in report["files"] if file["error"]] == ["in/crash.mlir"]
     hf.batch.convert("in", "local", plugins=[MISBEHAVING], jobs=1)
     assert contents(Path("out")) == contents(Path("local"))
+
+
+def test_an_output_that_was_edited_among_the_inputs_is_an_input(tmp_path):
+    hf.batch.convert(write(tmp_path, {"a.mlir": ADD}), tmp_path)
+    write(tmp_path, {"a.linalg.mlir": ADD})
+    assert statuses(hf.batch.convert(tmp_path, tmp_path)).keys() == {"a.mlir", "a.linalg.mlir"}
+    assert (tmp_path / "a.linalg.mlir").read_text() == ADD
+
+
+def test_a_report_does_not_replace_an_input(tmp_path, capsys):
+    source = write(tmp_path / "in", {"a.mlir": ADD})
+    done = in_process(capsys, "batch", source, "-o", tmp_path / "out", "--html", source / "a.mlir")
+    assert (done.status, (source / "a.mlir").read_text()) == (1, ADD)
+
+
+def test_a_text_file_with_a_byte_order_mark_is_found_and_one_glob_needs_no_list(tmp_path):
+    source = write(tmp_path / "in", {"a.txt": f"\ufeff{ADD}", "b.mlir": ADD})
+    assert len(hf.batch.convert(source, tmp_path / "all").files) == 2
+    assert len(hf.batch.convert(source, tmp_path / "one", include="*.txt").files) == 1
+
+
+def test_a_change_in_what_a_plugin_imports_converts_again(tmp_path):
+    files = {"in/a.mlir": ADD, "p/plug.py": "import helper", "p/helper.py": "", "p/types.py": ""}
+    write(tmp_path, files)
+    command = "batch", "in", "-o", "out", "--plugin", "p/plug.py"
+    assert "1 converted" in as_process(*command, cwd=tmp_path).out
+    assert "1 skipped" in as_process(*command, cwd=tmp_path).out
+    write(tmp_path, {"p/helper.py": "FACTOR = 2"})
+    assert "1 converted" in as_process(*command, cwd=tmp_path).out

@@ -185,8 +185,55 @@ def test_random_inputs_meet_the_constraints_of_a_symbolic_shape():
 
 
 def test_rounding_errors_around_the_zeros_of_a_sparse_result_pass():
-    assert agree(np.float32([20, 0, 0, 0]), np.float32([20, 1e-7, -2e-7, 1e-7]), Tolerance())
+    for ones in (np.ones(45, "f"), np.ones(45, "i")):
+        assert hf.check(lambda x: jnp.fft.fft(x * 30), ones).ok
 
 
 def test_rounding_noise_passes_where_no_input_is_a_float():
     assert hf.check(jax.scipy.special.betaln, np.ones(3, bool), np.ones(3, bool)).ok
+
+
+HIDING_PLACES = {
+    "a mask": lambda y: jnp.where(jnp.arange(12) < 3, y, -1e9),
+    "an added mask": lambda y: y - 1e4 * (jnp.arange(12) > 2),
+    "padding": lambda y: jnp.pad(y * 1e-6, (0, 100), constant_values=np.finfo("f").min),
+    "an outlier": lambda y: (y * 1e-5).at[0].set(100),
+}
+
+
+@pytest.mark.parametrize("hide", HIDING_PLACES.values(), ids=HIDING_PLACES)
+def test_a_wrong_sign_is_found_among_huge_numbers(hide, plant):
+    assert hf.check(lambda x: hide(jnp.sin(x)), X).ok
+    plant(hlo.Sine, lambda x: -functions.sin(x))
+    assert not hf.check(lambda x: hide(jnp.sin(x)), X, explain=False).ok
+
+
+def test_huge_numbers_that_cancel_pass(engine):
+    a = sample("f", 64, 64) * 1e5
+    assert hf.check(lambda a: jnp.fft.fft(a @ a).real, a, engine=engine).ok
+
+
+@pytest.mark.parametrize("partial", [lambda x: jnp.sqrt(x).sum(), jnp.linalg.cholesky])
+def test_random_inputs_avoid_results_that_are_all_nan(partial, plant):
+    def function(x):
+        return jnp.sin(partial(x))
+
+    spec = jax.ShapeDtypeStruct((5, 5), "f")
+    assert str(hf.check(function, spec)) == "ok: 1 of 1 results agree with JAX"
+    plant(hlo.Sine, lambda x: -functions.sin(x))
+    assert culprit_of(function, spec).op == "stablehlo.sine"
+
+
+def test_a_result_that_is_all_nan_is_pointed_out():
+    assert "all NaN, so other inputs" in str(hf.check(jnp.log, -np.ones(3, "f")))
+
+
+@pytest.mark.parametrize("function", [jnp.linalg.inv, jnp.linalg.eigh, jnp.linalg.svd])
+def test_a_saved_module_that_calls_lapack_is_checked(function):
+    assert hf.check(hf.export(function, sample("f", 4, 4))).ok
+
+
+@pytest.mark.parametrize("option", [{"rtol": np.nan}, {"atol": -1}, {"rtol": np.inf}, {"seed": -1}])
+def test_senseless_options_are_refused(option):
+    with pytest.raises(hf.Error, match="negative"):
+        hf.check(jnp.sin, jax.ShapeDtypeStruct((3,), "f"), **option)

@@ -2,9 +2,10 @@ import os
 import subprocess
 import sys
 
+import ml_dtypes
 import numpy as np
 import pytest
-from commands import ADD, COMMAND, as_process, in_process
+from commands import ADD, COMMAND, FORMS, as_process, in_process
 
 import hlo_frontend as hf
 from hlo_frontend.cli.main import COMMANDS
@@ -129,3 +130,43 @@ def test_lowering_a_text_imports_nothing_heavy():
     heavy = {"jax", "jaxlib", "numpy", "scipy", "rich", "llvmlite", "psutil", "jinja2"}
     assert "hlo_frontend.api" in modules
     assert not modules & {*heavy, "conversion.schedule", "conversion.transforms.pad"}
+
+
+def test_a_model_file_neither_prints_into_the_output_nor_sees_our_arguments(capsys, tmp_path):
+    (tmp_path / "noisy.py").write_text(
+        "import argparse\nprint(argparse.ArgumentParser().parse_args())\n"
+        "def f(x):\n    print('tracing')\n    return -x\n"
+    )
+    done = as_process("lower", "noisy.py:f", "--arg", "f32[2]")
+    assert done.err == "Namespace()\ntracing\n"
+    assert hf.parse(done.out).symbols().keys() == {"main"}
+    assert "as in noisy.py:forward" in in_process(capsys, "lower", "noisy.py").err
+
+
+def test_an_archive_that_is_cut_short_is_refused(capsys, tmp_path):
+    np.savez("x.npz", np.arange(4, dtype=np.float32))
+    (tmp_path / "cut.npz").write_bytes((tmp_path / "x.npz").read_bytes()[:100])
+    done = in_process(capsys, "run", "add.mlir", "--input", "cut.npz")
+    assert (done.status, "cannot read cut.npz" in done.err) == (1, True)
+
+
+@pytest.mark.parametrize("command", ["run", "check"])
+def test_saved_bfloat16_goes_into_a_function_once_its_type_is_given(command, capsys):
+    np.savez("b.npz", *np.full((2, 2), 3, ml_dtypes.bfloat16))
+    arguments = command, "model.py:f", "--input", "b.npz"
+    assert "give each with --arg" in in_process(capsys, *arguments).err
+    done = in_process(capsys, *arguments, "--arg", "bf16[2]", "--arg", "bf16[2]")
+    assert done.out in ("result 0: bfloat16[]\n18.0\n", "ok: 1 of 1 results agree with JAX\n")
+
+
+def test_the_functions_take_paths_texts_and_bytes(tmp_path):
+    lowered = hf.lower(hf.parse(ADD.encode()))
+    lowered.write("by_name.mlir")
+    with open("as_text.mlir", "w") as file:
+        lowered.write(file)
+    for name in ("by_name.mlir", "as_text.mlir"):
+        assert hf.opt(tmp_path / name) == str(lowered)
+    hlo = FORMS / "hlo_short.txt"
+    assert str(hf.parse(hlo.read_text())) == str(hf.load(hlo))
+    with pytest.raises(hf.Error, match="with `parse` first"):
+        hf.lower(ADD)

@@ -111,3 +111,26 @@ def test_example(name, expected):
     environment = {**os.environ, "PYTHONPATH": str(ROOT)}
     output = subprocess.check_output([sys.executable, path], text=True, env=environment)
     assert all(text in output for text in expected)
+
+
+def test_a_plugin_file_is_loaded_whatever_its_name(tmp_path):
+    names = "a/plugin.py", "b/plugin.py", "b/types.py", "b/my.plugin.py"
+    for name in names:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(f"print('{name}')")
+    (tmp_path / "add.mlir").write_text(ADD)
+    done = as_process("check", "add.mlir", *(f"--plugin={x}" for x in names), cwd=tmp_path)
+    assert (done.status, tuple(done.err.split())) == (0, names)
+    assert as_process("lower", "add.mlir", "--plugin=gone/json.py", cwd=tmp_path).status == 1
+
+
+def test_a_lowering_may_be_a_number_and_a_misspelled_op_is_pointed_out(tmp_path):
+    (tmp_path / "add.mlir").write_text(ADD)
+    (tmp_path / "plug.py").write_text(
+        "from hlo_frontend import extend\n"
+        "extend.scalar_lowering('stablehlo.add')(lambda x, y: 7.0)\n"
+        "extend.lowering('stablehlo.tahn')\n"
+    )
+    done = as_process("lower", "add.mlir", "--plugin=plug.py", cwd=tmp_path)
+    assert (done.status, "7.0" in done.out) == (0, True)
+    assert "'stablehlo.tahn' is not a known op" in done.err

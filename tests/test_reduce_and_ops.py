@@ -92,3 +92,19 @@ def test_every_listed_op_has_a_rule():
     for name, kind in OP_CLASSES.items():
         if name.partition(".")[0] in HLO_DIALECTS and not kind.is_terminator and kind is not Mesh:
             assert [rule for rule in rules[kind] if rule.root is not HloOp], name
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--test", "no-such-compiler {}"], "no-such-compiler"),
+        (["--test", "false {}", "-o", "."], "-o names a file"),
+        (["--test", "false {}", "-o", "-"], "-o names a file"),
+        (["--test", "false {}", "-o", "missing/small.mlir"], "there is no folder"),
+    ],
+)
+def test_a_mistake_stops_a_reduction_at_once(arguments, message, model, capsys):
+    done = in_process(capsys, "reduce", model, *arguments)
+    assert done.status != 0
+    assert message in done.err
+    assert list(model.parent.iterdir()) == [model]

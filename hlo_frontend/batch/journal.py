@@ -65,10 +65,12 @@ class Journal:
         return self._entries.keys()
 
     def is_current(self, output: str, recipe: str) -> bool:
-        entry, path = self._entries.get(output), self.folder / output
-        if entry is None or entry.recipe != recipe:
-            return False
-        return path.is_file() and digest_of(path) == entry.digest
+        entry = self._entries.get(output)
+        return entry is not None and entry.recipe == recipe and self.is_intact(output)
+
+    def is_intact(self, output: str) -> bool:
+        path = self.folder / output
+        return path.is_file() and digest_of(path) == self._entries[output].digest
 
     def commit(self, partial: Path, output: str, recipe: str | None) -> None:
         """Makes a finished file the output."""

@@ -2,13 +2,15 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from codecs import BOM_UTF8
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatch
 from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
 from conversion.ir import Error
+from hlo_frontend.batch.journal import Journal
 from hlo_frontend.importers.forms import HEAD_BYTES, Form, form_of
 
 ENDINGS = ".mlir", ".mlirbc", ".stablehlo", ".mhlo", ".vhlo", ".hlo", ".pb", ".jaxexport"
@@ -23,19 +25,18 @@ class Job(NamedTuple):
     output: str  # relative to the output folder
 
 
-def plan(
-    paths: Sequence[Path], folder: Path, include: Sequence[str], written: Collection[str]
-) -> list[Job]:
-    """`written` are the outputs of earlier runs: no inputs, even if `folder` is among `paths`."""
+def plan(paths: Sequence[Path], include: Sequence[str], journal: Journal) -> list[Job]:
+    """An earlier run's output among `paths` is no input, unless someone has changed it since."""
+    folder = journal.folder
     if missing := [path for path in paths if not path.exists()]:
         raise Error("there is no such file or folder").about(str(missing[0]))
-    earlier = {os.path.realpath(folder / output) for output in written}
+    earlier = {os.path.realpath(folder / output): output for output in journal.outputs}
     inputs: dict[str, Path] = {}
     taken: set[str] = set()
     for path in paths:
         for file in _files_in(path, include) if path.is_dir() else [path]:
             real = os.path.realpath(file)
-            if file is path or real not in earlier:
+            if file is path or real not in earlier or not journal.is_intact(earlier[real]):
                 inputs.setdefault(os.path.abspath(file), file)
                 taken.add(real.casefold())
     root = os.path.commonpath([os.path.abspath(p if p.is_dir() else p.parent) for p in paths])
@@ -82,4 +83,7 @@ def _is_module(path: Path) -> bool:
             head = file.read(HEAD_BYTES)
     except OSError:
         return True  # to be reported
-    return form_of(head) is not Form.MLIR_TEXT or _MLIR_WORDS.search(head) is not None
+    return (
+        form_of(head) is not Form.MLIR_TEXT
+        or _MLIR_WORDS.search(head.removeprefix(BOM_UTF8)) is not None
+    )

@@ -53,12 +53,13 @@ def convert(
     roots = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     if not roots or (jobs is not None and jobs < 1):
         raise Error("a batch needs at least one path and one job")
+    include, plugins = ([x] if isinstance(x, str) else x for x in (include, plugins))
     steps_for(target)  # a wrong target is the caller's fault, not every file's
     options = Options(target, entry, platform, check, tuple(plugins))
     limits = Limits(timeout, memory_limit or psutil.virtual_memory().total // 2)
     settings = repr((__version__, options, plugin_versions(plugins)))
     with Journal(Path(output)) as journal:
-        planned = plan(roots, journal.folder, include, journal.outputs)
+        planned = plan(roots, include, journal)
         if not planned:
             wanted = ", ".join(include or ENDINGS + SHARED_ENDINGS)
             raise Error("there are no modules to convert", notes=[f"looked for {wanted}"])

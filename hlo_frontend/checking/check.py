@@ -7,15 +7,16 @@ import attrs
 import jax
 import numpy as np
 
+from conversion.dialects.builtin import Module
 from conversion.execute.arrays import Array
 from conversion.execute.program import Program
 from hlo_frontend.checking.blame import find_culprit
-from hlo_frontend.checking.compare import Tolerance, is_inexact
-from hlo_frontend.checking.inputs import accepted_inputs
+from hlo_frontend.checking.compare import Tolerance, is_all_nan, is_inexact
+from hlo_frontend.checking.inputs import accepted_inputs, tamed
 from hlo_frontend.checking.oracle import OracleError
 from hlo_frontend.checking.report import Report
 from hlo_frontend.checking.verdict import Reference, Settings, Trial
-from hlo_frontend.importers.traced import Traced, plain_array
+from hlo_frontend.importers.traced import Traced, is_raw, plain_array
 from hlo_frontend.source import Source, resolve
 
 
@@ -37,9 +38,12 @@ def check(
     program = settings.compile(resolved.module)
     trial = trial_of(resolved, program, args, settings, seed)
     report = trial.report(program(*trial.inputs))
-    return (
-        attrs.evolve(report, culprit=find_culprit(trial)) if explain and not report.ok else report
-    )
+    if not report.ok:
+        return attrs.evolve(report, culprit=find_culprit(trial)) if explain else report
+    if blank := ", ".join(map(str, _nan_results(trial))):
+        note = f"these results are all NaN, so other inputs would show more: {blank}"
+        return attrs.evolve(report, notes=(*report.notes, note))
+    return report
 
 
 def trial_of(
@@ -47,11 +51,21 @@ def trial_of(
 ) -> Trial:
     traced, is_missing = source.traced, not args and bool(program.signature.inputs)
     if is_missing or any(isinstance(x, jax.ShapeDtypeStruct) for x in jax.tree.leaves(args)):
-        return Trial(source.module, accepted_inputs(program, seed), settings)
+        return random_trial(source.module, accepted_inputs(program, seed), settings)
     if traced is None or (not args and traced.dtypes):
         return Trial(source.module, program.checked(args), settings)
     inputs = program.checked(traced.flatten(args, {}))
     return Trial(source.module, inputs, settings, _reference(traced, args, inputs))
+
+
+def random_trial(module: Module, inputs: Sequence[Array], settings: Settings) -> Trial:
+    """A result that is all NaN shows nothing, so it makes way for tamer inputs."""
+    wild, tame = (Trial(module, x, settings) for x in (inputs, list(map(tamed, inputs))))
+    return min(wild, tame, key=lambda x: len(_nan_results(x))) if _nan_results(wild) else wild
+
+
+def _nan_results(trial: Trial) -> list[int]:
+    return [i for i, result in enumerate(trial.theirs) if is_all_nan(result)]
 
 
 def _reference(traced: Traced, args: Sequence[Any], original: Sequence[Array]) -> Reference:
@@ -60,7 +74,7 @@ def _reference(traced: Traced, args: Sequence[Any], original: Sequence[Array]) -
     def run(inputs: Sequence[Array]) -> list[Array]:
         leaves, tree = jax.tree.flatten(tuple(args))
         for position, x in zip(traced.kept, inputs, strict=True):
-            if inputs is not original and is_inexact(x.dtype):
+            if is_inexact(x.dtype) and (inputs is not original or is_raw(leaves[position])):
                 is_python = isinstance(leaves[position], float | complex)  # so weakly typed
                 leaves[position] = x.item() if is_python else x
         try:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from attrs import frozen
 
 from conversion.execute.arrays import Array
+from conversion.ir import Error
 
 RTOL = {"float64": 1e-9, "float32": 1e-4, "float16": 2.0**-7, "bfloat16": 2.0**-5}
 """By the precision in which a result is computed. Narrower floats must be equal."""
@@ -34,25 +36,25 @@ def _magnitudes(array: Array) -> Array:
 
 
 def _typical(array: Array) -> float:
-    """The median magnitude, so that a few huge elements do not excuse the errors of the others.
-
-    Where most elements are rounding errors around 0, the largest sets the scale instead.
-    """
-    sizes = _magnitudes(array)
-    if not sizes.any():
-        return 0.0
-    return float(max(np.quantile(sizes[sizes > 0], 0.5, method="lower"), min(1, sizes.max() / 100)))
+    """The median of the different magnitudes, so that neither outliers nor a mask set it."""
+    sizes = np.unique(_magnitudes(array))
+    return float(np.quantile(sizes[sizes > 0], 0.5, method="lower")) if sizes.any() else 0.0
 
 
 @frozen
 class Tolerance:
     """`|ours - theirs| <= atol + rtol * |theirs|`.
 
-    By default `rtol` follows the precision, and `atol` is `rtol` times the typical element.
+    By default `rtol` follows the precision, and `atol` is `rtol` times the typical element, or
+    times 1 if that is less: huge elements must not excuse the errors of the others.
     """
 
     rtol: float | None = None
     atol: float | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if not all(x is None or 0 <= x < np.inf for x in (self.rtol, self.atol)):
+            raise Error("a tolerance must be a finite number, and not negative")
 
     @property
     def is_default(self) -> bool:
@@ -60,7 +62,7 @@ class Tolerance:
 
     def allowed(self, theirs: Array, precision: str | None = None) -> Array:
         rtol = RTOL.get(precision or precision_of(theirs), 0.0) if self.rtol is None else self.rtol
-        atol = rtol * _typical(theirs) if self.atol is None else self.atol
+        atol = rtol * min(1, _typical(theirs)) if self.atol is None else self.atol
         return atol + rtol * _magnitudes(theirs)
 
 
@@ -71,8 +73,28 @@ def allowance_for_noise(theirs: Array, neighbours: list[Array], precision: str) 
     """
     with np.errstate(all="ignore"):
         noise = np.max([_magnitudes(widest(x) - widest(theirs)) for x in neighbours], axis=0)
-    ceiling = _NOISE_CEILING.get(precision, 0.0) * np.maximum(_magnitudes(theirs), 1.0)
+    ceiling = np.maximum(
+        _NOISE_CEILING.get(precision, 0.0) * np.maximum(_magnitudes(theirs), 1.0),
+        RTOL.get(precision, 0.0) * _typical(theirs),
+    )
     return np.asarray(np.minimum(_NOISE_FACTOR * np.maximum(noise, _typical(noise)), ceiling))
+
+
+def allowance_without_neighbours(theirs: Array, precision: str) -> float:
+    """What to allow on top where no input is a float, so that the noise cannot be measured.
+
+    The largest element counts too, since all the others may be rounding errors around 0.
+    """
+    scale = max(_typical(theirs), min(1, _magnitudes(theirs).max() / 100))
+    cancelled_ones = _NOISE_FACTOR * float(ml_dtypes.finfo(theirs.dtype).eps)
+    return float(
+        RTOL.get(precision, 0.0) * scale + min(cancelled_ones, _NOISE_CEILING.get(precision, 0.0))
+    )
+
+
+def is_all_nan(array: Array) -> bool:
+    """But for zeros, such as those above the diagonal of a Cholesky factor."""
+    return is_inexact(array.dtype) and bool(np.isnan(array).any()) and not _magnitudes(array).any()
 
 
 def disagreement(ours: Array, theirs: Array, allowed: Array | float) -> Array:

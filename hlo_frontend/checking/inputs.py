@@ -7,7 +7,8 @@ import numpy as np
 
 from conversion.execute.arrays import Array, dtype_of
 from conversion.execute.program import Program
-from conversion.ir import ExecutionError
+from conversion.ir import Error, ExecutionError
+from hlo_frontend.checking.compare import is_inexact, widest
 from typeconv import DYNAMIC, ComplexType, FloatType, Type
 
 _DYNAMIC_SIZES = 6, 8, 7, 24, 1, 120
@@ -17,6 +18,8 @@ def random_inputs(
     types: Sequence[Type], seed: int = 0, dynamic_size: int = _DYNAMIC_SIZES[0]
 ) -> list[Array]:
     """Floats are standard normal. Integers are small, so that most are valid indices and counts."""
+    if seed < 0:
+        raise Error("the seed must not be negative")
     rng = np.random.default_rng(seed)
 
     def draw(type: Type) -> Array:
@@ -38,3 +41,13 @@ def accepted_inputs(program: Program, seed: int) -> list[Array]:
             program(*(inputs := random_inputs(types, seed, size)))
             return inputs
     return random_inputs(types, seed)
+
+
+def tamed(x: Array) -> Array:
+    """Floats between 0 and 1, where most functions are defined; matrices positive definite too."""
+    if not is_inexact(x.dtype):
+        return x
+    inside = 1 / (1 + np.exp(-widest(x).real))
+    if x.ndim >= 2 and x.shape[-1] == x.shape[-2] > 0:
+        inside = (np.eye(x.shape[-1]) + inside @ inside.swapaxes(-1, -2) / x.shape[-1]) / 2
+    return np.asarray(inside).astype(x.dtype)

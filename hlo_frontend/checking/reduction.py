@@ -26,6 +26,7 @@ Symptom = Callable[[Module, Sequence[Array]], str | None]
 """How a program fails, or None if it does not. Equal texts mean the same failure."""
 
 MISMATCH = "its results differ from JAX's"
+_SHELL_CANNOT_RUN = 126, 127
 
 
 class Reduced(NamedTuple):
@@ -41,7 +42,7 @@ def own_failure(settings: Settings) -> Symptom:
         try:
             return None if Trial(module, inputs, settings).report().ok else MISMATCH
         except OracleError:
-            return None
+            raise
         except Error as error:
             return error.diagnostics[0].message
 
@@ -61,7 +62,10 @@ def command_failure(
             except Error:
                 return None
             status = _run(command.replace("{}", shlex.quote(str(path))), log, timeout)
-            if status == 0 or not re.search(pattern, log.read_text(errors="replace")):
+            output = log.read_text(errors="replace")
+            if status in _SHELL_CANNOT_RUN:
+                raise Error("the shell cannot run the command", notes=output.splitlines()[:3])
+            if status == 0 or not re.search(pattern, output):
                 return None
         return f"the command {'does not finish' if status is None else f'exits with {status}'}"
 
@@ -89,7 +93,9 @@ def reduce(
         raise Error("the program does not fail, so there is nothing to reduce")
 
     def fails(fragment: Fragment, known: Known) -> bool:
-        return symptom(fragment.module(), _inputs(fragment, known)) == wanted
+        with suppress(OracleError):  # XLA need not take every piece of what it takes whole
+            return symptom(fragment.module(), _inputs(fragment, known)) == wanted
+        return False
 
     fragment = Fragment.whole(module)
     known: Known = arguments_of(fragment, inputs)

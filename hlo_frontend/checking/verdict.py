@@ -99,10 +99,9 @@ class Trial:
         allowed = tolerance.allowed(theirs, precision)
         if not disagreement(ours, theirs, allowed).any():
             return allowed
-        if any(is_inexact(x.dtype) for x in self.inputs):
-            neighbours = [results[i] for results in self._neighbours]
-        else:  # nothing can be moved, and whole numbers that cancel leave errors like those of 1
-            neighbours = [compare.widest(theirs) + float(ml_dtypes.finfo(theirs.dtype).eps)]
+        if not any(is_inexact(x.dtype) for x in self.inputs):
+            return allowed + compare.allowance_without_neighbours(theirs, precision)
+        neighbours = [results[i] for results in self._neighbours]
         return allowed + compare.allowance_for_noise(theirs, neighbours, precision)
 
     def _precision(self, i: int) -> str:

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from conversion.ir import Error
 from hlo_frontend.batch import FileReport, convert
 from hlo_frontend.batch.run import DEFAULT_TIMEOUT
 from hlo_frontend.cli.inputs import add_lowering_options
@@ -89,6 +90,8 @@ def run(options: argparse.Namespace) -> int:
     print(report)
     for path, text in ((options.junit, report.as_junit), (options.html, report.as_html)):
         if path is not None:
+            if any(path.resolve() == Path(file.input).resolve() for file in report.files):
+                raise Error("it is an input, so the report does not replace it").about(str(path))
             with atomic_file(path) as file:
                 file.write(text().encode())
     return 0 if report.ok else 1

@@ -6,6 +6,7 @@ import argparse
 import re
 import runpy
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -73,9 +74,10 @@ def add_engine_options(parser: argparse.ArgumentParser) -> None:
 
 def read_program(options: argparse.Namespace, arrays: list[Array] | None = None) -> Source:
     """A function is traced for its `--arg`s or, without any, for `arrays`."""
-    for plugin in options.plugin:
-        load_plugin(plugin)
-    source = _read_source(options, arrays)
+    with redirect_stdout(sys.stderr):  # what the user's code prints is no part of our output
+        for plugin in options.plugin:
+            load_plugin(plugin)
+        source = _read_source(options, arrays)
     if options.entry is not None:
         publish(source.module, options.entry)
     return source
@@ -85,7 +87,9 @@ def _read_source(options: argparse.Namespace, arrays: list[Array] | None) -> Sou
     file, _, name = options.program.rpartition(":")
     if file.endswith(".py"):
         function = _function_in(file, name)
-        return resolve(function, _abstract_arguments(options) or arrays or (), options.platform)
+        return resolve(function, _arguments(options, arrays or []), options.platform)
+    if options.program.endswith(".py"):
+        options.usage_error(f"name the function too, as in {options.program}:forward")
     if options.arg:
         options.usage_error("--arg goes with an INPUT of the form file.py:function")
     if options.program == "-":
@@ -95,13 +99,24 @@ def _read_source(options: argparse.Namespace, arrays: list[Array] | None) -> Sou
 
 def _function_in(file: str, name: str) -> Any:
     sys.path.insert(0, str(Path(file).parent))  # as if Python ran it
+    ours, sys.argv = sys.argv, [file]
     try:
         defined = runpy.run_path(file)
-    except Exception as error:  # whatever the user's file raises
+    except (Exception, SystemExit) as error:  # whatever the user's file raises
         raise Error(f"cannot run {file}: {type(error).__name__}: {error}") from None
+    finally:
+        sys.argv = ours
     if not callable(defined.get(name)):
         raise Error(f"{file} defines no function '{name}'")
     return defined[name]
+
+
+def _arguments(options: argparse.Namespace, arrays: list[Array]) -> list[Any]:
+    from hlo_frontend.importers.traced import is_raw
+
+    if not options.arg and any(map(is_raw, arrays)):
+        options.usage_error("NumPy's files do not name types such as bf16; give each with --arg")
+    return _abstract_arguments(options) or arrays
 
 
 def _abstract_arguments(options: argparse.Namespace) -> list[Any]:
@@ -128,6 +143,9 @@ def _abstract_arguments(options: argparse.Namespace) -> list[Any]:
 
 def read_arrays(paths: list[Path]) -> list[Array]:
     """An `.npz` gives all its arrays, in order."""
+    import zlib
+    from zipfile import BadZipFile
+
     import numpy as np
 
     arrays: list[Array] = []
@@ -135,6 +153,6 @@ def read_arrays(paths: list[Path]) -> list[Array]:
         try:
             loaded = np.load(path)
             arrays += [loaded] if isinstance(loaded, np.ndarray) else loaded.values()
-        except (OSError, ValueError, EOFError) as error:
+        except (OSError, ValueError, EOFError, BadZipFile, zlib.error) as error:
             raise Error(f"cannot read {path} as a NumPy array: {error}") from None
     return arrays

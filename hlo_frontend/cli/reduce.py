@@ -8,6 +8,7 @@ examples:
 
 import argparse
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +18,11 @@ from conversion.dialects.func import Func
 from conversion.execute.program import checked_argument
 from conversion.ir import Error
 from hlo_frontend.api import lower
+from hlo_frontend.checking.check import random_trial
 from hlo_frontend.checking.compare import Tolerance
 from hlo_frontend.checking.fragments import Fragment
 from hlo_frontend.checking.inputs import random_inputs
+from hlo_frontend.checking.oracle import OracleError
 from hlo_frontend.checking.reduction import command_failure, own_failure, reduce
 from hlo_frontend.checking.verdict import Settings
 from hlo_frontend.cli.check import add_check_options
@@ -51,8 +54,10 @@ def run(options: argparse.Namespace) -> int:
         options.usage_error("--match and --lowered go with --test")
     if options.test is not None and "{}" not in options.test:
         options.usage_error("--test needs {} where the file goes")
-    if options.output.suffix == ".npz":
-        options.usage_error("-o names the module; the inputs go beside it")
+    if options.output.suffix == ".npz" or options.output.is_dir() or str(options.output) == "-":
+        options.usage_error("-o names a file for the module; the inputs go beside it")
+    if not options.output.parent.is_dir():
+        options.usage_error(f"there is no folder {options.output.parent}")
     try:
         re.compile(options.match)
     except re.error as error:
@@ -74,7 +79,11 @@ def run(options: argparse.Namespace) -> int:
     if arrays and len(arrays) != len(types):
         raise Error(f"the program takes {len(types)} arguments, but got {len(arrays)}")
     inputs = list(map(checked_argument, range(len(types)), arrays, types))
-    reduced = reduce(source.module, inputs or random_inputs(types, options.seed), symptom, settings)
+    if not inputs:
+        inputs = random_inputs(types, options.seed)
+        with suppress(OracleError):  # the ones that `check` takes
+            inputs = list(random_trial(source.module, inputs, settings).inputs)
+    reduced = reduce(source.module, inputs, symptom, settings)
 
     beside = options.output.with_suffix(".npz")
     with atomic_file(options.output) as file:

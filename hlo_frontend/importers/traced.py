@@ -42,9 +42,14 @@ def plain_array(leaf: Any) -> Any:
     return jax.random.key_data(leaf) if is_key else leaf
 
 
+def is_raw(leaf: Any) -> bool:
+    """An `.npy` file holds bfloat16 and its kin as bytes, with no name for their type."""
+    return isinstance(leaf, np.ndarray) and leaf.dtype.type is np.void
+
+
 def _as_jax_reads(leaf: Any, dtype: Any) -> Any:
     """A 64-bit array narrows to the 32-bit type that JAX traced it as."""
-    if isinstance(leaf, np.ndarray | np.generic) and leaf.dtype != dtype:
+    if isinstance(leaf, np.ndarray | np.generic) and leaf.dtype != dtype and not is_raw(leaf):
         return leaf.astype(jax.dtypes.canonicalize_dtype(leaf.dtype))
     return plain_array(leaf)
 

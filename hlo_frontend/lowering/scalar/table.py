@@ -51,6 +51,8 @@ def compute(kind: type[Operation], *operands: Scalar, op: Operation | None = Non
         raise Refusal(f"it is not supported on {element}")
     arguments = [widened(x) for x in operands] if entry.widen else operands
     result = entry.function(*[op] * entry.with_op, *arguments)
+    if isinstance(result, int | float | complex):
+        result = arguments[-1].like(result)
     was_widened = arguments[-1] is not operands[-1] and result.type is F32
     return result.to(element) if was_widened else result
 
