@@ -206,17 +206,19 @@ class MemRefType(ShapedType):
 
     layout: Shape | None = None
     offset: int = 0
+    space: str | None = None
 
     @property
     def strides(self) -> Shape:
         return row_major_strides(self.shape) if self.layout is None else self.layout
 
     def __str__(self) -> str:
+        space = f", {self.space}" if self.space else ""
         if self.layout is None:
-            return self._spell("memref")
+            return self._spell("memref", space)
         strides = ", ".join(map(_spell_size, self.layout))
         offset = f", offset: {_spell_size(self.offset)}" if self.offset else ""
-        return self._spell("memref", f", strided<[{strides}]{offset}>")
+        return self._spell("memref", f", strided<[{strides}]{offset}>{space}")
 
 
 @frozen(eq=False, repr=False)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from conversion.ir import Operation, Region, Value, attribute, operand, operands
 from conversion.ir.kinds import Flags
-from typeconv import ComplexType, FloatType, IndexType, IntegerType, Signedness, Type
+from typeconv import ComplexType, FloatType, IndexType, IntegerType, MemRefType, Signedness, Type
 from typeconv.types import spell_types
 
 if TYPE_CHECKING:
@@ -26,6 +26,10 @@ class Terminator(Operation):
     result_count = 0
     is_terminator = True
     syntax = "$attrs{ $values : $type(values)}"
+
+
+class Derived(Operation):
+    """Other ops can say what it does, and the engines run those in its place."""
 
 
 class Elementwise(Operation):
@@ -98,6 +102,8 @@ def print_arrow(op: Operation) -> str:
 
 
 def check_element(op: Operation, type: Type, kind: type[Type]) -> None:
+    if isinstance(type, MemRefType):
+        raise op.error(f"works on values, not on the buffer {type}")
     element = type.element
     signed = isinstance(element, IntegerType) and element.signedness is not Signedness.SIGNLESS
     if not isinstance(element, kind) or (signed and kind is IntegerType):

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+from attrs import evolve
+
 from conversion.dialects.shaped import collapsed_shape
 from typeconv import DYNAMIC, MemRefType, Shape
 from typeconv.types import row_major_strides
@@ -20,14 +22,14 @@ def sliced(
     parts = [source.offset, *map(_times, offsets, source.strides)]
     strides = tuple(_times(source.strides[axis], steps[axis]) for axis in kept)
     offset = DYNAMIC if DYNAMIC in parts else sum(parts)
-    return MemRefType(tuple(sizes[axis] for axis in kept), source.element, strides, offset)
+    return evolve(source, shape=tuple(sizes[axis] for axis in kept), layout=strides, offset=offset)
 
 
 def collapsed(source: MemRefType, groups: Groups) -> MemRefType | None:
     """None if the axes of a group are not known to lie back to back in memory."""
     shape, strides = collapsed_shape(source.shape, groups), []
     if source.layout is None:
-        return MemRefType(shape, source.element)
+        return evolve(source, shape=shape)
     for group in groups:
         axes = [axis for axis in group if source.shape[axis] != 1] or [group[-1]]
         for outer, inner in pairwise(axes):
@@ -35,15 +37,26 @@ def collapsed(source: MemRefType, groups: Groups) -> MemRefType | None:
             if span == DYNAMIC or span != source.strides[outer]:
                 return None
         strides.append(source.strides[axes[-1]])
-    return MemRefType(shape, source.element, tuple(strides), source.offset)
+    return evolve(source, shape=shape, layout=tuple(strides))
 
 
 def expanded(source: MemRefType, groups: Groups, shape: Shape) -> MemRefType:
     if source.layout is None:
-        return MemRefType(shape, source.element)
+        return evolve(source, shape=shape)
     strides = [
         _times(stride, inner)
         for group, stride in zip(groups, source.strides, strict=True)
         for inner in row_major_strides(tuple(shape[axis] for axis in group))
     ]
-    return MemRefType(shape, source.element, tuple(strides or [1] * len(shape)), source.offset)
+    return evolve(source, shape=shape, layout=tuple(strides or [1] * len(shape)))
+
+
+def describes(declared: MemRefType, actual: MemRefType, *, may_assert: bool = False) -> bool:
+    """Whether a view's type is true of its memory. A cast `may_assert` what is not known."""
+    axes = (axis for axis, size in enumerate(declared.shape) if size != 1)
+    pairs = [(declared.offset, actual.offset)]
+    pairs += ((declared.strides[axis], actual.strides[axis]) for axis in axes)
+    return declared.space == actual.space and (
+        0 in declared.shape
+        or all(own in (DYNAMIC, true) or (may_assert and true == DYNAMIC) for own, true in pairs)
+    )

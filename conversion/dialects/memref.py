@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from conversion.dialects import shaped
+from conversion.dialects import layouts, shaped
 from conversion.dialects.builtin import SymbolUser
 from conversion.dialects.common import check_types
 from conversion.ir import Operation, attribute, operand, operands, segments
@@ -60,16 +61,40 @@ class Copy(Operation, name="memref.copy"):
             raise self.error(f"cannot copy {source} to {destination}")
 
 
-class Cast(shaped.ShapeCast, name="memref.cast"): ...
+def _check_layout(op: Operation, view: Callable[[MemRefType], MemRefType | None]) -> None:
+    source, result = op.operands[0].type, op.result.type
+    assert isinstance(source, MemRefType) and isinstance(result, MemRefType)
+    actual = view(source)
+    if actual is not None and not layouts.describes(
+        result, actual, may_assert=isinstance(op, Cast)
+    ):
+        raise op.error(f"gives a view with the layout of {actual}, not of {result}")
 
 
-class SubView(shaped.Slice, name="memref.subview"): ...
+class Cast(shaped.ShapeCast, name="memref.cast"):
+    def verify(self) -> None:
+        super().verify()
+        _check_layout(self, lambda source: source)
 
 
-class CollapseShape(shaped.Collapse, name="memref.collapse_shape"): ...
+class SubView(shaped.Slice, name="memref.subview"):
+    def verify(self) -> None:
+        super().verify()
+        window = self.static_offsets, self.static_sizes, self.static_strides
+        _check_layout(self, lambda source: layouts.sliced(source, *window, self.kept_axes))
 
 
-class ExpandShape(shaped.Expand, name="memref.expand_shape"): ...
+class CollapseShape(shaped.Collapse, name="memref.collapse_shape"):
+    def verify(self) -> None:
+        super().verify()
+        _check_layout(self, lambda source: layouts.collapsed(source, self.groups))
+
+
+class ExpandShape(shaped.Expand, name="memref.expand_shape"):
+    def verify(self) -> None:
+        super().verify()
+        shape = self.result.type.shape
+        _check_layout(self, lambda source: layouts.expanded(source, self.groups, shape))
 
 
 class Global(Operation, name="memref.global"):

@@ -1,7 +1,7 @@
 """Casts between floats, quantized values and the integers that store them."""
 
 from conversion.ir import Operation, Value, operand
-from typeconv import QuantizedType, Type
+from typeconv import QuantizedType, Type, UnrankedTensorType
 from typeconv.rules import without_sign
 
 
@@ -26,6 +26,8 @@ def axis_mismatch(type: Type) -> str | None:
     element = type.element
     if not isinstance(element, QuantizedType) or element.axis is None:
         return None
+    if isinstance(type, UnrankedTensorType):
+        return f"has {type}, but a per-axis type is supported only where the rank is known"
     if element.axis >= type.rank:
         return f"has {type}, whose quantized axis is out of range"
     if 0 <= type.shape[element.axis] != len(element.scales):

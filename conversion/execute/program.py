@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from conversion.dialects.builtin import Module
+from conversion.dialects.common import Derived
 from conversion.dialects.func import Func
 from conversion.execute.arrays import Array, dtype_of
 from conversion.ir import Error, ExecutionError
@@ -59,6 +60,11 @@ def _viewed(arrays: Sequence[Array], dtypes: Sequence[np.dtype[Any]]) -> list[Ar
 
 
 def _build(module: Module, function: Func, engine: str) -> Executable:
+    if any(isinstance(op, Derived) for op in module.walk()):
+        from conversion.execute.underived import without_derived_ops
+
+        module = without_derived_ops(module)
+        [function] = (x for x in module.body if isinstance(x, Func) and x.symbol == function.symbol)
     if engine == "numpy":
         from conversion.execute.evaluator import Evaluator
 

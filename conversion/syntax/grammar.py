@@ -16,6 +16,7 @@ from conversion.syntax.types import scalar_type, shape_of
 from typeconv import (
     DYNAMIC,
     F64,
+    INDEX,
     ComplexType,
     FloatType,
     IntegerType,
@@ -99,11 +100,18 @@ class _Build(Transformer[Any, Any]):
     def vector(self, sizes: str | None, element: Type) -> Type:
         return VectorType(shape_of(sizes), _element(element))
 
-    def memref(self, sizes: str | None, element: Type, layout: tuple[Shape, int] | None) -> Type:
-        type = MemRefType(shape_of(sizes), _element(element), *layout or ())
+    def memref(
+        self, sizes: str | None, element: Type, layout: tuple[Shape, int] | None, space: str | None
+    ) -> Type:
+        strides, offset = layout or (None, 0)
+        space = None if space in (None, "0") else str(space)
+        type = MemRefType(shape_of(sizes), _element(element), strides, offset, space)
         if len(type.strides) != type.rank:
             raise ValueError(f"{type} needs one stride for each dimension")
         return type
+
+    def number(self, digits: str, type: str | None) -> str:
+        return str(digits) if type in (None, "i64") else f"{digits} : {type}"
 
     def tuple_of(self, *members: Type) -> Type:
         return TupleType(_present(members))
@@ -117,8 +125,10 @@ class _Build(Transformer[Any, Any]):
         pairs: tuple[tuple[float, int], ...],
     ) -> Type:
         storage = self.scalar(re.sub(r"^ui?", "ui", storage_name.removeprefix("s")))
-        if not isinstance(storage, IntegerType) or not isinstance(expressed, FloatType):
+        is_integer = isinstance(storage, IntegerType) and storage is not INDEX
+        if not is_integer or not isinstance(expressed, FloatType):
             raise ValueError("a quantized type stores integers and expresses floats")
+        assert isinstance(storage, IntegerType)
         low, high = bounds or (storage.min, storage.max)
         if not storage.min <= low < high <= storage.max:
             raise ValueError(f"the range {low}:{high} does not fit the storage type {storage}")
@@ -154,6 +164,8 @@ class _Build(Transformer[Any, Any]):
         symbols = symbols or ()
         variables = {name: dim(i) for i, name in enumerate(dims)}
         variables |= {name: symbol(i) for i, name in enumerate(symbols)}
+        if len(variables) != len(dims) + len(symbols):
+            raise ValueError("redefinition of an identifier in an affine map")
         try:
             expressions = tuple(result(variables) for result in _present(results))
         except KeyError as error:

@@ -319,7 +319,8 @@ class Parser(AttributeParser):
         line = self.text[start : len(self.text) if end < 0 else end].partition(" loc(")[0]
         head, colon, types = line.rpartition(" : ")
         if "." not in name or not colon or line.count("{") != line.count("}"):
-            raise self.error(f"unknown op '{name}'", start)
+            note = "any op is read in the generic form, which --mlir-print-op-generic writes"
+            raise self.error(f"unknown op '{name}'", start, note if "." in name else "")
         mentioned = _NAMES_IN_LINE.findall(head)
         draft.fields["inputs"] = [self._scope[x] for x in mentioned if x in self._scope]
         draft.attributes["<syntax>"] = line

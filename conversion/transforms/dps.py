@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from conversion.dialects import arith, tensor
 from conversion.dialects.builtin import Module
 from conversion.dialects.common import Elementwise
+from conversion.dialects.derived import Paired
 from conversion.dialects.linalg_named import Copy, Fill
 from conversion.dialects.shaped import mix
 from conversion.emit import Builder, Dim, Scalar
@@ -19,18 +20,20 @@ computation_rules = RuleSet()
 """All but `tensor.from_elements`, through which other passes see shapes and scalars."""
 
 
-@computation_rules.rule(Elementwise)
-def elementwise_to_generic(op: Elementwise, b: Builder) -> Value:
-    result = op.result.type
-    require(isinstance(result, TensorType), "its result is not a ranked tensor")
+@computation_rules.rule(Elementwise, Paired)
+def elementwise_to_generic(op: Operation, b: Builder) -> Sequence[Value]:
+    types = op.result_types
+    require(isinstance(types[0], TensorType), "its result is not a ranked tensor")
 
-    def body(first: Scalar, *others: Scalar) -> Scalar:
-        return first.apply(type(op), *others[:-1], type=result.element, attributes=op.attributes)
+    def body(*arguments: Scalar) -> list[Scalar]:
+        inputs = [x.value for x in arguments[: len(op.operands)]]
+        inner = b.create(type(op), inputs, [x.element for x in types], op.attributes)
+        return list(map(b.scalar, inner.results))
 
-    operands = [*op.operands, destination(b, result, b.shape(op.operands[-1]))]
-    identity, constant = AffineMap.identity(result.rank), AffineMap(result.rank, ())
-    maps = [identity if value.type.rank else constant for value in operands]
-    return b.generic(op.operands, operands[-1:], maps, body)[0]
+    outputs = [destination(b, type, b.shape(op.operands[-1])) for type in types]
+    identity, constant = AffineMap.identity(types[0].rank), AffineMap(types[0].rank, ())
+    maps = [identity if value.type.rank else constant for value in (*op.operands, *outputs)]
+    return b.generic(op.operands, outputs, maps, body)
 
 
 @computation_rules.rule(tensor.Splat)

@@ -42,7 +42,7 @@ def _mangled(type: Type) -> str:
 def _with_any_layout(type: Type) -> Type:
     if not isinstance(type, MemRefType):
         return type
-    return MemRefType(type.shape, type.element, (DYNAMIC,) * type.rank, DYNAMIC)
+    return MemRefType(type.shape, type.element, (DYNAMIC,) * type.rank, DYNAMIC, type.space)
 
 
 @library_rules.rule(LoopNest)

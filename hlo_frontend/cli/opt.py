@@ -33,7 +33,7 @@ _FLAGS = {
     "--mlir-print-ir-after-all": "print the IR after each pass, to standard error",
     "--mlir-timing": "print the time of each pass, to standard error",
     "--trace": "print each rule that applied, or why it did not, to standard error",
-    "--allow-unregistered-dialect": "accepted for mlir-opt's sake: unknown ops always parse",
+    "--allow-unregistered-dialect": "changes nothing: any op in the generic form parses",
 }
 
 

@@ -16,6 +16,7 @@ from hlo_frontend.dialect import (  # noqa: F401
     movement,
     random,
     reduction,
+    shapes,
     sharding,
     windows,
 )

@@ -7,6 +7,7 @@ from conversion.ir import Region, Value
 from conversion.ir.redundancy import structure
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import RuleSet
+from hlo_frontend.dialect.shapes import WITNESS
 from hlo_frontend.lowering.scalar.conversion import convert
 from hlo_frontend.lowering.scalar.table import BODIES
 from typeconv import (
@@ -24,7 +25,12 @@ from typeconv.rules import drop_encoding, quantized_storage, signless, without_s
 lowerings = RuleSet()
 """A rule is `rule(op, new, b)`: `op` has the original types, and `new` the converted operands."""
 
-tensor_types = TypeConverter(signless, quantized_storage, drop_encoding)
+
+def _witness(type: Type, converter: TypeConverter) -> Type | None:
+    return I1 if type is WITNESS else None
+
+
+tensor_types = TypeConverter(signless, quantized_storage, drop_encoding, _witness)
 
 
 def stays_scalar(b: Builder, type: Type) -> bool:

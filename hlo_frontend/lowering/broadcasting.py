@@ -10,7 +10,7 @@ from hlo_frontend.lowering.base import lowerings
 from hlo_frontend.lowering.movement import broadcast_to
 
 
-def _common_size(first: Dim, second: Dim) -> Dim:
+def common_size(first: Dim, second: Dim) -> Dim:
     if isinstance(second, int):
         return first if second == 1 else second
     return where(equal(first, 1), second, first)
@@ -24,7 +24,7 @@ def broadcasting(op: Broadcasting, new: Broadcasting, b: Rewriter) -> Value:
         dict(zip(own, b.shape(x), strict=True)) for own, x in zip(axes, new.inputs, strict=True)
     ]
     shape = [
-        reduce(_common_size, (own.get(axis, 1) for own in sizes))
+        reduce(common_size, (own.get(axis, 1) for own in sizes))
         for axis in range(op.result.type.rank)
     ]
     operands = [

@@ -1,5 +1,6 @@
 """The conversion of all remaining HLO to linalg, tensor and scf."""
 
+from conversion.dialects import tensor
 from conversion.dialects.builtin import Module, UnrealizedCast
 from conversion.dialects.linalg_ext import ExtOp
 from conversion.emit import Builder
@@ -26,6 +27,7 @@ from hlo_frontend.lowering import (
     ragged,
     random,
     reduction,
+    shapes,
     windows,
 )
 from hlo_frontend.lowering.base import lowerings, tensor_types
@@ -34,11 +36,11 @@ from typeconv import TensorType, Type, compatible_shapes
 FAMILIES = (
     algebra, bits, broadcasting, contraction, control, convolution, distributed, elementwise,
     gather, jax_calls, legacy, movement, normalization, quantized, ragged, random, reduction,
-    windows,
+    shapes, windows,
 )  # fmt: skip
 """Importing a family adds its rules to `lowerings`."""
 
-HLO_DIALECTS = "stablehlo", "mhlo", "chlo", "sdy"
+HLO_DIALECTS = "stablehlo", "mhlo", "chlo", "sdy", "shape"
 OUTPUT_DIALECTS = (
     "builtin", "affine", "arith", "cf", "complex", "linalg", "linalg_ext", "math",
     "quant", "scf", "tensor",
@@ -69,7 +71,7 @@ def conversion_to_linalg() -> Conversion:
     target = (
         Target()
         .legal(*OUTPUT_DIALECTS)
-        .legal("func", when=lambda op: has_legal_types(op, tensor_types))
+        .legal("func", tensor.Dim, tensor.Cast, when=lambda op: has_legal_types(op, tensor_types))
         .legal(UnrealizedCast, when=_keeps_container)
         .illegal(*HLO_DIALECTS)
     )

@@ -73,6 +73,9 @@ func.func @scalars(%i: i32, %f: f32, %z: complex<f32>, %n: index) {
   %69 = math.atanh %f : f32
   %70 = math.erf %f : f32
   %71 = math.erfc %f : f32
+  %nan = math.isnan %f : f32
+  %inf = math.isinf %f : f32
+  %finite = math.isfinite %f : f32
   %72 = complex.create %f, %f : complex<f32>
   %73 = arith.cmpi ult, %i, %i : i32
   %74 = arith.cmpf une, %f, %f fastmath<nsz> : f32

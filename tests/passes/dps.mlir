@@ -178,3 +178,31 @@ module attributes {transform.with_named_sequence} {
     transform.yield
   }
 }
+
+// -----
+// CASE: the ops that others can express, and those with two results
+// RUN: linalg-convert-to-dps
+// STOCK: --convert-elementwise-to-linalg
+// CHECK: arith.ceildivsi {{.*}} : i32
+// CHECK: arith.ceildivui {{.*}} : i32
+// CHECK: arith.mulsi_extended {{.*}} : i32
+// CHECK: arith.mului_extended {{.*}} : i32
+// CHECK: arith.addui_extended {{.*}} : i32, i1
+// CHECK: math.ipowi {{.*}} : i32
+// CHECK: math.fpowi {{.*}} : f32, i32
+// CHECK: math.sincos {{.*}} : f32
+// CHECK: math.clampf {{.*}} : f32
+// CHECK: math.isnormal {{.*}} : f32
+func.func @f(%i: tensor<?xi32>, %j: tensor<?xi32>, %x: tensor<?xf32>) -> (tensor<?xi32>, tensor<?xi1>, tensor<?xi1>, tensor<?xf32>) {
+  %0 = arith.ceildivsi %i, %j : tensor<?xi32>
+  %1 = arith.ceildivui %0, %j : tensor<?xi32>
+  %2:2 = arith.mulsi_extended %1, %i : tensor<?xi32>
+  %3:2 = arith.mului_extended %2#0, %j : tensor<?xi32>
+  %4:2 = arith.addui_extended %3#0, %2#1 : tensor<?xi32>, tensor<?xi1>
+  %5 = math.ipowi %4#0, %j : tensor<?xi32>
+  %6 = math.fpowi %x, %j : tensor<?xf32>, tensor<?xi32>
+  %7:2 = math.sincos %x : tensor<?xf32>
+  %8 = math.clampf %7#0 to [%7#1, %6] : tensor<?xf32>
+  %9 = math.isnormal %8 : tensor<?xf32>
+  return %5, %4#1, %9, %8 : tensor<?xi32>, tensor<?xi1>, tensor<?xi1>, tensor<?xf32>
+}

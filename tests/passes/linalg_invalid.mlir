@@ -227,3 +227,57 @@ func.func @f(%u: tensor<*xf32>, %m: memref<4xf32>) {
   }) : (tensor<*xf32>, memref<4xf32>) -> ()
   return
 }
+
+// -----
+// CASE: a subview states its layout
+// RUN:
+func.func @f(%m: memref<8xf32>) {
+  // expected-error @below {{gives a view with the layout of}}
+  %0 = memref.subview %m[3] [2] [2] : memref<8xf32> to memref<2xf32>
+  return
+}
+
+// -----
+// CASE: a cast keeps the strides that it knows
+// RUN:
+func.func @f(%m: memref<8xf32, strided<[2]>>) {
+  // expected-error @below {{gives a view with the layout of}}
+  %0 = memref.cast %m : memref<8xf32, strided<[2]>> to memref<8xf32>
+  return
+}
+
+// -----
+// CASE: an expansion keeps the offset
+// RUN:
+func.func @f(%m: memref<8xf32, strided<[1], offset: 2>>) {
+  // expected-error @below {{gives a view with the layout of}}
+  %0 = memref.expand_shape %m [[0, 1]] output_shape [2, 4] : memref<8xf32, strided<[1], offset: 2>> into memref<2x4xf32>
+  return
+}
+
+// -----
+// CASE: arithmetic takes no buffers
+// RUN:
+func.func @f(%m: memref<8xf32>) {
+  // expected-error @below {{not on the buffer}}
+  %0 = math.exp %m : memref<8xf32>
+  return
+}
+
+// -----
+// CASE: an affine map names each dimension once
+// RUN:
+func.func @f(%i: index) {
+  // expected-error @below {{redefinition of an identifier}}
+  %0 = affine.apply affine_map<(j, j) -> (j)>(%i, %i)
+  return
+}
+
+// -----
+// CASE: an index stores no quantized value
+// RUN:
+func.func @f(%x: f32) {
+  // expected-error @below {{stores integers}}
+  %0 = quant.qcast %x : f32 to !quant.uniform<index:f32, 2.0>
+  return
+}

@@ -213,3 +213,15 @@ func.func @f(%v: memref<4xf32>) {
   }
   return
 }
+
+// -----
+// CASE: a memory space stays with its buffer
+// RUN: convert-linalg-to-loops
+// STOCK: --convert-linalg-to-loops
+// CHECK: memref.load {{.*}} : memref<2xf32, strided<[2], offset: 1>, 3>
+// CHECK: memref.store {{.*}} : memref<2xf32, "near">
+func.func @f(%m: memref<4xf32, 3>, %n: memref<2xf32, "near">) {
+  %odd = memref.subview %m[1] [2] [2] : memref<4xf32, 3> to memref<2xf32, strided<[2], offset: 1>, 3>
+  linalg.copy ins(%odd : memref<2xf32, strided<[2], offset: 1>, 3>) outs(%n : memref<2xf32, "near">)
+  return
+}

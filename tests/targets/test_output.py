@@ -5,6 +5,7 @@ import re
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax import lax
 from oracles import mlir_opt, package
 from support import filecheck, sample
 
@@ -96,3 +97,12 @@ def test_foreign_ops_pass_through_on_request(target):
         CHECK: {times = 3 : i32} : (tensor<4xui32>) -> tensor<4xui32>
         """,
     )
+
+
+@pytest.mark.parametrize("target", ["upstream", "iree"])
+def test_our_engines_run_every_target(target, engine):
+    def integer_scan_and_top(x, i):
+        return *program(x, i), i.cumsum(), x.at[:, i].max(0.5), lax.top_k(x, 2)
+
+    options = {"target": target, "engine": engine, "also": ["symbolic"]}
+    hf.testing.assert_matches_jax(integer_scan_and_top, X, INDICES, **options)

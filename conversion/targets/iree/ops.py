@@ -1,6 +1,6 @@
 """The ops of IREE that we emit. They print in the generic form, which changes least."""
 
-from conversion.dialects.common import DestinationStyle, Terminator
+from conversion.dialects.common import Derived, DestinationStyle, Terminator
 from conversion.ir import Operation, attribute, operand, operands, region, segments
 from conversion.ir.kinds import BOOL, INDEX_INT, INT, INT_LIST, ListOf
 from typeconv import IndexType
@@ -9,7 +9,7 @@ from typeconv import IndexType
 class Yield(Terminator, name="iree_linalg_ext.yield"): ...
 
 
-class Scatter(Operation, name="iree_linalg_ext.scatter"):
+class Scatter(Derived, name="iree_linalg_ext.scatter"):
     """It checks no bounds. The body gets the update, then the old element."""
 
     updates = operand()
@@ -22,7 +22,7 @@ class Scatter(Operation, name="iree_linalg_ext.scatter"):
     pure = scalar_regions = True
 
 
-class Scan(DestinationStyle, name="iree_linalg_ext.scan"):
+class Scan(DestinationStyle, Derived, name="iree_linalg_ext.scan"):
     """Its second output is the total of each line."""
 
     operand_counts = segments()
@@ -32,12 +32,12 @@ class Scan(DestinationStyle, name="iree_linalg_ext.scan"):
     scalar_regions = True
 
 
-class Barrier(Operation, name="util.optimization_barrier"):
+class Barrier(Derived, name="util.optimization_barrier"):
     values = operands()
     result_count = None
 
 
-class TieShape(Operation, name="flow.tensor.tie_shape"):
+class TieShape(Derived, name="flow.tensor.tie_shape"):
     source = operand()
     sizes = operands(IndexType)
     pure = True
@@ -46,7 +46,7 @@ class TieShape(Operation, name="flow.tensor.tie_shape"):
 class Return(Terminator, name="flow.return"): ...
 
 
-class Dispatch(Operation, name="flow.dispatch.workgroups"):
+class Dispatch(Derived, name="flow.dispatch.workgroups"):
     """Code for the device. A result that is tied to an argument is that one, changed in place."""
 
     workload = operands()

@@ -1,0 +1,87 @@
+"""Writes the derived ops of `arith` and `math`, on scalars, with the others."""
+
+from collections.abc import Callable, Sequence
+
+from conversion.dialects import derived
+from conversion.dialects.common import Derived
+from conversion.emit import Scalar, maximum, minimum, where
+from conversion.emit import functions as f
+from conversion.ir import Operation, Value
+from conversion.rewrite.conversion import Rewriter
+from conversion.rewrite.rules import RuleSet, require
+from typeconv import F64, I64, INDEX, IntegerType, Signedness
+
+
+def _unsigned(x: Scalar) -> Scalar:
+    plain = x.to(I64) if x.type is INDEX else x
+    return plain.viewed_as(IntegerType(plain.type.width, Signedness.UNSIGNED))
+
+
+def _quotient_rounded_up(a: Scalar, b: Scalar) -> Scalar:
+    return where(a.rem(b).ne(0) & ((a ^ b) >= 0), a / b + 1, a / b)
+
+
+def _integer_power(base: Scalar, exponent: Scalar) -> Scalar:
+    product, square, rest = base.like(1), base, _unsigned(exponent)
+    for _ in range(exponent.type.width):
+        product = where((rest & 1).ne(0), product * square, product)
+        square, rest = square * square, rest // 2
+    return where((exponent < 0) & base.ne(1) & base.ne(-1), 0, product)
+
+
+def _float_power(base: Scalar, exponent: Scalar) -> Scalar:
+    """The sign is taken apart, since a huge exponent loses its last bit as a float."""
+    magnitude = f.power(abs(base.to(F64)), exponent.to(F64)).to(base.type)
+    return where((exponent & 1).ne(0), f.copysign(magnitude, base), magnitude)
+
+
+def _is_normal(x: Scalar) -> Scalar:
+    return f.is_finite(x) & (abs(x) >= x.float_type.format.smallest_normal)
+
+
+def _high_half(a: Scalar, b: Scalar) -> Scalar:
+    """Of the unsigned product, from those of the halves, so that no wider type is needed."""
+    a, b, width = _unsigned(a), _unsigned(b), a.type.width
+    if width <= 32:
+        wide = IntegerType(64, Signedness.UNSIGNED)
+        return (a.to(wide) * b.to(wide) >> width).to(a.type)
+    require(width % 2 == 0, "its width is odd")
+    half, mask = width // 2, (1 << width // 2) - 1
+    middle = (a >> half) * (b & mask) + ((a & mask) * (b & mask) >> half)
+    other = (a & mask) * (b >> half) + (middle & mask)
+    return (a >> half) * (b >> half) + (middle >> half) + (other >> half)
+
+
+def _signed_high_half(a: Scalar, b: Scalar) -> Scalar:
+    correction = where(a < 0, b, 0) + where(b < 0, a, 0)
+    return _high_half(a, b) - _unsigned(correction)
+
+
+_MEANINGS: dict[type[Operation], Callable[..., Scalar | Sequence[Scalar]]] = {
+    derived.CeilDivSI: _quotient_rounded_up,
+    derived.CeilDivUI: lambda a, b: _quotient_rounded_up(_unsigned(a), _unsigned(b)),
+    derived.IPowI: _integer_power,
+    derived.FPowI: _float_power,
+    derived.ClampF: lambda x, low, high: maximum(minimum(x, high), low),
+    derived.IsNaN: f.is_nan,
+    derived.IsInf: f.is_inf,
+    derived.IsFinite: f.is_finite,
+    derived.IsNormal: _is_normal,
+    derived.SinCos: lambda x: (f.sin(x), f.cos(x)),
+    derived.MulSIExtended: lambda a, b: (a * b, _signed_high_half(a, b)),
+    derived.MulUIExtended: lambda a, b: (a * b, _high_half(a, b)),
+    derived.AddUIExtended: lambda a, b: (a + b, _unsigned(a + b) < _unsigned(a)),
+}
+
+derived_rules = RuleSet()
+
+
+@derived_rules.rule(*_MEANINGS)
+def expand(op: Derived, new: Derived, b: Rewriter) -> list[Value]:
+    require(not op.results[0].type.rank, "it must be on scalars")
+    found = _MEANINGS[type(op)](*map(b.scalar, op.operands))
+    scalars = [found] if isinstance(found, Scalar) else found
+    return [
+        (x.to(INDEX) if type is INDEX else x).value
+        for x, type in zip(scalars, op.result_types, strict=True)
+    ]
