@@ -24,7 +24,7 @@ def steps_for(target: str, *, allow_unregistered: bool = False) -> list[Step]:
         Step("cse"),  # JAX repeats each constant and its broadcast, which is a third of all ops
         Step("hlo-to-linalg-ext"),
         Step("hlo-to-linalg", {"allow_unregistered": allow_unregistered}),
-        Step("reconcile-unrealized-casts"),
+        Step("reconcile-unrealized-casts", {"require_all": not allow_unregistered}),
         Step("lower-quant-ops", {"round_half_even": True, "saturate": True}),
         Step("linalg-convert-to-dps", {"keep_from_elements": True}),
         Step("linalg-fuse-producers"),

@@ -1,13 +1,15 @@
 """Stock MLIR, which has no `linalg_ext`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from conversion.dialects import arith, math, scf, tensor
 from conversion.dialects import linalg_ext as ext
 from conversion.dialects.builtin import Module
+from conversion.dialects.common import DestinationStyle
 from conversion.dialects.func import Func
-from conversion.emit import Dim, Scalar, where
+from conversion.dialects.linalg_named import Copy
+from conversion.emit import Builder, Dim, Scalar, where
 from conversion.emit.functions import bits_of, is_nan
 from conversion.ir import Operation, Value
 from conversion.rewrite.conversion import Conversion, Rewriter, Target
@@ -15,10 +17,11 @@ from conversion.rewrite.passes import register_pass
 from conversion.rewrite.rules import Outcome, Refusal, RuleSet
 from conversion.rewrite.signatures import annotate
 from conversion.targets.repairs import Repairs, expm1, repairs
+from conversion.transforms.dps import destination
 from conversion.transforms.expansions import expansions
 from conversion.transforms.expansions.fourier import fft
 from conversion.transforms.narrow_floats import emulation
-from typeconv import BF16, F16, F32, F64, TensorType
+from typeconv import BF16, DYNAMIC, F16, F32, F64, TensorType
 
 upstream_rules = RuleSet()
 _workarounds = RuleSet()
@@ -77,6 +80,34 @@ def _has_plain_groups(op: Operation) -> bool:
     return all(sum(op.result.type.shape[axis] < 0 for axis in group) < 2 for group in op.groups)
 
 
+def _copy_strided_results(function: Func) -> None:
+    """Bufferization takes a window at the origin for a whole array, if its strides are dynamic."""
+    windows = (op for op in function.walk() if isinstance(op, tensor.ExtractSlice))
+    views = _sharing_memory(
+        op.result for op in windows if op.result.type.rank > 1 and not any(op.static_offsets)
+    )
+    end, b = function.body.terminator, Builder()
+    b.move_before(end)
+    for position, x in enumerate(end.operands):
+        if x in views and DYNAMIC in x.type.shape[1:]:
+            end.set_operand(position, b.named(Copy, [x], destination(b, x.type, b.shape(x))))
+
+
+def _sharing_memory(values: Iterable[Value]) -> set[Value]:
+    """These, and all that may become views of them."""
+    found, pending = set(), list(values)
+    while pending:
+        if (value := pending.pop()) in found or not value.type.rank:
+            continue
+        found.add(value)
+        for user in value.users:
+            op = user.parent_op if user.is_terminator else user
+            only_reads = isinstance(op, DestinationStyle) and value not in op.outputs
+            if op is not None and not only_reads and not op.isolated:
+                pending += [*op.results, *(x for region in op.regions for x in region.args)]
+    return found
+
+
 def _extreme(x: Scalar, y: Scalar, *, greater: bool) -> Scalar:
     """Equal numbers differ at most in the sign of zero."""
     tie = bits_of(x) & bits_of(y) if greater else bits_of(x) | bits_of(y)
@@ -121,6 +152,8 @@ def legalize_to_upstream(module: Module) -> None:
     Conversion(target, rules).apply(module)
     for function in module.body:
         if isinstance(function, Func):
+            if not function.is_declaration:
+                _copy_strided_results(function)
             is_tensor = (isinstance(type, TensorType) for type in function.type.inputs)
             marks = [{"bufferization.writable": False} if x else {} for x in is_tensor]
             annotate(function, "arg_attrs", marks)

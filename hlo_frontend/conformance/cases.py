@@ -4,6 +4,7 @@ import inspect
 import traceback
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 from zlib import crc32
@@ -13,14 +14,17 @@ import jax
 import numpy as np
 
 from conversion.dialects.builtin import Module
+from conversion.execute.arrays import Array
 from conversion.execute.program import Program
 from conversion.ir import Error
 from conversion.ir.redundancy import structure
 from conversion.rewrite.signatures import original_signature
 from hlo_frontend.api import lower
 from hlo_frontend.checking.check import trial_of
+from hlo_frontend.checking.oracle import OracleError
+from hlo_frontend.checking.report import Report
 from hlo_frontend.checking.variants import VARIANTS, symbolic
-from hlo_frontend.checking.verdict import Settings
+from hlo_frontend.checking.verdict import Settings, Trial
 from hlo_frontend.conformance.arguments import SIZE, TYPED, Draw, argument, kind_of
 from hlo_frontend.conformance.catalogue import catalogue
 from hlo_frontend.conformance.results import Case, Plan, Result, Status
@@ -138,7 +142,7 @@ class _Subject:
                 compiled = self._compile(lowered, engine)
                 for label, args in runs.items():
                     trial = trial_of(source, compiled, args, Settings(engine, self._plan.target))
-                    report = trial.report(compiled(*trial.inputs))
+                    report = _judged(trial, compiled(*trial.inputs))
                     message = "\n".join(report.differences or report.notes)
                     status: Status = "pass" if report.ok else "mismatch"
                     yield Case(self._dtype.name, label, engine, status, message)
@@ -162,3 +166,15 @@ def _is_taken(function: Callable[..., Any], args: Sequence[Any]) -> bool:
     except Exception:  # whatever JAX raises
         return False
     return True
+
+
+def _judged(trial: Trial, ours: Sequence[Array]) -> Report:
+    """What JAX exports for a symbolic size may be another function than what it runs for one."""
+    report = trial.report(ours)
+    if report.ok or all(type.is_static for type in entry_of(trial.module).type.inputs):
+        return report
+    with suppress(OracleError):
+        if Trial(trial.module, trial.inputs, trial.settings).report(ours).ok:
+            note = "XLA gives our results for the export, which differs from JAX's own run"
+            return Report(report.result_count, (), (note,))
+    return report

@@ -9,6 +9,7 @@ from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import RuleSet
 from hlo_frontend.dialect.shapes import WITNESS
 from hlo_frontend.lowering.scalar.conversion import convert
+from hlo_frontend.lowering.scalar.quantized import from_real, to_real
 from hlo_frontend.lowering.scalar.table import BODIES
 from typeconv import (
     F32,
@@ -19,6 +20,7 @@ from typeconv import (
     QuantizedType,
     Type,
     TypeConverter,
+    compatible_shapes,
 )
 from typeconv.rules import drop_encoding, quantized_storage, signless, without_sign
 
@@ -52,8 +54,37 @@ def converted_to(b: Builder, source: Value, old: Type, new: Type) -> Value:
     """A tensor with its elements converted. `old` tells how its signless elements read."""
     if old is new:
         return source
-    key = "convert", old, new
-    return b.map([source], new, cached_body(b, key, [old, new], lambda x, _: convert(x, new)))
+
+    def element(x: Scalar, _: Scalar) -> Scalar:
+        if isinstance(new, QuantizedType):
+            return from_real(convert(to_real(x.viewed_as(old)), new.expressed), new)
+        return convert(x, new)
+
+    body = cached_body(b, ("convert", old, new), [stored(old), stored(new)], element)
+    return b.map([source], stored(new), body)
+
+
+def requantized(
+    b: Builder, old: Sequence[Value], new: Sequence[Value], region: Region
+) -> tuple[list[Value], list[Type]]:
+    """The inputs and then the initial values of a reduction, in the quantized types of its region.
+
+    Also gives the types in which the inputs are then stored.
+    """
+    values, elements = [], []
+    for typed, value, argument in zip(old, new, region.args, strict=True):
+        own, wanted = typed.type.element, argument.type.element
+        element = wanted if isinstance(wanted, QuantizedType) else own
+        values.append(converted_to(b, value, own, element))
+        elements.append(stored(element))
+    return values, elements[: len(elements) // 2]
+
+
+def adapt_shape(b: Builder, value: Value, type: Type) -> Value | None:
+    """A rule may know more or fewer sizes than the op declares."""
+    own = value.type
+    is_like = own.__class__ is type.__class__ and own.element is type.element
+    return b.cast(value, type) if is_like and compatible_shapes(own.shape, type.shape) else None
 
 
 def cached_body(

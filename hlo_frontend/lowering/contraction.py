@@ -7,7 +7,7 @@ from conversion.emit import Builder, Dim, Scalar
 from conversion.ir import AffineMap, Value
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import require
-from hlo_frontend.dialect.base import FLOAT, SIGNED, kind_of
+from hlo_frontend.dialect.base import FLOAT, INEXACT, SIGNED, kind_of
 from hlo_frontend.dialect.contraction import DotGeneral
 from hlo_frontend.dialect.elementwise import Add, Multiply
 from hlo_frontend.lowering.base import accumulator_for, cached_body, converted_to, lowerings
@@ -32,8 +32,9 @@ def contract(
     """
     require(not any(isinstance(x, QuantizedType) for x in elements), "it has quantized elements")
     *factors, result = elements
-    alike = [x for x in (result, *factors) if kind_of(x) is kind_of(result) is FLOAT]
-    total = accumulator_for(max(alike, key=lambda x: x.width, default=result))
+    inexact = [x for x in (result, *factors) if kind_of(x) in INEXACT]
+    widest = max(inexact, key=lambda x: (kind_of(x) is not FLOAT, x.width), default=result)
+    total = accumulator_for(widest)
     sums = b.full(shape, 0, total)
 
     def add_product(lhs: Scalar, rhs: Scalar, so_far: Scalar) -> Scalar:

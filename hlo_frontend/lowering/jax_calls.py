@@ -80,6 +80,8 @@ def dynamic_reduce_window(call: Call, b: Rewriter) -> Sequence[Value]:
     shapes = [value.type.shape for value in operands[count:]]
     require(shapes == [()] * count + [(rank,)] * 4 + [(rank, 2)], "its window has another rank")
     sizes, strides, *dilations = (dims_from(b, *pair) for pair in pairs[:4])
+    for step in (*strides, *dilations[0], *dilations[1]):
+        b.check(step > 0, "a stride or a dilation must be positive")
     windows = windows_of(sizes, strides, pairs_from(b, *pairs[4]), *dilations)
     inputs, initials = operands[:count], operands[count:-5]
     return reduce_windows(b, call.computations[0], call.elements[:count], inputs, initials, windows)

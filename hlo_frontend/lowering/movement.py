@@ -1,6 +1,7 @@
 """Ops that make tensors or move their elements."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from conversion.emit import Builder, Dim, Scalar, clamp, equal, maximum, where
 from conversion.emit.scalar import make_complex
@@ -9,6 +10,7 @@ from conversion.ir import AffineMap, DenseElements, ScalarAttr, Value
 from conversion.ir.affine import dim
 from conversion.rewrite.conversion import Rewriter
 from hlo_frontend.dialect import movement as hlo
+from hlo_frontend.dialect.base import other_axes
 from hlo_frontend.lowering.base import cached_body, lowerings
 from hlo_frontend.lowering.scalar.conversion import convert
 from hlo_frontend.lowering.sizes import dims_from, index_from, same_size, size_from
@@ -126,6 +128,9 @@ def concatenate(op: hlo.Concatenate, new: hlo.Concatenate, b: Rewriter) -> Value
             return b.from_elements(
                 elements, [sum(x.type.shape[0] for x in new.inputs), *new.inputs[0].type.shape[1:]]
             )
+    for first, second in pairwise(map(b.shape, new.inputs)):
+        for axis in other_axes(result.rank, [op.axis]):
+            b.check(same_size(first[axis], second[axis]), "sizes that must be equal differ")
     return b.concatenate(new.inputs, op.axis)
 
 
@@ -146,6 +151,7 @@ def _strided_window(
     """As in XLA, a start that is known only at run time is clamped so that the window fits."""
     offsets, sizes = [], []
     for extent, start, limit, stride in zip(b.shape(source), starts, limits, strides, strict=True):
+        b.check(stride > 0, "a stride must be positive")
         sizes.append(maximum((limit - start + stride - 1) // stride, 0))
         offsets.append(
             start if isinstance(start, int) else clamp(0, start, extent - (limit - start))

@@ -15,6 +15,7 @@ from hlo_frontend.lowering.base import (
     converted_to,
     lowerings,
     region_key,
+    requantized,
     stored,
 )
 from hlo_frontend.lowering.scalar.conversion import convert
@@ -64,10 +65,10 @@ def reduce_by_region(
 
 @lowerings.rule(Reduce, repeatable=True)
 def reduce(op: Reduce, new: Reduce, b: Rewriter) -> list[Value]:
-    inputs = new.inputs
+    values, elements = requantized(b, op.operands, new.operands, op.body)
+    inputs, initials = values[: len(elements)], values[len(elements) :]
     rank = inputs[0].type.rank
     kept = other_axes(rank, op.axes)
     maps = [*[AffineMap.identity(rank)] * len(inputs), AffineMap.projection(rank, kept)]
     shape = [b.dim(inputs[0], axis) for axis in kept]
-    elements = [stored(value.type.element) for value in op.inputs]
-    return reduce_by_region(b, op.body, elements, inputs, new.initials, maps, shape)
+    return reduce_by_region(b, op.body, elements, inputs, initials, maps, shape)

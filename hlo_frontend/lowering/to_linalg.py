@@ -30,8 +30,8 @@ from hlo_frontend.lowering import (
     shapes,
     windows,
 )
-from hlo_frontend.lowering.base import lowerings, tensor_types
-from typeconv import TensorType, Type, compatible_shapes
+from hlo_frontend.lowering.base import adapt_shape, lowerings, tensor_types
+from typeconv import TensorType
 
 FAMILIES = (
     algebra, bits, broadcasting, contraction, control, convolution, distributed, elementwise,
@@ -61,12 +61,6 @@ def detensorizing_cast(op: UnrealizedCast, new: UnrealizedCast, b: Rewriter) -> 
     return b.from_elements([element]) if isinstance(op.result.type, TensorType) else element.value
 
 
-def _adapt_shape(b: Builder, value: Value, type: Type) -> Value | None:
-    """A rule may know more or fewer sizes than the op declares."""
-    fits = value.type.element is type.element and compatible_shapes(value.type.shape, type.shape)
-    return b.cast(value, type) if fits else None
-
-
 def conversion_to_linalg() -> Conversion:
     target = (
         Target()
@@ -75,7 +69,7 @@ def conversion_to_linalg() -> Conversion:
         .legal(UnrealizedCast, when=_keeps_container)
         .illegal(*HLO_DIALECTS)
     )
-    return Conversion(target, signature_rules + lowerings, tensor_types, _adapt_shape)
+    return Conversion(target, signature_rules + lowerings, tensor_types, adapt_shape)
 
 
 @register_pass("hlo-to-linalg")

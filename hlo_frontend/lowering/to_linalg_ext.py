@@ -19,7 +19,7 @@ from hlo_frontend.dialect.fourier import Fft
 from hlo_frontend.dialect.indexing import Scatter
 from hlo_frontend.dialect.movement import Constant
 from hlo_frontend.dialect.reduction import Sort
-from hlo_frontend.lowering.base import converted_to, stored, tensor_types
+from hlo_frontend.lowering.base import adapt_shape, converted_to, stored, tensor_types
 from hlo_frontend.lowering.movement import splat_element
 from hlo_frontend.lowering.scalar import compute_op
 from hlo_frontend.lowering.scalar.comparison import total_order_key
@@ -99,8 +99,7 @@ def scatter(op: Scatter, new: Scatter, b: Rewriter) -> list[Value]:
     def promoted(values: Sequence[Value]) -> list[Value]:
         triples = zip(tensors(b, values), values, op.results, strict=True)
         return [
-            converted_to(b, x, stored(old.type.element), stored(result.type.element))
-            for x, old, result in triples
+            converted_to(b, x, old.type.element, result.type.element) for x, old, result in triples
         ]
 
     batch = other_axes(op.updates[0].type.rank, dims.window)
@@ -175,4 +174,4 @@ ext_target = (
 @register_pass("hlo-to-linalg-ext")
 def hlo_to_linalg_ext(module: Module) -> None:
     """Lowers the ops that no `linalg.generic` can express."""
-    Conversion(ext_target, ext_rules, region_types).apply(module)
+    Conversion(ext_target, ext_rules, region_types, adapt_shape).apply(module)

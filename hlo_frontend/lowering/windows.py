@@ -14,7 +14,7 @@ from conversion.rewrite.conversion import Rewriter
 from hlo_frontend.dialect.elementwise import Add, Maximum, Minimum, Multiply
 from hlo_frontend.dialect.reduction import applied_op
 from hlo_frontend.dialect.windows import ReduceWindow, SelectAndScatter, Window
-from hlo_frontend.lowering.base import apply_region, converted_to, lowerings, stored
+from hlo_frontend.lowering.base import apply_region, converted_to, lowerings, requantized, stored
 from hlo_frontend.lowering.reduction import reduce_by_region, widened_reducer
 from hlo_frontend.lowering.scalar.conversion import convert
 from hlo_frontend.lowering.sizes import same_size
@@ -76,8 +76,9 @@ class _Nest:
 
 @lowerings.rule(ReduceWindow)
 def reduce_window(op: ReduceWindow, new: ReduceWindow, b: Rewriter) -> list[Value]:
-    elements = [stored(value.type.element) for value in op.inputs]
-    return reduce_windows(b, op.body, elements, new.inputs, new.initials, op.windows)
+    values, elements = requantized(b, op.operands, new.operands, op.body)
+    inputs, initials = values[: len(elements)], values[len(elements) :]
+    return reduce_windows(b, op.body, elements, inputs, initials, op.windows)
 
 
 def reduce_windows(
@@ -139,15 +140,27 @@ def _scan(
     totals = [stored(value.type.element) for value in wide.yielded]
     starts = [b.extract(x, (), element) for x, element in zip(initials, elements, strict=True)]
     inputs = [converted_to(b, *triple) for triple in zip(inputs, elements, totals, strict=True)]
-    outputs = [b.empty(b.shape(inputs[0]), total) for total in totals]
-    body = b.scalar_region(totals * 2, lambda *xs: apply_region(b, wide, xs), ext.Yield)
-    attributes = {"dimension": axis, **({"reverse": True} if reverse else {})}
-    results = b.structured(ext.Scan, inputs, outputs, attributes, [body]).results
-    if not _is_neutral(reducer, starts[0]):
-        starts = list(map(convert, starts, totals))
-        maps = [AffineMap.identity(inputs[0].type.rank)] * 2 * count
+
+    def blanks(like: Value) -> list[Value]:
+        return [b.empty(b.shape(like), total) for total in totals]
+
+    def scanned(lines: Sequence[Value], axis: int, reverse: bool) -> list[Value]:
+        body = b.scalar_region(totals * 2, lambda *xs: apply_region(b, wide, xs), ext.Yield)
+        attributes = {"dimension": axis, **({"reverse": True} if reverse else {})}
+        return b.structured(ext.Scan, lines, blanks(lines[0]), attributes, [body]).results
+
+    results = scanned(inputs, axis, reverse)
+    if not _is_neutral(reducer, starts[0]):  # it counts once, and again for each place of padding
+        length, rank = b.dim(inputs[0], axis), inputs[0].type.rank
+        padding = scanned(
+            [b.full([length], x) for x in map(convert, starts, totals)], 0, not reverse
+        )
+        maps = [AffineMap.projection(rank, [axis])] * count + [AffineMap.identity(rank)] * 2 * count
         results = b.generic(
-            results, outputs, maps, lambda *xs: apply_region(b, wide, [*starts, *xs[:count]])
+            [*padding, *results],
+            blanks(inputs[0]),
+            maps,
+            lambda *xs: apply_region(b, wide, xs[:-count]),
         )
     return [
         converted_to(b, result, total, stored(declared.type.element))
@@ -167,12 +180,13 @@ def _is_neutral(reducer: Region, start: Scalar) -> bool:
 def select_and_scatter(op: SelectAndScatter, new: SelectAndScatter, b: Rewriter) -> Value:
     """A scatter into the flattened result, at the place that each window selects."""
     shape = b.shape(new.source)
-    old, element = (stored(value.type.element) for value in (op.source, op.result))
-    start = convert(b.extract(new.initial, (), old), element)
+    old, promoted = op.source.type.element, op.result.type.element
+    element = stored(promoted)
+    start = b.extract(converted_to(b, new.initial, old, promoted), (), element)
     if 0 in shape or 0 in new.updates.type.shape:
         return b.full(shape, start)
     column = [product(b.shape(new.updates)), 1]
-    updates = converted_to(b, new.updates, old, element)
+    updates = converted_to(b, new.updates, old, promoted)
     inputs = [b.reshape(x, column) for x in (_selected_places(op, new, b), updates)]
     body = b.scalar_region([element] * 2, lambda *xs: apply_region(b, op.scatter, xs), ext.Yield)
     flat = b.full([product(shape)], start)

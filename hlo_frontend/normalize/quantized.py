@@ -36,6 +36,8 @@ def _needs_floats(op: HloOp) -> bool:
     quantized = [element for element in elements if isinstance(element, QuantizedType)]
     if isinstance(op, Elementwise):  # the scalar table handles a single scale
         return not isinstance(op, BitcastConvert) and any(x.axis is not None for x in quantized)
+    if isinstance(op, movement.Reverse):
+        return any(x.axis in op.axes for x in quantized)
     meanings = {(x.scales, x.zero_points) for x in quantized}
     return len(meanings) > isinstance(op, _MOVING)
 

@@ -1,6 +1,14 @@
+import numpy as np
 import pytest
 from jax import lax
-from support import assert_matches_symbolically, assert_text_matches, filecheck, one_op, sample
+from support import (
+    assert_matches_symbolically,
+    assert_text_matches,
+    filecheck,
+    one_op,
+    run_text,
+    sample,
+)
 
 import hlo_frontend as hf
 from hlo_frontend.testing import assert_matches_jax
@@ -61,3 +69,9 @@ def test_it_is_one_generic_with_a_sliding_map():
     function = convolution(3, window_strides=(2,), rhs_dilation=(3,))
     lowered = hf.lower(function, sample("f", 1, 2, 11), sample("f", 4, 2, 3))
     filecheck(lowered, "CHECK: d2 * 2 + d4 * 3\nCHECK-NOT: tensor.extract")
+
+
+def test_an_integer_result_is_converted_after_the_sum(engine):
+    x = np.float32([1.5, 2.5])
+    text = one_op("stablehlo.dot", [x, x], "tensor<i32>")
+    assert run_text(text, x, x, engine=engine)[0] == 8

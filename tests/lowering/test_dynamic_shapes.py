@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from support import assert_matches_symbolically, sample
+from support import assert_matches_symbolically, run_text, sample
 
 import hlo_frontend as hf
 
@@ -61,3 +61,38 @@ def test_windows_of_rank_0(engine):
         return lax.dynamic_slice(x, [], []), lax.dynamic_update_slice(x, y, [])
 
     hf.testing.assert_matches_jax(function, np.float32(1), np.float32(2), engine=engine)
+
+
+def test_concatenating_unequal_sizes_stops_the_run(engine):
+    text = """func.func @main(%x: tensor<1x?xf32>, %y: tensor<1x?xf32>) -> tensor<2x?xf32> {
+      %0 = stablehlo.concatenate %x, %y, dim = 0
+        : (tensor<1x?xf32>, tensor<1x?xf32>) -> tensor<2x?xf32>
+      return %0 : tensor<2x?xf32> }"""
+    program, x = hf.lower(hf.parse(text)).compile(engine), np.float32([[1, 2]])
+    assert program(x, -x)[0].tolist() == [[1, 2], [-1, -2]]
+    with pytest.raises(hf.Error, match="sizes that must be equal differ"):
+        program(x, x[:, :1])
+
+
+def test_a_stride_of_zero_stops_the_run(engine):
+    text = """func.func @main(%x: tensor<4xf32>, %a: tensor<1xi32>, %b: tensor<1xi32>,
+                              %c: tensor<1xi32>) -> tensor<?xf32> {
+      %0 = stablehlo.real_dynamic_slice %x, %a, %b, %c
+        : (tensor<4xf32>, tensor<1xi32>, tensor<1xi32>, tensor<1xi32>) -> tensor<?xf32>
+      return %0 : tensor<?xf32> }"""
+    program, x = hf.lower(hf.parse(text)).compile(engine), np.float32([1, 2, 3, 4])
+    assert program(x, *np.int32([[0], [4], [2]]))[0].tolist() == [1, 3]
+    with pytest.raises(hf.Error, match="a stride must be positive"):
+        program(x, *np.int32([[0], [4], [0]]))
+
+
+@pytest.mark.parametrize(("given", "declared"), [("3", "?"), ("?", "3")])
+def test_a_sort_may_declare_other_sizes_than_its_input(given, declared, engine):
+    text = f"""func.func @main(%x: tensor<{given}xi32>) -> tensor<{declared}xi32> {{
+      %0 = "stablehlo.sort"(%x) ({{
+      ^bb0(%a: tensor<i32>, %b: tensor<i32>):
+        %less = stablehlo.compare LT, %a, %b : (tensor<i32>, tensor<i32>) -> tensor<i1>
+        stablehlo.return %less : tensor<i1>
+      }}) {{dimension = 0}} : (tensor<{given}xi32>) -> tensor<{declared}xi32>
+      return %0 : tensor<{declared}xi32> }}"""
+    assert run_text(text, np.int32([3, 1, 2]), engine=engine)[0].tolist() == [1, 2, 3]

@@ -103,3 +103,38 @@ def test_a_scale_along_a_contracted_axis_is_refused():
     a, b = Quantized((4, 2), 0.5, 0), Quantized((2, 2), [1.0, 2.0], [0, 0], axis=0)
     with pytest.raises(hf.Error, match="quantized along that axis"):
         hf.parse(module(DOT, [a.type, b.type], a.type))
+
+
+def test_reversing_moves_values_to_other_scales(engine):
+    x = Quantized((2, 3), [0.5, 1.0, 2.0], [0, 1, -1], axis=1)
+    found = run('"stablehlo.reverse"(%a) {dimensions = array<i64: 1>}', [x], x, engine)
+    np.testing.assert_array_equal(found, x.of(x.real[:, ::-1]))
+
+
+WINDOW = "window_dimensions = array<i64: 2>"
+SCATTER = """scatter_dimension_numbers = #stablehlo.scatter<
+    inserted_window_dims = [0], scatter_dims_to_operand_dims = [0], index_vector_dim = 0>"""
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes", "scale", "last", "expected"),
+    [
+        ("reduce", "dimensions = array<i64: 0>", 0.5, 3, 10),
+        ("reduce", "dimensions = array<i64: 0>", 0.25, 3, 20),
+        ("reduce_window", WINDOW, 0.5, 3, [3, 5, 7]),
+        ("scatter", SCATTER, 0.5, 13, [1, 12, 3, 4]),
+    ],
+)
+def test_a_region_has_its_own_scale_and_zero_point(op, attributes, scale, last, expected, engine):
+    line, one = Quantized((4,), 0.5, 3).type, Quantized((), 0.5, 3).type
+    total, result = (Quantized(shape, scale, 0, "i32").type for shape in [(), np.shape(expected)])
+    types, args = [line, one], [np.int8([4, 5, 6, 7]), np.int8(last)]
+    if op == "scatter":
+        types.insert(1, "tensor<i32>")
+        args.insert(1, np.int32(1))
+    text = f""""stablehlo.{op}"({", ".join(f"%{name}" for name in "abc"[: len(args)])}) ({{
+      ^bb0(%x: {total}, %y: {total}):
+        %sum = stablehlo.add %x, %y : {total}
+        stablehlo.return %sum : {total}
+      }}) {{{attributes}}}"""
+    assert run_text(module(text, types, result), *args, engine=engine)[0].tolist() == expected

@@ -64,3 +64,11 @@ def test_a_running_total_is_a_scan_and_nothing_quadratic(size):
 def test_a_running_total_takes_its_size_from_another_argument(engine):
     cases = [(sample("f", n), sample("f", n, seed=1)) for n in (1, 5)]
     assert_matches_symbolically(lambda x, y: x + jnp.cumsum(y), ("n", "n"), *cases, engine=engine)
+
+
+def test_a_running_total_counts_its_initial_value_in_the_padding(engine):
+    def totals(x):
+        return lax.reduce_window(x, 100, lax.add, (4,), (1,), [(3, 0)])
+
+    x = np.int32([1, 2, 3, 4])
+    assert hf.lower(totals, x).compile(engine)(x).tolist() == [401, 303, 206, 110]

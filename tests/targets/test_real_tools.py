@@ -114,6 +114,34 @@ def test_a_scatter_whose_indices_have_no_coordinates(through, tmp_path):
     assert_runs(through, function, (X,), tmp_path)
 
 
+@tools
+def test_a_returned_window_of_dynamic_rows(through, tmp_path):
+    def function(x):
+        return lax.slice_in_dim(x * 2, 0, x.shape[1] - 1, axis=1)
+
+    assert_runs(through, function, (X,), tmp_path, ("n, m",))
+
+
+@tools
+def test_an_update_leaves_other_names_of_its_input_alone(through, tmp_path):
+    def function(x, k):
+        a, b, c = x + 1, x + 2, x + 3
+        chosen = lax.cond(k < 0, lambda v: v * 2, lambda v: v, a).at[k].set(0.0) + a
+        looped = lax.fori_loop(0, k - 1, lambda _, v: v * 2, b).at[k].set(0.0) + b
+        return chosen, looped, c.at[k].set(0.0)[:2] + c[:2]
+
+    assert_runs(through, function, (X, np.int32(1)), tmp_path)
+
+
+@tools
+def test_an_update_that_overlaps_its_source(through, tmp_path):
+    def function(x):
+        return lax.dynamic_update_slice(x * 2, (x * 2)[:-1], (1, 0))
+
+    np.testing.assert_array_equal(jax.jit(function)(X)[1:], X[:-1] * 2)
+    assert_runs(through, function, (X,), tmp_path)
+
+
 def test_bufferizing_leaves_no_copy_in_a_loop():
     text = hf.lower(everything, X, INDICES, target="upstream")
     bufferized = mlir_opt(text, "--one-shot-bufferize=bufferize-function-boundaries")

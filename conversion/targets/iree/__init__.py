@@ -4,6 +4,7 @@ from conversion.dialects import linalg_ext as ext
 from conversion.dialects.builtin import Module
 from conversion.rewrite.conversion import Conversion, Target
 from conversion.rewrite.passes import register_pass
+from conversion.targets.iree.aliasing import separate_tensors
 from conversion.targets.iree.dispatch import dispatch_rules
 from conversion.targets.iree.extensions import extension_rules
 from conversion.targets.iree.functions import REPAIRS
@@ -21,3 +22,4 @@ def legalize_to_iree(module: Module) -> None:
     rules = upstream_rules + dispatch_rules + extension_rules + boolean_rules + narrow_rules
     Conversion(target, rules + repairs(target, REPAIRS)).apply(module)
     Conversion(plain := Target(), workarounds(plain)).apply(module)
+    separate_tensors(module)

@@ -67,4 +67,5 @@ def scan(op: ext.Scan, new: ext.Scan, b: Rewriter) -> Value:
     body = b.scalar_region(op.elements * 2, lambda *xs: b.inline(op.body, xs), iree.Yield)
     outputs = [op.outputs[0], b.full(lines, 0, op.elements[0])]
     attributes = {"dimension": op.dimension, "inclusive": True}
-    return b.structured(iree.Scan, op.inputs, outputs, attributes, [body]).results[0]
+    inputs = [x if x.type.is_static else fenced(b, x) for x in op.inputs]  # or it goes on the stack
+    return b.structured(iree.Scan, inputs, outputs, attributes, [body]).results[0]

@@ -1,0 +1,119 @@
+"""Keeps tensors apart where IREE would wrongly let them share memory.
+
+It updates a tensor in place although a view, a branch or a loop has passed it on under another
+name, and it computes a slice straight into a destination that the computation still reads.
+"""
+
+from conversion.dialects import scf, tensor
+from conversion.dialects.builtin import Module
+from conversion.dialects.func import Func
+from conversion.emit import Builder, where
+from conversion.ir import Operation, Region, Value
+from conversion.targets.iree import ops as iree
+from conversion.targets.iree.workarounds import fenced
+from typeconv import I1, TensorType
+
+_VIEWS = tensor.Cast, tensor.CollapseShape, tensor.ExpandShape, tensor.ExtractSlice
+
+
+def separate_tensors(module: Module) -> None:
+    for function in module.body:
+        if isinstance(function, Func):
+            _separate_in(function.body)
+
+
+def _separate_in(region: Region) -> None:
+    """Not within dispatches and scalar bodies, which IREE bufferizes as MLIR does."""
+    ahead = set(region)
+    for op in list(region):
+        ahead.remove(op)
+        if (position := _updated_operand(op)) is not None:
+            _separate_destination(op, position, ahead)
+        if isinstance(op, tensor.InsertSlice):
+            _separate_source(op)
+        elif isinstance(op, scf.If | scf.For | scf.While):
+            _copy_shared_operands(op)
+            for inner in op.regions:
+                _separate_in(inner)
+                if isinstance(inner.last, scf.Yield):
+                    _copy_shared_operands(inner.last)
+
+
+def _updated_operand(op: Operation) -> int | None:
+    match op:
+        case tensor.InsertSlice() | tensor.Insert():
+            return 1
+        case iree.Scatter():
+            return 3
+        case iree.Dispatch() if op.tied_operands[0] >= 0:
+            return int(op.tied_operands[0])
+    return None
+
+
+def _separate_destination(op: Operation, position: int, ahead: set[Operation]) -> None:
+    def is_read_later(value: Value) -> bool:
+        return any(
+            is_read_later(user.result)
+            if isinstance(user, _VIEWS)
+            else not ahead.isdisjoint([user, *user.ancestors()])
+            for user in _readers(value)
+        )
+
+    base = _viewed(op.operands[position])[-1]
+    if isinstance(base.producer, tensor.Empty) or base.type.size == 0:
+        return
+    assert op.parent is not None
+    is_local = base in op.parent.args or (base.producer and base.producer.parent is op.parent)
+    if not is_local or is_read_later(base):
+        b = Builder()
+        b.move_before(op)
+        op.set_operand(position, _copied(b, op.operands[position]))
+
+
+def _separate_source(op: tensor.InsertSlice) -> None:
+    base = _viewed(op.destination)[-1]
+    if isinstance(base.producer, tensor.Empty) or _has_one_use(op.destination):
+        return
+    b = Builder()
+    b.move_before(op)
+    is_view = isinstance(op.source.producer, _VIEWS) and _viewed(op.source)[-1] is base
+    op.set_operand(0, fenced(b, _copied(b, op.source) if is_view else op.source))
+
+
+def _copy_shared_operands(op: Operation) -> None:
+    """What enters a loop, or leaves a region, must be computed there for that alone."""
+    assert op.parent is not None
+    b, count = Builder(), len(op.operands)
+    b.move_before(op)
+    carried = op.parent.args[-count:] if op.is_terminator else []
+    for position, value in enumerate(list(op.operands)):
+        maker = _viewed(value)[-1].producer
+        is_own = maker is not None and maker.parent is op.parent and _has_one_use(value)
+        is_unchanged = value in carried[position : position + 1]
+        if isinstance(value.type, TensorType) and value.type.size and not (is_own or is_unchanged):
+            op.set_operand(position, _copied(b, value))
+
+
+def _viewed(value: Value) -> list[Value]:
+    """The value, what it is a view of, and so on."""
+    chain = [value]
+    while isinstance(view := chain[-1].producer, _VIEWS):
+        chain.append(view.source)
+    return chain
+
+
+def _has_one_use(value: Value) -> bool:
+    return all(len(_readers(x)) == 1 for x in _viewed(value))
+
+
+def _readers(value: Value) -> list[Operation]:
+    """An op counts once for each time that it has the value."""
+    users = (user for user in dict.fromkeys(value.users) if not isinstance(user, tensor.Dim))
+    return [user for user in users for x in user.operands if x is value]
+
+
+def _copied(b: Builder, value: Value) -> Value:
+    """IREE removes a plain copy, but not a choice by a condition that it cannot see."""
+    hidden = b.scalar(b.create(iree.Barrier, [b.constant(True, I1).value], [I1]).result)
+    source = fenced(b, value)  # fused with its producer, it may not be scheduled before a loop
+    return b.cast(b.map([source], value.type.element, lambda x: where(hidden, x, 0)), value.type)
