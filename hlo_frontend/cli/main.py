@@ -4,6 +4,7 @@ import argparse
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -41,6 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             module.configure(command)
             arguments = getattr(module, "prepare", list)(arguments)
     options = parser.parse_args(arguments)
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         status: int = options.run(options)
         sys.stdout.flush()

@@ -106,3 +106,8 @@ def test_our_engines_run_every_target(target, engine):
 
     options = {"target": target, "engine": engine, "also": ["symbolic"]}
     hf.testing.assert_matches_jax(integer_scan_and_top, X, INDICES, **options)
+
+
+def test_lowering_for_iree_warns_of_packed_arguments():
+    with pytest.warns(UserWarning, match="IREE packs tensor<3xi4>"):
+        hf.lower(lambda x: x.astype(jnp.int8), jnp.zeros(3, jnp.int4), target="iree")

@@ -1,7 +1,10 @@
 """IREE 3.14: its own `linalg_ext` ops where they mean what ours do, and loops elsewhere."""
 
+import warnings
+
 from conversion.dialects import linalg_ext as ext
 from conversion.dialects.builtin import Module
+from conversion.dialects.func import Func
 from conversion.rewrite.conversion import Conversion, Target
 from conversion.rewrite.passes import register_pass
 from conversion.targets.iree.aliasing import separate_tensors
@@ -12,6 +15,7 @@ from conversion.targets.iree.workarounds import boolean_rules, workarounds
 from conversion.targets.repairs import repairs
 from conversion.targets.upstream import upstream_rules
 from conversion.transforms.narrow_floats import emulation
+from typeconv import FloatType, IntegerType, TensorType
 
 
 @register_pass("legalize-to-iree")
@@ -23,3 +27,16 @@ def legalize_to_iree(module: Module) -> None:
     Conversion(target, rules + repairs(target, REPAIRS)).apply(module)
     Conversion(plain := Target(), workarounds(plain)).apply(module)
     separate_tensors(module)
+    for function in module.body:
+        if isinstance(function, Func) and function.is_public:
+            _warn_of_packing(function)
+
+
+def _warn_of_packing(function: Func) -> None:
+    for type in (*function.type.inputs, *function.type.results):
+        is_numbers = isinstance(type, TensorType) and isinstance(
+            type.element, IntegerType | FloatType
+        )
+        if is_numbers and 1 < type.width < 8:
+            message = f"IREE packs {type} several elements to a byte, and needs whole bytes"
+            warnings.warn(f"{message}; prefer 8 bits in a signature", stacklevel=1)
