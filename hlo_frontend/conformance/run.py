@@ -13,7 +13,7 @@ from hlo_frontend.conformance.cases import run_entry
 from hlo_frontend.conformance.catalogue import catalogue
 from hlo_frontend.conformance.results import Case, Plan, Result, Summary
 
-_SECONDS_FOR_A_FUNCTION = 300
+_SECONDS_FOR_A_FUNCTION = 1800  # for a hang; `hyp2f1` on all dtypes takes over five minutes
 _FUNCTIONS_FOR_A_PROCESS = 60  # XLA does not give back the memory of what it has compiled
 
 
