@@ -85,13 +85,12 @@ def _execute(text: str, inputs: Sequence[Array], is_dynamic: bool) -> list[Array
     import jax
     import jax.extend
     import numpy as np
-    from jaxlib import lapack
 
-    from hlo_frontend.importers.native import refine_shapes
+    from hlo_frontend.importers.native import bind_lapack, refine_shapes
 
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_enable_x64", True)
-    lapack.prepare_lapack_call("getrf", np.float32)  # binds all of LAPACK, as tracing would have
+    bind_lapack()
     backend = jax.extend.backend.get_backend("cpu")
     device = backend.devices()[0]
     try:

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import jaxlib.version
-from jaxlib import _hlo, _jax
+import numpy as np
+from jaxlib import _hlo, _jax, lapack
 from jaxlib.mlir import ir
 from jaxlib.mlir._mlir_libs import _jax_mlir_ext
 from jaxlib.mlir.dialects import chlo, mhlo, sdy, stablehlo
@@ -76,6 +77,11 @@ def refine_shapes(text: str) -> bytes:
         text.encode(), enable_shape_assertions=True, validate_static_shapes=True
     )
     return refined
+
+
+def bind_lapack() -> None:
+    """For the oracle, which has not traced the routines that it calls. One binds them all."""
+    lapack.prepare_lapack_call("getrf", np.float32)
 
 
 def _context() -> Any:

@@ -17,7 +17,9 @@ import hlo_frontend as hf
 
 pytestmark = pytest.mark.oracle
 tools = pytest.mark.parametrize("through", [with_stock_mlir, with_iree], ids=["mlir", "iree"])
-REWRITTEN = "argsort_bool|top_k|scatter_window|update_slice|empty_axis|max_min|pow_and"
+REWRITTEN = (
+    "argsort_bool|top_k|scatter_window|update_slice|empty_axis|max_min|pow_and|nested_random|swaps"
+)
 X, INDICES = sample(np.float32, 5, 12), np.array([4, 9, 0, 4, -8], np.int32)
 
 
@@ -147,3 +149,24 @@ def test_bufferizing_leaves_no_copy_in_a_loop():
     bufferized = mlir_opt(text, "--one-shot-bufferize=bufferize-function-boundaries")
     assert "scf.while" in bufferized
     assert re.findall(r"^ {6,}.*memref\.(?:copy|alloc).*", bufferized, re.M) == []
+
+
+@tools
+@pytest.mark.parametrize("shapes", [None, ("n, 300", "5")], ids=["static", "dynamic"])
+def test_copies_of_large_tensors_are_whole(through, shapes, tmp_path):
+    def function(x, i):
+        return x.at[i, 3].add(1.0) + x, x.at[i].add(x[0]), x
+
+    assert_runs(through, function, (sample("f", 400, 300), INDICES), tmp_path, shapes)
+
+
+@tools
+def test_a_loop_that_carries_scalars_of_each_width(through, tmp_path):
+    def turn(_, carry):
+        flag, byte, real, x, y = carry
+        return ~flag, byte * 3, jnp.where(flag, -real, real + byte), y, x + real
+
+    def function(*carry):
+        return lax.fori_loop(0, 5, turn, carry)
+
+    assert_runs(through, function, (np.True_, np.int8(-7), np.float32(-1.5), X, -X), tmp_path)

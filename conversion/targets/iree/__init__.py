@@ -8,6 +8,7 @@ from conversion.dialects.func import Func
 from conversion.rewrite.conversion import Conversion, Target
 from conversion.rewrite.passes import register_pass
 from conversion.targets.iree.aliasing import separate_tensors
+from conversion.targets.iree.carries import widen_carries
 from conversion.targets.iree.dispatch import dispatch_rules
 from conversion.targets.iree.extensions import extension_rules
 from conversion.targets.iree.functions import REPAIRS
@@ -26,10 +27,12 @@ def legalize_to_iree(module: Module) -> None:
     rules = upstream_rules + dispatch_rules + extension_rules + boolean_rules + narrow_rules
     Conversion(target, rules + repairs(target, REPAIRS)).apply(module)
     Conversion(plain := Target(), workarounds(plain)).apply(module)
-    separate_tensors(module)
     for function in module.body:
-        if isinstance(function, Func) and function.is_public:
-            _warn_of_packing(function)
+        if isinstance(function, Func):
+            separate_tensors(function.body)
+            widen_carries(function.body)
+            if function.is_public:
+                _warn_of_packing(function)
 
 
 def _warn_of_packing(function: Func) -> None:

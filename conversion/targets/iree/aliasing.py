@@ -5,24 +5,16 @@ name, and it computes a slice straight into a destination that the computation s
 """
 
 from conversion.dialects import scf, tensor
-from conversion.dialects.builtin import Module
-from conversion.dialects.func import Func
 from conversion.emit import Builder, where
 from conversion.ir import Operation, Region, Value
 from conversion.targets.iree import ops as iree
-from conversion.targets.iree.workarounds import fenced
+from conversion.targets.iree.dispatch import fenced
 from typeconv import I1, TensorType
 
 _VIEWS = tensor.Cast, tensor.CollapseShape, tensor.ExpandShape, tensor.ExtractSlice
 
 
-def separate_tensors(module: Module) -> None:
-    for function in module.body:
-        if isinstance(function, Func):
-            _separate_in(function.body)
-
-
-def _separate_in(region: Region) -> None:
+def separate_tensors(region: Region) -> None:
     """Not within dispatches and scalar bodies, which IREE bufferizes as MLIR does."""
     ahead = set(region)
     for op in list(region):
@@ -34,7 +26,7 @@ def _separate_in(region: Region) -> None:
         elif isinstance(op, scf.If | scf.For | scf.While):
             _copy_shared_operands(op)
             for inner in op.regions:
-                _separate_in(inner)
+                separate_tensors(inner)
                 if isinstance(inner.last, scf.Yield):
                     _copy_shared_operands(inner.last)
 
@@ -76,8 +68,9 @@ def _separate_source(op: tensor.InsertSlice) -> None:
         return
     b = Builder()
     b.move_before(op)
-    is_view = isinstance(op.source.producer, _VIEWS) and _viewed(op.source)[-1] is base
-    op.set_operand(0, fenced(b, _copied(b, op.source) if is_view else op.source))
+    # The last copy is made straight into the destination, so it must not read from there.
+    is_view = _viewed(op.source)[-1] is base
+    op.set_operand(0, (_copied if is_view else fenced)(b, op.source))
 
 
 def _copy_shared_operands(op: Operation) -> None:
@@ -113,7 +106,7 @@ def _readers(value: Value) -> list[Operation]:
 
 
 def _copied(b: Builder, value: Value) -> Value:
-    """IREE removes a plain copy, but not a choice by a condition that it cannot see."""
+    """IREE merges equal copies, but not choices by conditions that it cannot see."""
     hidden = b.scalar(b.create(iree.Barrier, [b.constant(True, I1).value], [I1]).result)
     source = fenced(b, value)  # fused with its producer, it may not be scheduled before a loop
     return b.cast(b.map([source], value.type.element, lambda x: where(hidden, x, 0)), value.type)

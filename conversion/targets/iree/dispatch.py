@@ -49,16 +49,32 @@ def to_dispatch(op: ext.ExtOp, new: ext.ExtOp, b: Rewriter) -> Sequence[Value]:
     body = Region([*bindings, *[INDEX] * len(sizes), *results])
     _fill_body(Builder(body), op, captured, [x.type for x in (*read, *written)], len(read))
 
-    count = Region()
-    Builder(count).create(iree.Return, [Builder(count).index(1)] * 3)
     attributes = {
         SEGMENTS: (0, len(read) + len(sizes), len(read_sizes), len(written_sizes)),
         "tied_operands": (len(read) - 1 if is_in_place else -1,) * len(written),
     }
     operands, types = [*read, *sizes, *sizes], [x.type for x in written]
-    return b.create(iree.Dispatch, operands, types, attributes, [body, count]).results[
-        : len(op.results)
-    ]
+    count = Region()
+    Builder(count).create(iree.Return, [Builder(count).index(1)] * 3)
+    dispatch = b.create(iree.Dispatch, operands, types, attributes, [body, count])
+    return dispatch.results[: len(op.results)]
+
+
+def fenced(b: Builder, value: Value) -> Value:
+    """A copy that IREE can neither remove nor fuse."""
+    type, sizes = value.type, dynamic(b.shape(value))
+    if type.size == 0:
+        return value
+    body = Region([_binding("readonly", type), *[INDEX] * len(sizes), _binding("writeonly", type)])
+    inner, (source, *passed, copy) = Builder(body), body.args
+    shape = [inner.scalar(passed.pop(0)) if size < 0 else size for size in type.shape]
+    loaded = _access(inner, iree.Load, [source], shape, [type]).result
+    _access(inner, iree.Store, [loaded, copy], shape)
+    inner.create(iree.Return)
+    attributes = {SEGMENTS: (0, 1 + len(sizes), len(sizes), len(sizes)), "tied_operands": (-1,)}
+    operands = [value, *sizes * 3]
+    count = Region()  # left to IREE, which spreads a copy over workgroups
+    return b.create(iree.Dispatch, operands, [type], attributes, [body, count]).result
 
 
 def _is_scalar(value: Value) -> bool:

@@ -12,7 +12,7 @@ from conversion.ir import Value
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import RuleSet, require
 from conversion.targets.iree import ops as iree
-from conversion.targets.iree.workarounds import fenced
+from conversion.targets.iree.dispatch import fenced
 from conversion.transforms.expansions.scan import is_one_block
 from conversion.transforms.expansions.scatter import window_start
 from typeconv import I1, I32, I64, ComplexType

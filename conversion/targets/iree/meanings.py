@@ -13,9 +13,9 @@ from typeconv import DYNAMIC
 iree_meanings = RuleSet()
 
 
-@iree_meanings.rule(iree.Barrier, iree.TieShape)
+@iree_meanings.rule(iree.Barrier)
 def same_values(op: iree.Barrier, new: iree.Barrier, b: Rewriter) -> Sequence[Value]:
-    return op.operands[: len(op.results)]
+    return op.operands
 
 
 @iree_meanings.rule(iree.Scan)

@@ -37,12 +37,6 @@ class Barrier(Derived, name="util.optimization_barrier"):
     result_count = None
 
 
-class TieShape(Derived, name="flow.tensor.tie_shape"):
-    source = operand()
-    sizes = operands(IndexType)
-    pure = True
-
-
 class Return(Terminator, name="flow.return"): ...
 
 

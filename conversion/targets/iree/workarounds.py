@@ -8,11 +8,10 @@ from conversion.dialects.func import Return
 from conversion.dialects.linalg import REDUCTION, Structured
 from conversion.dialects.linalg_named import Fill
 from conversion.emit import Builder, Scalar
-from conversion.emit.tensors import dynamic
 from conversion.ir import Operation, Value
 from conversion.rewrite.conversion import Rewriter, Target
 from conversion.rewrite.rules import RuleSet, require
-from conversion.targets.iree import ops as iree
+from conversion.targets.iree.dispatch import fenced
 from typeconv import I1, I8, TensorType, Type
 
 _rules = RuleSet()
@@ -25,13 +24,6 @@ def workarounds(target: Target) -> RuleSet:
     target.legal(tensor.FromElements, when=lambda op: op.result.type.element is not I1)
     target.legal(Return, when=lambda op: not any(map(_is_used_argument, op.operands)))
     return _rules
-
-
-def fenced(b: Builder, value: Value) -> Value:
-    """The same tensor, of which IREE no longer knows where it came from."""
-    hidden = b.create(iree.Barrier, [value], [value.type]).result
-    sizes = dynamic(b.shape(value))
-    return b.emit(iree.TieShape, [hidden, *sizes], value.type) if sizes else hidden
 
 
 def _is_plain(op: Operation) -> bool:
