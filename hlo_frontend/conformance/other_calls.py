@@ -249,7 +249,7 @@ SPECIAL: Rows = [
     ("erfinv logit ndtri", lambda f, fraction: f(fraction)),
     ("boxcox boxcox1p kl_div owens_t rel_entr xlog1py xlogy", lambda f, x, x2: f(x, x2)),
     (
-        "beta betaln comb gammainc gammaincc iv poch zeta",
+        "beta betaln comb gammainc gammaincc poch zeta",
         lambda f, positive, positive2: f(positive, positive2),
     ),
     ("gammaincinv gammainccinv", lambda f, positive, fraction: f(positive, fraction)),
@@ -258,7 +258,7 @@ SPECIAL: Rows = [
         lambda f, positive, positive2, fraction: f(positive, positive2, fraction),
     ),
     ("hyp2f1", lambda f, positive, positive2, fraction: f(1.0, positive, positive2, fraction / 2)),
-    ("expn jn kn polygamma yn", lambda f, positive: f(2, positive)),
+    ("expn iv jn kn polygamma yn", lambda f, positive: f(2, positive)),
     ("bessel_jn", lambda f, positive: f(positive, v=2, n_iter=20)),
     ("multigammaln", lambda f, positive: f(positive, 2)),
     ("bernoulli", lambda f: f(8)),
