@@ -18,7 +18,7 @@ from hlo_frontend.lowering.base import apply_region, converted_to, lowerings, re
 from hlo_frontend.lowering.reduction import reduce_by_region, widened_reducer
 from hlo_frontend.lowering.scalar.conversion import convert
 from hlo_frontend.lowering.sizes import same_size
-from typeconv import I1, I32, I64, INDEX, IntegerType, Type
+from typeconv import I1, I32, I64, INDEX, ComplexType, IntegerType, Type
 
 
 def padded_for(b: Builder, source: Value, filler: Scalar, windows: Sequence[Window]) -> Value:
@@ -152,20 +152,25 @@ def _scan(
     results = scanned(inputs, axis, reverse)
     if not _is_neutral(reducer, starts[0]):  # it counts once, and again for each place of padding
         length, rank = b.dim(inputs[0], axis), inputs[0].type.rank
-        padding = scanned(
-            [b.full([length], x) for x in map(convert, starts, totals)], 0, not reverse
-        )
+        starts = list(map(convert, starts, totals))
+        padding = scanned([b.full([length], x) for x in starts], 0, not reverse)
         maps = [AffineMap.projection(rank, [axis])] * count + [AffineMap.identity(rank)] * 2 * count
-        results = b.generic(
-            [*padding, *results],
-            blanks(inputs[0]),
-            maps,
-            lambda *xs: apply_region(b, wide, xs[:-count]),
-        )
+
+        def with_padding(*xs: Scalar) -> Sequence[Scalar]:
+            return apply_region(b, wide, [*map(_unspoiled, starts, xs), *xs[count:-count]])
+
+        results = b.generic([*padding, *results], blanks(inputs[0]), maps, with_padding)
     return [
         converted_to(b, result, total, stored(declared.type.element))
         for result, total, declared in zip(results, totals, reducer.yielded, strict=True)
     ]
+
+
+def _unspoiled(start: Scalar, repeated: Scalar) -> Scalar:
+    """JAX takes a complex -inf as neutral for `logaddexp`, but two of them combine into NaN."""
+    if not isinstance(start.type, ComplexType):
+        return repeated
+    return where(start.real <= -inf, start, repeated)
 
 
 def _is_neutral(reducer: Region, start: Scalar) -> bool:

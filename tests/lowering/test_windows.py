@@ -72,3 +72,7 @@ def test_a_running_total_counts_its_initial_value_in_the_padding(engine):
 
     x = np.int32([1, 2, 3, 4])
     assert hf.lower(totals, x).compile(engine)(x).tolist() == [401, 303, 206, 110]
+
+
+def test_a_complex_running_logsumexp_is_finite(engine):
+    assert_matches_jax(lax.cumlogsumexp, sample("complex64", 5, 3), engine=engine)
