@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from conversion.dialects import arith
 from conversion.ir import DenseElements, Location, Operation, Region, ScalarAttr, Value
@@ -21,6 +21,12 @@ class BaseBuilder:
         self.before: Operation | None = None
         self.location: Location | None = None
         self._scope: Region | None = None
+
+    @classmethod
+    def ahead_of(cls, op: Operation) -> Self:
+        builder = cls()
+        builder.move_before(op)
+        return builder
 
     def move_before(self, op: Operation) -> None:
         assert op.parent is not None

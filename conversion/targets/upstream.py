@@ -86,8 +86,8 @@ def _copy_strided_results(function: Func) -> None:
     views = _sharing_memory(
         op.result for op in windows if op.result.type.rank > 1 and not any(op.static_offsets)
     )
-    end, b = function.body.terminator, Builder()
-    b.move_before(end)
+    end = function.body.terminator
+    b = Builder.ahead_of(end)
     for position, x in enumerate(end.operands):
         if x in views and DYNAMIC in x.type.shape[1:]:
             end.set_operand(position, b.named(Copy, [x], destination(b, x.type, b.shape(x))))

@@ -44,8 +44,7 @@ def pad(
     require(op.results, "expected operation on tensors")
     if missing := [loop for loop in multiples if loop >= len(op.iterators)]:
         raise Refusal(f"it has no loop {missing[0]}")
-    b = Builder()
-    b.move_before(op)
+    b = Builder.ahead_of(op)
     sizes = _padded_loops(b, op, multiples)
     shapes = [
         [_padded_axis(b, value, axis, x, sizes, multiples) for axis, x in enumerate(m.results)]

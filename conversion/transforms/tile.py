@@ -23,8 +23,7 @@ def tile(op: Structured, sizes: Sequence[int | Value], interchange: Sequence[int
     places = [place for operand_map in op.maps for place in operand_map.results]
     rises = all(x.is_linear and x.constant >= 0 and all(f > 0 for _, f in x.terms) for x in places)
     require(rises, "one of its maps is not a sum of positive multiples of loops")
-    b = Builder()
-    b.move_before(op)
+    b = Builder.ahead_of(op)
     extents = [b.dim(*source) for source in op.loop_sources()]
     steps = {loop: size for loop, size in enumerate(sizes) if size != 0}
     order = [loop for loop in (*interchange, *range(len(interchange), count)) if loop in steps]

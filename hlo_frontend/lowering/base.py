@@ -66,8 +66,8 @@ def converted_to(b: Builder, source: Value, old: Type, new: Type) -> Value:
 
 def requantized(
     b: Builder, old: Sequence[Value], new: Sequence[Value], region: Region
-) -> tuple[list[Value], list[Type]]:
-    """The inputs and then the initial values of a reduction, in the quantized types of its region.
+) -> tuple[list[Value], list[Value], list[Type]]:
+    """The inputs and the initial values of a reduction, in the quantized types of its region.
 
     Also gives the types in which the inputs are then stored.
     """
@@ -77,7 +77,8 @@ def requantized(
         element = wanted if isinstance(wanted, QuantizedType) else own
         values.append(converted_to(b, value, own, element))
         elements.append(stored(element))
-    return values, elements[: len(elements) // 2]
+    count = len(values) // 2
+    return values[:count], values[count:], elements[:count]
 
 
 def adapt_shape(b: Builder, value: Value, type: Type) -> Value | None:

@@ -65,8 +65,7 @@ def reduce_by_region(
 
 @lowerings.rule(Reduce, repeatable=True)
 def reduce(op: Reduce, new: Reduce, b: Rewriter) -> list[Value]:
-    values, elements = requantized(b, op.operands, new.operands, op.body)
-    inputs, initials = values[: len(elements)], values[len(elements) :]
+    inputs, initials, elements = requantized(b, op.operands, new.operands, op.body)
     rank = inputs[0].type.rank
     kept = other_axes(rank, op.axes)
     maps = [*[AffineMap.identity(rank)] * len(inputs), AffineMap.projection(rank, kept)]

@@ -76,8 +76,7 @@ class _Nest:
 
 @lowerings.rule(ReduceWindow)
 def reduce_window(op: ReduceWindow, new: ReduceWindow, b: Rewriter) -> list[Value]:
-    values, elements = requantized(b, op.operands, new.operands, op.body)
-    inputs, initials = values[: len(elements)], values[len(elements) :]
+    inputs, initials, elements = requantized(b, op.operands, new.operands, op.body)
     return reduce_windows(b, op.body, elements, inputs, initials, op.windows)
 
 

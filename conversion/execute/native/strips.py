@@ -98,8 +98,7 @@ class _Chain:
         height = next(n for n in range(min(most_rows, self._rows), 0, -1) if self._rows % n == 0)
         if self._rows < height * _LEAST_STRIPS or height * 4 < most_rows:
             return
-        b = Builder()
-        b.move_before(reader)
+        b = Builder.ahead_of(reader)
 
         def strip(row: Scalar, *outputs: Value) -> Sequence[Value]:
             parts = self._on_strip(b, row, height)

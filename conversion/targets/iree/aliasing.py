@@ -57,8 +57,7 @@ def _separate_destination(op: Operation, position: int, ahead: set[Operation]) -
     assert op.parent is not None
     is_local = base in op.parent.args or (base.producer and base.producer.parent is op.parent)
     if not is_local or is_read_later(base):
-        b = Builder()
-        b.move_before(op)
+        b = Builder.ahead_of(op)
         op.set_operand(position, _copied(b, op.operands[position]))
 
 
@@ -66,8 +65,7 @@ def _separate_source(op: tensor.InsertSlice) -> None:
     base = _viewed(op.destination)[-1]
     if isinstance(base.producer, tensor.Empty) or _has_one_use(op.destination):
         return
-    b = Builder()
-    b.move_before(op)
+    b = Builder.ahead_of(op)
     # The last copy is made straight into the destination, so it must not read from there.
     is_view = _viewed(op.source)[-1] is base
     op.set_operand(0, (_copied if is_view else fenced)(b, op.source))
@@ -76,8 +74,7 @@ def _separate_source(op: tensor.InsertSlice) -> None:
 def _copy_shared_operands(op: Operation) -> None:
     """What enters a loop, or leaves a region, must be computed there for that alone."""
     assert op.parent is not None
-    b, count = Builder(), len(op.operands)
-    b.move_before(op)
+    b, count = Builder.ahead_of(op), len(op.operands)
     carried = op.parent.args[-count:] if op.is_terminator else []
     for position, value in enumerate(list(op.operands)):
         maker = _viewed(value)[-1].producer

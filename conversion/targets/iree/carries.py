@@ -35,16 +35,14 @@ def _widen(op: scf.If | scf.For | scf.While) -> None:
 
 
 def _send(op: Operation, last_operands: Sequence[Value]) -> None:
-    b = Builder()
-    b.move_before(op)
+    b = Builder.ahead_of(op)
     for position, value in enumerate(last_operands, len(op.operands) - len(last_operands)):
         if value.type in _NARROW:
             op.set_operand(position, bits_of(b.scalar(value)).to(I64).value)
 
 
 def _receive(values: Sequence[Value], before: Operation) -> None:
-    b = Builder()
-    b.move_before(before)
+    b = Builder.ahead_of(before)
     for value in values:
         if (type := value.type) in _NARROW:
             uses, value.type = list(value.uses), I64
