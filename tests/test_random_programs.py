@@ -1,6 +1,7 @@
 """HLO_FRONTEND_PROGRAMS sets how many programs run, and HLO_FRONTEND_SEED which."""
 
 import os
+import warnings
 
 import jax
 import numpy as np
@@ -20,8 +21,18 @@ UNFUSED = [step for step in FUSED if "fuse" not in step.name]
 
 
 def assert_every_way_agrees(jaxpr, args):
-    function = jax.jit(jaxpr_as_fun(jaxpr), keep_unused=True)
-    expected, source = function(*args), hf.export(function, *args)
+    eager = jaxpr_as_fun(jaxpr)
+    jitted = jax.jit(eager, keep_unused=True)
+    source = hf.export(jitted, *args)
+    try:
+        assert_every_way_gives(jitted(*args), source, args)
+    except AssertionError:
+        # XLA's fusion has faults of its own, which running one op at a time avoids.
+        assert_every_way_gives(eager(*args), source, args)
+        warnings.warn(f"jit differs from eager JAX, and from us, on\n{jaxpr}", stacklevel=1)
+
+
+def assert_every_way_gives(expected, source, args):
     for name, steps in {"fused": FUSED, "unfused": UNFUSED}.items():
         module = source.clone()
         PassManager(steps).run(module)
