@@ -16,6 +16,7 @@ from conversion.emit import functions, where
 from conversion.execute import lapack, library, program
 from conversion.rewrite.passes import PASSES
 from hlo_frontend.checking.compare import Tolerance, agree
+from hlo_frontend.checking.variants import variant
 from hlo_frontend.dialect import elementwise as hlo
 from hlo_frontend.dialect.base import FLOAT
 from hlo_frontend.lowering import gather, to_linalg_ext
@@ -177,6 +178,17 @@ def test_the_assertion_also_covers_the_gradient(plant):
     hf.testing.assert_matches_jax(jnp.sin, X, also=["lower", "vmap", "symbolic"])
     with pytest.raises(AssertionError, match=r"(?s)under grad: mismatch.*stablehlo.cosine"):
         hf.testing.assert_matches_jax(jnp.sin, X, also=["grad"])
+
+
+def test_the_gradient_of_a_transform_is_not_mostly_rounding_errors():
+    gradient, args = variant("grad")(jnp.fft.irfft2, [sample("f", 5, 3)])
+    assert np.abs(gradient(*args)).min() > 1e-4
+    assert hf.check(gradient, *args).ok
+
+
+def test_the_gradient_weighs_the_imaginary_part_of_a_result():
+    gradient, args = variant("grad")(lambda x: 1j * x, [X])
+    assert np.all(np.asarray(gradient(*args)) != 0)
 
 
 def test_random_inputs_meet_the_constraints_of_a_symbolic_shape():

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from conversion.execute.arrays import Array
 from conversion.ir import Error
 from hlo_frontend.importers.traced import trace
 
@@ -34,18 +35,33 @@ def _mapped(function: Function, args: Sequence[Any]) -> tuple[Any, Sequence[Any]
 
 
 def _differentiated(function: Function, args: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
-    """The gradient, by every float argument, of a weighted sum of the float results."""
+    """The gradient, by every float argument, of a weighted sum of the float results.
+
+    The weights are random, since regular ones cancel and leave little but rounding errors. They
+    are arguments, or the gradient of a linear function would be a constant.
+    """
     leaves, tree = jax.tree.flatten(tuple(args))
     chosen = [i for i, x in enumerate(leaves) if _is_float(x)]
     if not chosen:
         raise TypeError("there is no float argument to differentiate by")
 
-    def total(*leaves: Any) -> Any:
-        results = filter(_is_float, jax.tree.leaves(function(*jax.tree.unflatten(tree, leaves))))
-        terms = [jnp.vdot(np.linspace(1, 2, x.size, dtype=x.dtype), x).real for x in results]
-        return sum(terms[1:], terms[0])
+    def float_results(*leaves: Any) -> list[Any]:
+        results = function(*jax.tree.unflatten(tree, leaves))
+        return list(filter(_is_float, jax.tree.leaves(results)))
 
-    return jax.grad(total, chosen), leaves
+    def total(weights: list[Any], *leaves: Any) -> Any:
+        return sum(jnp.vdot(*x).real for x in zip(weights, float_results(*leaves), strict=True))
+
+    results = jax.eval_shape(float_results, *leaves)
+    if not results:
+        raise TypeError("there is no float result to differentiate")
+    rng = np.random.default_rng(0)
+    return jax.grad(total, [i + 1 for i in chosen]), [[_weights(rng, x) for x in results], *leaves]
+
+
+def _weights(rng: np.random.Generator, like: jax.ShapeDtypeStruct) -> Array:
+    real, imaginary = rng.uniform(1, 2, (2, *like.shape))
+    return np.asarray(real + 1j * imaginary if like.dtype.kind == "c" else real, like.dtype)
 
 
 def symbolic(
