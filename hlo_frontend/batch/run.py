@@ -19,6 +19,7 @@ from hlo_frontend.batch.journal import Journal, digest_of
 from hlo_frontend.batch.plan import ENDINGS, SHARED_ENDINGS, Job, plan
 from hlo_frontend.batch.report import FileReport, Report
 from hlo_frontend.batch.task import Limits, Options, Outcome, Worker
+from hlo_frontend.jaxlib_release import jaxlib_release
 from hlo_frontend.output import atomic_file, partial_path
 from hlo_frontend.pipeline import steps_for
 from hlo_frontend.plugins import plugin_versions
@@ -57,7 +58,7 @@ def convert(
     steps_for(target)  # a wrong target is the caller's fault, not every file's
     options = Options(target, entry, platform, check, tuple(plugins))
     limits = Limits(timeout, memory_limit or psutil.virtual_memory().total // 2)
-    settings = repr((__version__, options, plugin_versions(plugins)))
+    settings = repr((__version__, jaxlib_release(), options, plugin_versions(plugins)))
     with Journal(Path(output)) as journal:
         planned = plan(roots, include, journal)
         if not planned:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from conversion.dialects import linalg_ext as ext
-from conversion.emit import Builder, Dim, minimum
+from conversion.emit import Builder, Dim, Scalar, minimum, where
 from conversion.ir import Operation, Value
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import require
@@ -61,7 +61,6 @@ def allocate(call: Call, b: Builder) -> Value:
 
 _FUNCTIONS: dict[str, type[Operation]] = {
     "cpu_lgamma_ffi": chlo.Lgamma,
-    "cpu_digamma_ffi": chlo.Digamma,
     "mhlo.erf": chlo.Erf,
     "mhlo.tan": chlo.Tan,
 }
@@ -70,6 +69,17 @@ _FUNCTIONS: dict[str, type[Operation]] = {
 @custom_call(*_FUNCTIONS)
 def function(call: Call, b: Builder) -> Value:
     return b.map(call.expect(1, 1), call.elements[0], lambda x: compute(_FUNCTIONS[call.name], x))
+
+
+@custom_call("cpu_digamma_ffi")
+def digamma(call: Call, b: Builder) -> Value:
+    """Unlike `chlo.digamma`, it tells the two sides of the pole at 0 by the sign of the zero."""
+
+    def body(x: Scalar) -> Scalar:
+        result = compute(chlo.Digamma, x)
+        return where(x.eq(0), -1 / x, result)
+
+    return b.map(call.expect(1, 1), call.elements[0], body)
 
 
 @custom_call("stablehlo.dynamic_reduce_window")

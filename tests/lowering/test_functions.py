@@ -176,5 +176,21 @@ def test_corners_at_which_xla_decides(engine):
     )
 
 
-def test_zeta_vanishes_at_infinity(engine):
-    assert apply("chlo.zeta", np.float32([3]), np.float32([np.inf]), engine=engine) == 0
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_poles_and_limits_are_those_of_the_installed_jax(dtype, engine):
+    def function(n, x):
+        return lax.digamma(x), lax.lgamma(x), lax.polygamma(n, x), lax.zeta(n, x)
+
+    orders = [-1, 0, 0.5, 1, 2, 2.5, 3, np.inf, np.nan]
+    points = [0.0, -0.0, -1, -2, 1, np.inf, -np.inf, np.nan]
+    n, x = (np.ravel(grid).astype(dtype) for grid in np.meshgrid(orders, points))
+    assert_matches_jax(function, n, x, engine=engine, also=["lower"])
+
+
+def test_the_digamma_kernel_reads_the_sign_of_zero(engine):
+    x = np.float32([0.0, -0.0, -1, 2])
+    text = """func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+      %0 = stablehlo.custom_call @cpu_digamma_ffi(%x) : (tensor<4xf32>) -> tensor<4xf32>
+      return %0 : tensor<4xf32>
+    }"""
+    np.testing.assert_allclose(run_text(text, x, engine=engine)[0], sp.digamma(x), 1e-5)

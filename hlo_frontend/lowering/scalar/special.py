@@ -9,6 +9,7 @@ from conversion.emit import Scalar, where
 from conversion.emit import functions as f
 from hlo_frontend.dialect import chlo
 from hlo_frontend.dialect.base import FLOAT
+from hlo_frontend.jaxlib_release import jaxlib_release
 from hlo_frontend.lowering.scalar.table import scalar_rule
 from typeconv import F64
 
@@ -49,7 +50,7 @@ def lgamma(x: Scalar) -> Scalar:
 
 @scalar_rule(chlo.Digamma, FLOAT, widen=True)
 def digamma(x: Scalar) -> Scalar:
-    """The derivative of the same series. The poles give NaN."""
+    """The derivative of the same series. The poles give NaN, but for that at 0 in a newer XLA."""
     shift, bernoulli = _series_plan(x)
     a = where(x < 0, 1 - x, x)
     y = a + shift
@@ -58,7 +59,8 @@ def digamma(x: Scalar) -> Scalar:
     steps = sum((1 / (a + k) for k in reversed(range(shift))), series + 0.5 / y)
     off = _off_whole(x)
     result = f.log(y) - steps - where(x < 0, pi / f.tan(off * pi), 0)
-    return where((x <= 0) & off.eq(0), nan, result)
+    at_zero = -inf if jaxlib_release() >= (0, 11, 2) else nan
+    return where(x.eq(0), at_zero, where((x < 0) & off.eq(0), nan, result))
 
 
 @scalar_rule(chlo.Zeta, FLOAT, widen=True)
@@ -72,10 +74,12 @@ def zeta(s: Scalar, q: Scalar) -> Scalar:
     last = f.power(a, -s)
     rest = where(last.eq(0), 0, last * (a / (s - 1) + 0.5 + s / a * tail))
     total = sum((f.power(q + k, -s) for k in reversed(range(10))), rest)
+    is_undefined = (s < 1) | s.eq(inf) | ((q <= 0) & s.ne(f.floor(s)))
+    if jaxlib_release() < (0, 12, 1):  # a newer XLA gives the limit, 0
+        is_undefined |= q.eq(inf)
     is_pole = (q <= 0) & q.eq(f.floor(q))
-    total = where(is_pole, where(s.rem(2).eq(0), s.like(inf), nan), total)
-    is_undefined = (s < 1) | ((q <= 0) & s.ne(f.floor(s)))
-    return where(s.eq(1), inf, where(is_undefined, nan, total))
+    at_pole = where(s.rem(2).eq(0), s.like(inf), nan)
+    return where(s.eq(1), inf, where(is_pole, at_pole, where(is_undefined, nan, total)))
 
 
 @scalar_rule(chlo.Polygamma, FLOAT, widen=True)
