@@ -42,8 +42,8 @@ def around(op, new, b):
 
 @rules.rule(Subtract)
 def subtract(op, new, b):
-    low, high = map(b.scalar, b.converted(op.lhs))
-    least, most = map(b.scalar, b.converted(op.rhs))
+    low, high = map(b.scalar, new.lhs)
+    least, most = map(b.scalar, new.rhs)
     return [(low - most).value, (high - least).value]
 
 

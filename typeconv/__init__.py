@@ -1,6 +1,6 @@
 """Types, and how they convert. This package knows nothing of ops."""
 
-from typeconv.converter import SignatureConversion, TypeConverter, TypeRule
+from typeconv.converter import Materialization, SignatureConversion, TypeConverter, TypeRule
 from typeconv.types import (
     BF16,
     DYNAMIC,
@@ -50,6 +50,7 @@ __all__ = [
     "FunctionType",
     "IndexType",
     "IntegerType",
+    "Materialization",
     "MemRefType",
     "OpaqueType",
     "QuantizedType",

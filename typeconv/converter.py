@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from attrs import frozen
 
+from typeconv.caching import Recent
 from typeconv.types import FunctionType, Type
 
 T = TypeVar("T")
 
 TypeRule = Callable[[Type, "TypeConverter"], Type | Sequence[Type] | None]
 """Gives what a type becomes, or None to leave it to earlier rules. It may call the converter."""
+
+Materialization = Callable[[Any, Sequence[Any], Sequence[Type]], Any]
+"""`hook(builder, values, types)` builds values of `types` that stand for `values`, and gives them.
+It gives None, having built nothing, to leave them to earlier hooks.
+"""
 
 
 @frozen
@@ -36,11 +42,16 @@ class SignatureConversion:
 
 
 class TypeConverter:
-    """Tries its rules from the last to the first. A type that no rule takes stays as it is."""
+    """Tries its rules from the last to the first. A type that no rule takes stays as it is.
+
+    Its materializations say how a value crosses between converted and unconverted ops.
+    """
 
     def __init__(self, *rules: TypeRule) -> None:
         self._rules = list(rules)
-        self._converted: dict[Type, tuple[Type, ...]] = {}
+        self._converted: Recent[Type, tuple[Type, ...]] = Recent()
+        self.source_materializations: list[Materialization] = []
+        self.target_materializations: list[Materialization] = []
 
     def rule(self, rule: TypeRule) -> TypeRule:
         """Adds a rule that takes precedence over those so far. Works as a decorator."""
@@ -48,8 +59,21 @@ class TypeConverter:
         self._converted.clear()
         return rule
 
+    def source_materialization(self, hook: Materialization) -> Materialization:
+        """Adds a way from converted values back to one of the original type, as a decorator."""
+        self.source_materializations.insert(0, hook)
+        return hook
+
+    def target_materialization(self, hook: Materialization) -> Materialization:
+        """Adds a way from a value to those of the types that it converts to, as a decorator."""
+        self.target_materializations.insert(0, hook)
+        return hook
+
     def extended(self, *rules: TypeRule) -> TypeConverter:
-        return TypeConverter(*self._rules, *rules)
+        converter = TypeConverter(*self._rules, *rules)
+        converter.source_materializations += self.source_materializations
+        converter.target_materializations += self.target_materializations
+        return converter
 
     def convert(self, type: Type) -> tuple[Type, ...]:
         converted = self._converted.get(type)

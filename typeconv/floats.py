@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import struct
 from enum import Enum, auto
 
 from attrs import frozen
@@ -68,8 +69,12 @@ class FloatFormat:
         if self.specials is Specials.NAN_IS_NEGATIVE_ZERO and bits == self.sign_bit:
             return math.nan
         if magnitude > self.largest_bits:
-            infinite = self.specials is Specials.IEEE and magnitude == self.overflow_bits
-            return math.copysign(math.inf if infinite else math.nan, sign)
+            if self.specials is not Specials.IEEE:
+                return math.copysign(math.nan, sign)
+            payload = magnitude - self.overflow_bits << 52 - self.mantissa_bits  # 0 for infinity
+            return math.copysign(
+                struct.unpack("d", struct.pack("Q", 0x7FF << 52 | payload))[0], sign
+            )
         exponent, mantissa = divmod(magnitude, 1 << self.mantissa_bits)
         if exponent or not self.signed:
             mantissa += 1 << self.mantissa_bits
@@ -78,7 +83,12 @@ class FloatFormat:
         return sign * math.ldexp(mantissa, exponent - self.bias - self.mantissa_bits)
 
     def encode(self, number: float) -> int:
-        """The bits of the nearest value, ties to even."""
+        """The bits of the nearest value, ties to even. A NaN keeps its sign and its payload."""
+        if math.isnan(number) and self.specials is Specials.IEEE:
+            negative, rest = divmod(struct.unpack("Q", struct.pack("d", number))[0], 1 << 63)
+            payload = rest % (1 << 52) >> 52 - self.mantissa_bits
+            bits: int = self.overflow_bits | payload if payload else self.nan_bits
+            return bits | self.sign_bit if negative else bits
         if math.isnan(number) or (number <= 0 and not self.signed):
             return self.nan_bits
         if math.isinf(number):

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 class Constant(Operation, name="arith.constant"):
     value = attribute(TYPED)
+    verified_by_form = True
     pure = True
     syntax = "$attrs $value"
 

@@ -25,7 +25,7 @@ class Module(Operation, name="builtin.module"):
         for op in self.body:
             if "sym_name" in op.attributes and symbols[op.attributes["sym_name"]] is not op:
                 raise op.error(f"is one of several symbols named @{op.attributes['sym_name']}")
-        for op in self.body.walk():
+        for op in self.body.skim():
             if isinstance(op, SymbolUser) and op.names_symbols and _module_of(op) is self:
                 op.verify_symbols(symbols)
 
@@ -49,6 +49,7 @@ class UnrealizedCast(Operation, name="builtin.unrealized_conversion_cast"):
     """Says that some values stand for others of different types, without saying how."""
 
     inputs = operands()
+    verified_by_form = True
     result_count = None
     pure = True
     syntax = "{$inputs : $type(inputs) }to $type(results)$attrs"

@@ -11,6 +11,7 @@ class Assert(Operation, name="cf.assert"):
 
     condition = operand()
     message = attribute(STRING, "msg")
+    verified_by_form = True
     result_count = 0
     syntax = "$condition, $message$attrs"
 

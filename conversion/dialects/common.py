@@ -23,6 +23,7 @@ class Terminator(Operation):
     """Ends a region, and hands values to the op around it, which checks them."""
 
     values = operands()
+    verified_by_form = True
     result_count = 0
     is_terminator = True
     syntax = "$attrs{ $values : $type(values)}"
@@ -35,6 +36,7 @@ class Derived(Operation):
 class Elementwise(Operation):
     """Defined on scalars. On tensors or vectors it applies to each element."""
 
+    verified_by_form = True
     pure = True
     accepts: ClassVar[type[Type]] = Type  # the element type of the last operand
 
@@ -77,6 +79,7 @@ class DestinationStyle(Operation):
 
     inputs = operands()
     outputs = operands()
+    verified_by_form = True
     result_count = None
     pure = True
 

@@ -122,6 +122,7 @@ class CallLike(SymbolUser):
 
     arguments = operands()
     callee = attribute(SYMBOL)
+    verified_by_form = True
     result_count = None
 
     def verify_symbols(self, symbols: dict[str, Operation]) -> None:

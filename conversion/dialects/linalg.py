@@ -292,21 +292,13 @@ class Index(Operation, name="linalg.index"):
     """The counter of one loop of the structured op around it."""
 
     loop = attribute(INT, "dim")
-    pure = contextual = True
+    pure = True
     syntax = "$loop$attrs : $type(results)"
 
     def verify(self) -> None:
         check_types(self, "results", self.results, [INDEX])
-        if not _is_in_nest(self):
+        if not any(isinstance(op, LoopNest) for op in self.ancestors()):
             raise self.error("expected parent op with LinalgOp interface")
-
-
-def _is_in_nest(op: Operation) -> bool:
-    """A shared region has no parent, but only scalar bodies are shared."""
-    return any(
-        isinstance(x, LoopNest) or (x.parent is not None and x.parent.shared)
-        for x in (op, *op.ancestors())
-    )
 
 
 def index_ops(body: Region) -> list[Index]:
@@ -317,5 +309,5 @@ def index_ops(body: Region) -> list[Index]:
             if isinstance(inner, Index):
                 found.append(inner)
             elif not isinstance(inner, LoopNest):
-                pending += inner.regions
+                pending += inner.stored_regions
     return found

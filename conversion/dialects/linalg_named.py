@@ -12,6 +12,7 @@ from conversion.ir import AffineMap, Operation, Region, Value, attribute
 from conversion.ir.kinds import AFFINE_MAP, Keyword, ListOf
 from conversion.ir.sharing import share
 from typeconv import I1, ComplexType, FloatType, IntegerType, Signedness, Type
+from typeconv.caching import recent
 
 if TYPE_CHECKING:
     from conversion.syntax.format import Draft
@@ -38,7 +39,7 @@ class Named(Structured):
         return inputs[0]
 
     @classmethod
-    @cache
+    @recent
     def body_for(cls, elements: tuple[Type, ...], *, unsigned: bool = False) -> Region:
         """Raises ValueError if the op is not defined on these element types."""
         if len(elements) != cls.input_count + 1:

@@ -80,6 +80,7 @@ class Allocation(Operation):
     """A container with no contents yet."""
 
     dynamic_sizes = operands(IndexType)
+    verified_by_form = True
     syntax = "($dynamic_sizes)$attrs : $type(results)"
 
     @property
@@ -116,6 +117,7 @@ class Dim(Operation):
 class Read(Operation):
     source = operand(ShapedType)
     indices = operands(IndexType)
+    verified_by_form = True
     syntax = "$source[$indices]$attrs : $type(source)"
 
     @classmethod
@@ -132,6 +134,7 @@ class Write(Operation):
     value = operand()
     destination = operand(ShapedType)
     indices = operands(IndexType)
+    verified_by_form = True
 
     def verify(self) -> None:
         _check_containers(self)
@@ -143,6 +146,7 @@ class ShapeCast(Operation):
     """Forgets or asserts sizes; the contents stay."""
 
     source = operand(ShapedType)
+    verified_by_form = True
     pure = True
     syntax = "$source$attrs : $type(source) to $type(results)"
 
@@ -164,6 +168,7 @@ class Slicing(Operation):
     static_sizes = attribute(INT_LIST)
     static_strides = attribute(INT_LIST)
     operand_counts = segments()
+    verified_by_form = True
     pure = True
     shows = ("static_offsets", "static_sizes", "static_strides")
 
@@ -254,6 +259,7 @@ class Reshape(Operation):
 
     source = operand(ShapedType)
     groups = attribute(ListOf(ListOf(INT)), "reassociation")
+    verified_by_form = True
     pure = True
     expands: ClassVar[bool]
 

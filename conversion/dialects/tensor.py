@@ -51,6 +51,7 @@ class Cast(shaped.ShapeCast, name="tensor.cast"): ...
 
 class FromElements(Operation, name="tensor.from_elements"):
     elements = operands()
+    verified_by_form = True
     pure = True
     syntax = "$elements$attrs : $type(results)"
 

@@ -94,7 +94,7 @@ class BaseBuilder:
         """Copies an op here, folding it if possible, and adds its results to `mapping`."""
         if isinstance(op, arith.Constant):
             mapping[op.result] = self.materialize(op.value)
-        elif op.regions or len(op.results) != 1:
+        elif op.stored_regions or len(op.results) != 1:
             self.insert(op.clone(mapping, self.location))
         else:
             operands = [mapping.get(value, value) for value in op.operands]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
 from typing import Any, TypeVar
 
 from conversion.dialects import arith, linalg, linalg_named
@@ -13,8 +12,9 @@ from conversion.emit.scalar import Dim, Operand, Scalar, clamp, maximum
 from conversion.emit.tensors import TensorBuilder
 from conversion.ir import AffineMap, Region, Value
 from conversion.ir.fields import SEGMENTS
-from conversion.ir.sharing import share_if_possible
+from conversion.ir.redundancy import eliminate_common_subexpressions, eliminate_dead_code
 from typeconv import INDEX, TensorType, Type
+from typeconv.caching import recent
 from typeconv.rules import without_sign
 
 Op = TypeVar("Op", bound=DestinationStyle)
@@ -29,7 +29,7 @@ class StructuredBuilder(TensorBuilder):
         function: ScalarFunction,
         terminator: type[Terminator] = linalg.Yield,
     ) -> Region:
-        """A body that computes `function` of Scalars of `types`. It is shared where it can be."""
+        """A body that computes `function` of Scalars of `types`."""
         region = Region(map(without_sign, types), scalar=True)
         with self.inside(region):
             results = function(*map(self.scalar, region.args, types))
@@ -38,14 +38,16 @@ class StructuredBuilder(TensorBuilder):
         return self.sealed(region)
 
     def sealed(self, region: Region) -> Region:
-        """A scalar region with its own copies of the constants it reads, shared if possible."""
+        """A scalar region with its own copies of the constants it reads, and no needless op."""
         copies: dict[Value, Value] = {}
         for value in region.captures():
             if arith.scalar_constant(value) and value.producer:
                 region.insert(value.producer.clone(copies), region.first)
-        for op in region.walk() if copies else ():
+        for op in region.skim() if copies else ():
             op.set_operands(copies.get(value, value) for value in op.operands)
-        return share_if_possible(region)
+        eliminate_dead_code(region)
+        eliminate_common_subexpressions(region)
+        return region
 
     def inline(
         self, region: Region, arguments: Sequence[Scalar], counters: Sequence[Dim] | None = None
@@ -195,12 +197,12 @@ class StructuredBuilder(TensorBuilder):
         return self.insert_slice(self.slice(source, firsts, counts), padded, offsets, steps)
 
 
-@cache
+@recent
 def _copy_body(element: Type) -> Region:
     return linalg_named.Copy.body_for((element, element))
 
 
-@cache
+@recent
 def _generic_attributes(
     maps: tuple[AffineMap, ...], reductions: tuple[int, ...], input_count: int
 ) -> Mapping[str, Any]:

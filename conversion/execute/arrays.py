@@ -1,6 +1,5 @@
 """Types and constants as NumPy's."""
 
-from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -9,11 +8,12 @@ from numpy.typing import NDArray
 
 from conversion.ir import DenseElements, ExecutionError
 from typeconv import I1, ComplexType, FloatType, IntegerType, QuantizedType, Type
+from typeconv.caching import recent
 
 Array = NDArray[Any]
 
 
-@cache
+@recent
 def dtype_of(element: Type) -> np.dtype[Any]:
     """As JAX holds such elements. A signless integer is signed."""
     if isinstance(element, QuantizedType):

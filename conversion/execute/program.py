@@ -60,7 +60,7 @@ def _viewed(arrays: Sequence[Array], dtypes: Sequence[np.dtype[Any]]) -> list[Ar
 
 
 def _build(module: Module, function: Func, engine: str) -> Executable:
-    if any(isinstance(op, Derived) for op in module.walk()):
+    if any(isinstance(op, Derived) for op in module.skim()):
         from conversion.execute.underived import without_derived_ops
 
         module = without_derived_ops(module)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from attrs import frozen
 
+from typeconv.caching import recent
 from typeconv.interning import Interned
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
@@ -209,12 +210,12 @@ class AffineMap(Interned):
     def is_permutation(self) -> bool:
         return len(self.results) == self.dim_count and self.is_projected_permutation
 
-    @cache  # noqa: B019 (interned maps live for ever)
+    @recent
     def inverse(self) -> AffineMap:
         """The inverse of a permutation."""
         return AffineMap.projection(self.dim_count, map(self.dims.index, range(self.dim_count)))
 
-    @cache  # noqa: B019
+    @recent
     def compose(self, inner: AffineMap) -> AffineMap:
         """The map that applies `inner` first, then this one."""
         symbols = [symbol(inner.symbol_count + i) for i in range(self.symbol_count)]

@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import TypeAlias
+import struct
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, TypeAlias
 
-from attrs import frozen
+from attrs import field, frozen
 
 from conversion.ir.affine import AffineMap
 from typeconv import ComplexType, FloatType, IntegerType, QuantizedType, TensorType, Type
 from typeconv.interning import Interned
 
 Number = int | float | complex
+
+
+def by_bits(value: Any) -> Hashable:
+    """A key under which -0 is not 0, and a NaN equals itself but no other."""
+    if isinstance(value, float | complex):
+        return struct.pack("dd", value.real, value.imag)
+    return tuple(map(by_bits, value)) if isinstance(value, tuple) else value
 
 
 def encode_element(number: Number, element: Type) -> int:
@@ -101,12 +109,12 @@ class DenseArray:
     """`array<i64: 1, 2>`."""
 
     element: Type
-    values: tuple[Number, ...]
+    values: tuple[Number, ...] = field(eq=by_bits)
 
 
 @frozen
 class DictAttr:
-    entries: tuple[tuple[str, Attribute], ...] = ()
+    entries: tuple[tuple[str, Attribute], ...] = field(default=(), eq=by_bits)
 
     @staticmethod
     def of(entries: Mapping[str, Attribute]) -> DictAttr:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
+from threading import Lock
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from conversion.ir.attributes import DenseElements, ScalarAttr
+from conversion.ir.attributes import DenseElements, ScalarAttr, by_bits
 from conversion.ir.errors import VerificationError
 from conversion.ir.fields import Schema
 from conversion.ir.location import Location
@@ -14,6 +15,8 @@ from typeconv import Type
 
 OP_CLASSES: dict[str, type[Operation]] = {}
 """Every op class by name. Defining a class with `name=` adds it."""
+
+_UNSHARING = Lock()  # threads that only read a module must agree on the copy
 
 
 class Value:
@@ -46,7 +49,10 @@ type_of: Callable[[Value], Type] = attrgetter("type")
 
 
 class Operation:
-    """One storage layout for all ops. A subclass declares fields, traits, syntax and rules."""
+    """One storage layout for all ops. A subclass declares fields, traits, syntax and rules.
+
+    Its attributes and its regions are its own: changing them changes no other op.
+    """
 
     __slots__ = (
         "attributes",
@@ -55,8 +61,8 @@ class Operation:
         "operands",
         "parent",
         "previous",
-        "regions",
         "results",
+        "stored_regions",
     )
 
     name: ClassVar[str]
@@ -68,13 +74,18 @@ class Operation:
     is_terminator: ClassVar[bool] = False
     isolated: ClassVar[bool] = False  # its regions see no value from outside
     scalar_regions: ClassVar[bool] = False  # its regions run once for each element
-    contextual: ClassVar[bool] = False  # whether it is valid depends on what is around it
+    verified_by_form: ClassVar[bool] = False  # `verify` reads only its `form`, so may be remembered
     ends_with: ClassVar[tuple[type[Operation], ...]] = ()  # the terminators of its regions
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         cls.schema = Schema(cls, [b.schema for b in cls.__bases__ if hasattr(b, "schema")])
         for field, getter in cls.schema.getters().items():
             setattr(cls, field, property(getter))
+        if cls.verified_by_form and "verified_by_form" not in vars(cls):
+            # A promise about one package's verifiers says nothing about another's.
+            promiser = next(base for base in cls.__mro__ if vars(base).get("verified_by_form"))
+            if _package_of(promiser) != _package_of(cls):
+                cls.verified_by_form = False
         if name is not None:
             cls.name = name
             OP_CLASSES[name] = cls
@@ -93,13 +104,10 @@ class Operation:
         self.results: list[Value] = []
         for type in result_types:  # a comprehension would cost a call, in the hottest place
             self.results.append(Value(type, self))
-        # Ops may share the mapping, so it is replaced, never changed: see `set_attribute`.
-        self.attributes: Mapping[str, Any] = attributes or {}
-        self.regions = tuple(regions)
-        for region in regions:
-            if not region.shared:
-                region.parent = self
-                region.scalar = self.scalar_regions
+        self.attributes: dict[str, Any] = {**attributes} if attributes else {}
+        self.stored_regions: tuple[Region, ...] = ()  # may be shared; see `sharing`
+        if regions:
+            self.set_regions(regions)
         self.location = location
         self.parent: Region | None = None
         self.previous: Operation | None = None
@@ -131,12 +139,30 @@ class Operation:
 
     @property
     def has_effects(self) -> bool:
-        for region in self.regions:
+        for region in self.stored_regions:
             if not region.shared and any(op.has_effects and not op.is_terminator for op in region):
                 return True
         return not self.pure
 
     # Reading
+
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        for region in self.stored_regions:
+            if region.shared:
+                with _UNSHARING:
+                    self.set_regions(
+                        [
+                            x.clone(None, self.location) if x.shared else x
+                            for x in self.stored_regions
+                        ]
+                    )
+                break
+        return self.stored_regions
+
+    @regions.setter
+    def regions(self, regions: Iterable[Region]) -> None:
+        self.set_regions(regions)
 
     @property
     def result(self) -> Value:
@@ -168,26 +194,37 @@ class Operation:
             op = op.parent_op
 
     def walk(self) -> list[Operation]:
-        """This op and all inside it, in the order of the text. Shared regions are left out."""
+        """This op and all inside it, in the order of the text."""
+        return [self, *(op for region in self.regions for op in region.walk())]
+
+    def skim(self) -> list[Operation]:
+        """A quicker `walk`, for a caller that has no use for the ops of shared regions."""
         found = [self]
-        for region in self.regions:
-            found += () if region.shared else region.walk()
+        for region in self.stored_regions:
+            found += () if region.shared else region.skim()
         return found
+
+    def attribute_key(self) -> Iterable[Hashable]:
+        """Equal for ops whose attributes are. Floats compare by their bits."""
+        attributes = self.attributes
+        if not attributes or self.schema.floatless_keys.issuperset(attributes):
+            return attributes.items()
+        return [(key, by_bits(value)) for key, value in attributes.items()]
 
     def form(self) -> Hashable:
         """All that the op is, apart from which values it reads and where it stands."""
         return (
             type(self),
             *map(type_of, self.operands),
-            self.regions,
+            self.stored_regions,
             *map(type_of, self.results),
-            *self.attributes.items(),
+            *self.attribute_key(),
         )
 
     def reading(self, operands: list[Value]) -> Self:
         """A stand-in whose fields give other operands. It is not part of the IR."""
         view = type(self)(attributes=self.attributes, location=self.location)
-        view.operands, view.results, view.regions = operands, self.results, self.regions
+        view.operands, view.results, view.stored_regions = operands, self.results, self.regions
         return view
 
     def error(self, message: str, spec: str = "") -> VerificationError:
@@ -219,19 +256,21 @@ class Operation:
         self.attributes = {**self.attributes, key: value}
 
     def set_regions(self, regions: Iterable[Region]) -> None:
-        self.regions = tuple(regions)
-        for region in self.regions:
+        """A region that another op holds is copied."""
+        held = []
+        for region in regions:
             if not region.shared:
+                if region.parent is not None and region.parent is not self:
+                    region = region.clone()
                 region.parent, region.scalar = self, self.scalar_regions
-
-    def own_regions(self) -> None:
-        """Swaps shared regions for private copies, which may be changed."""
-        self.set_regions(r.clone(location=self.location) if r.shared else r for r in self.regions)
+            held.append(region)
+        self.stored_regions = tuple(held)
 
     def take_regions(self) -> tuple[Region, ...]:
         """Gives up the regions, for the op that replaces this one."""
-        self.own_regions()
-        taken, self.regions = self.regions, ()
+        taken, self.stored_regions = self.regions, ()
+        for region in taken:
+            region.parent = None
         return taken
 
     def detach(self) -> None:
@@ -255,7 +294,7 @@ class Operation:
         for position, value in enumerate(self.operands):
             del value.uses[self, position]
         self.operands = []
-        for region in self.regions:
+        for region in self.stored_regions:
             if not region.shared:
                 for op in region:
                     op.erase()
@@ -270,24 +309,36 @@ class Operation:
     ) -> Self:
         """A detached copy that reads values through `mapping`, and adds its own results to it."""
         mapping = {} if mapping is None else mapping
+        regions = self.stored_regions
         copy = type(self)(
             [mapping.get(value, value) for value in self.operands],
             [value.type for value in self.results],
             self.attributes,
-            self.regions and [r if r.shared else r.clone(mapping, location) for r in self.regions],
+            regions and [x if x.shared else x.clone(mapping, location) for x in regions],
             self.location or location,
         )
         mapping.update(zip(self.results, copy.results, strict=True))
         return copy
 
 
+def _package_of(cls: type) -> str:
+    return cls.__module__.partition(".")[0]
+
+
 class Region:
-    """Arguments and a list of ops. All control flow is structured, so there is one block.
+    """Arguments and a list of ops. All control flow is structured, so there is one block."""
 
-    A shared region is immutable, reads nothing from outside, and belongs to many ops at once.
-    """
-
-    __slots__ = ("args", "enclosing", "first", "last", "parent", "pool", "scalar", "shared")
+    __slots__ = (
+        "__weakref__",
+        "args",
+        "enclosing",
+        "first",
+        "last",
+        "parent",
+        "pool",
+        "scalar",
+        "shared",
+    )
 
     def __init__(self, arg_types: Iterable[Type] = (), *, scalar: bool = False) -> None:
         self.args = [Value(type) for type in arg_types]
@@ -296,7 +347,7 @@ class Region:
         self.parent: Operation | None = None
         self.enclosing: Region | None = None  # where its op will stand, while it is being built
         self.scalar = scalar
-        self.shared = False
+        self.shared: Hashable = None  # its `structure`, if many ops hold it; see `sharing`
         self.pool: dict[Hashable, Operation] = {}  # the constants that builders put at its top
 
     @property
@@ -325,12 +376,18 @@ class Region:
         return list(self)[:-1]
 
     def walk(self) -> list[Operation]:
+        return self._ops(unshare=True)
+
+    def skim(self) -> list[Operation]:
+        return self._ops(unshare=False)
+
+    def _ops(self, *, unshare: bool) -> list[Operation]:
         found, pending = [], [self.first]
         while pending:
             op = pending.pop()
             while op is not None:
                 found.append(op)
-                regions, op = op.regions, op.next
+                regions, op = op.regions if unshare else op.stored_regions, op.next
                 for region in reversed(regions) if regions else ():
                     if not region.shared:
                         pending.append(op)
@@ -343,9 +400,9 @@ class Region:
             return []
         inside = set(self.args)
         captured: dict[Value, None] = {}
-        for op in self.walk():
+        for op in self.skim():
             captured.update({value: None for value in op.operands if value not in inside})
-            inside.update(op.results, *(region.args for region in op.regions))
+            inside.update(op.results, *(region.args for region in op.stored_regions))
         return list(captured)
 
     def insert(self, op: Operation, before: Operation | None = None) -> None:
@@ -364,7 +421,7 @@ class Region:
     def clone(
         self, mapping: dict[Value, Value] | None = None, location: Location | None = None
     ) -> Region:
-        """A private copy. Ops that have no location get `location`."""
+        """A copy. Ops that have no location get `location`."""
         mapping = {} if mapping is None else mapping
         copy = Region(self.arg_types, scalar=self.scalar)
         mapping.update(zip(self.args, copy.args, strict=True))

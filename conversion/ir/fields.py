@@ -83,6 +83,7 @@ class Schema:
         self.regions = self._only(RegionField)
         self.attributes = self._only(AttributeField)
         self.by_key = {field.key: field for field in self.attributes.values()}
+        self.floatless_keys = {key for key, field in self.by_key.items() if field.kind.is_floatless}
 
     def _only(self, kind: type[T]) -> dict[str, T]:
         return {name: field for name, field in self.declared.items() if isinstance(field, kind)}

@@ -31,6 +31,7 @@ class Kind(Generic[T]):
     """`decode` and `encode` serve the generic form; `parse` and `print`, an op's custom syntax."""
 
     description = "an attribute"
+    is_floatless = False  # no Python float is in its values, so `==` compares them rightly
 
     def decode(self, attribute: Attribute) -> T:
         """Raises ValueError if the attribute is of another kind."""
@@ -55,6 +56,7 @@ class Plain(Kind[T]):
 
     def __init__(self, held: type[T], description: str) -> None:
         self.held, self.description = held, description
+        self.is_floatless = held is not object
 
     def decode(self, attribute: Attribute) -> T:
         if not isinstance(attribute, self.held):
@@ -64,6 +66,7 @@ class Plain(Kind[T]):
 
 class Integer(Kind[int]):
     description = "an integer"
+    is_floatless = True
 
     def __init__(self, type: IntegerType) -> None:
         self.type = type
@@ -102,6 +105,7 @@ class IntegerList(Kind[tuple[int, ...]]):
     """`array<i64: ...>`. Older modules spell it `dense<[...]>` or `[...]`."""
 
     description = "a list of integers"
+    is_floatless = True
 
     def __init__(self, element: IntegerType) -> None:
         self.element = element
@@ -129,7 +133,7 @@ class ListOf(Kind[tuple[T, ...]]):
     """`[a, b]`, with every member of one kind."""
 
     def __init__(self, member: Kind[T]) -> None:
-        self.member = member
+        self.member, self.is_floatless = member, member.is_floatless
         self.description = f"a list in which each entry is {member.description}"
 
     def decode(self, attribute: Attribute) -> tuple[T, ...]:
@@ -149,6 +153,8 @@ class ListOf(Kind[tuple[T, ...]]):
 
 class Keyword(Kind[str]):
     """One of a few words: `#name<word>`, `#name<tag word>`, or in older modules a string."""
+
+    is_floatless = True
 
     def __init__(self, name: str, words: str, tag: str = "") -> None:
         self.name, self.words, self.tag = name, words.split(), tag
@@ -190,6 +196,8 @@ class NumberedKeyword(Keyword):
 class Flags(Kind[str]):
     """Comma-separated words such as `#arith.fastmath<nnan,ninf>`, held as that text."""
 
+    is_floatless = True
+
     def __init__(self, name: str, words: str) -> None:
         self.name, self.words = name, words.split()
         self.description = f"{name}<...> with some of {', '.join(self.words)}"
@@ -214,6 +222,7 @@ class Flags(Kind[str]):
 
 class _Symbol(Kind[str]):
     description = "a symbol such as @name"
+    is_floatless = True
 
     def decode(self, attribute: Attribute) -> str:
         if not isinstance(attribute, SymbolRef):
@@ -238,6 +247,7 @@ class _Presence(Kind[bool]):
     """A unit attribute. In custom syntax it is the group around it that shows."""
 
     description = "a unit attribute"
+    is_floatless = True
 
     def decode(self, attribute: Attribute) -> bool:
         if attribute not in (UNIT, True):
@@ -256,6 +266,7 @@ class _Presence(Kind[bool]):
 
 class _Typed(Kind[ScalarAttr | DenseElements]):
     description = "a number or dense elements"
+    is_floatless = True
 
     def decode(self, attribute: Attribute) -> ScalarAttr | DenseElements:
         if isinstance(attribute, bool):

@@ -1,12 +1,12 @@
 """Removal of ops that are unused, or that repeat an earlier op."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from conversion.ir.core import Operation, Region, Value, type_of
 
 
 def eliminate_dead_code(region: Region) -> None:
-    for op in reversed(region.walk()):
+    for op in reversed(region.skim()):
         if not (op.results and op.results[0].uses) and op.is_dead:
             op.erase()
 
@@ -21,36 +21,55 @@ def erase_unused(op: Operation) -> None:
         doomed += [p for p in producers if p and p.parent and p.is_dead]
 
 
-def structure(region: Region, numbers: dict[Value, int] | None = None) -> Hashable:
-    """A key that is equal for regions that do the same to the same captured values."""
+def structure(region: Region, outer: Sequence[Value] = ()) -> Hashable:
+    """A key that is equal for regions that do the same to the same captured values.
+
+    The values in `outer` count by their place in that list, not by their identity.
+    """
+    return _structure(region, {value: number for number, value in enumerate(outer)})
+
+
+def _structure(region: Region, numbers: dict[Value, int]) -> Hashable:
+    """A value is known by how many were defined after it, which holds wherever the region is."""
     if region.shared:
-        return region
-    numbers = {} if numbers is None else numbers
+        return region.shared
+    outer_count = len(numbers)
     key: list[Hashable] = [tuple(region.arg_types)]
     for arg in region.args:
         numbers[arg] = len(numbers)
     for op in region:
-        operands = tuple([numbers.get(value, value) for value in op.operands])
-        regions = tuple([structure(inner, numbers) for inner in op.regions]) if op.regions else ()
-        key.append((type(op), operands, regions, *op.result_types, *op.attributes.items()))
+        count, inner = len(numbers), op.stored_regions
+        operands = tuple([count - numbers[x] if x in numbers else x for x in op.operands])
+        regions = tuple([_structure(x, numbers) for x in inner]) if inner else ()
+        key.append((type(op), operands, regions, *op.result_types, *op.attribute_key()))
         for result in op.results:
             numbers[result] = len(numbers)
-    return tuple(key)
+    while len(numbers) > outer_count:
+        numbers.popitem()
+    return frozenset([tuple(key)])  # unlike a tuple, it keeps its hash
 
 
 def eliminate_common_subexpressions(region: Region) -> None:
     _merge_repeats(region, {})
 
 
+def _is_compared(op: Operation, region: Region) -> bool:
+    """A scalar body, or one of a single op. Loops and branches are large, and seldom repeat."""
+    only = region.first
+    return op.scalar_regions or not only or (only.next is region.last and not only.stored_regions)
+
+
 def _merge_repeats(region: Region, available: dict[Hashable, Operation]) -> None:
     outer_count = len(available)
     for op in region:
-        for inner in op.regions:
+        key: tuple[Hashable, ...] = type(op), *op.operands, *map(type_of, op.results)
+        if op.attributes:
+            key += tuple(op.attribute_key())
+        for inner in op.stored_regions:
             if not inner.shared:
-                # A scalar region keeps its own constants, so that it can still be shared.
+                # A scalar region keeps its own constants, so that it stays self-contained.
                 _merge_repeats(inner, {} if op.isolated or op.scalar_regions else available)
-        regions = map(structure, op.regions) if op.scalar_regions else op.regions
-        key = type(op), *op.operands, *op.attributes.items(), *regions, *map(type_of, op.results)
+            key += (inner.shared or (structure(inner) if _is_compared(op, inner) else inner),)
         earlier = available.setdefault(key, op)
         if earlier is not op and not op.has_effects:
             op.replace_with(earlier.results)

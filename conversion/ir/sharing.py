@@ -1,38 +1,48 @@
 """Shared regions. A large program has few distinct scalar bodies, so each is stored once.
 
-Whatever is computed from a shared region, such as its text or its fusion with another, can be
-cached by its identity.
+A shared region never changes. It is pure, reads nothing from outside, and has no dead or repeated
+ops, so whatever is computed from it, such as its text or its fusion with another, can be cached.
+
+No pass need know of this: `regions`, a region's field and `walk` first give the op a copy of its
+own. Only `stored_regions` and `skim` leave it shared, for our own passes that read and are hot.
 """
 
 from collections.abc import Hashable
+from weakref import WeakValueDictionary
 
 from conversion.ir.core import Region
 from conversion.ir.redundancy import eliminate_common_subexpressions, eliminate_dead_code, structure
 from typeconv import ShapedType
 
-_shared: dict[Hashable, Region] = {}
+_shared: WeakValueDictionary[Hashable, Region] = WeakValueDictionary()
 
 
 def share(region: Region) -> Region:
-    """The one shared region that equals `region`, which must capture nothing and be pure."""
+    """The shared region that does what `region` does, which is left as it is."""
     key = structure(region)
-    if key not in _shared:
-        eliminate_common_subexpressions(region)
-        _shared[key] = _shared.setdefault(structure(region), region)
-        for op in region.walk():
+    shared = _shared.get(key)
+    if shared is None:
+        copy = region.clone()
+        eliminate_dead_code(copy)
+        eliminate_common_subexpressions(copy)
+        for op in copy.walk():
             op.location = None
-        region.parent, region.shared = None, True
-    return _shared[key]
+        copy.shared = structure(copy)
+        shared = _shared[key] = _shared.setdefault(copy.shared, copy)
+    return shared
 
 
 def share_if_possible(region: Region) -> Region:
-    """Shares a region that works on scalars alone, and returns any other as it is."""
+    return share(region) if not region.shared and is_self_contained(region) else region
+
+
+def is_self_contained(region: Region) -> bool:
+    """Whether a region computes scalars from its arguments alone, and does nothing else."""
     if region.shared:
-        return region
-    eliminate_dead_code(region)
-    for op in region.walk():
+        return True
+    for op in region.skim():
         if op.has_effects and not op.is_terminator:
-            return region
+            return False
         if any(isinstance(type, ShapedType) for type in op.result_types):
-            return region
-    return region if region.captures() else share(region)
+            return False
+    return not region.captures()

@@ -1,6 +1,6 @@
 """Ops of dialects that we do not define."""
 
-from functools import cache
+from weakref import WeakValueDictionary
 
 from conversion.ir.core import Operation
 from conversion.ir.fields import attribute, operands, regions
@@ -17,6 +17,11 @@ class UnregisteredOp(Operation):
     unread_syntax = attribute(STRING, "<syntax>", default=None)  # it was not in the generic form
 
 
-@cache
+_classes: WeakValueDictionary[str, type[UnregisteredOp]] = WeakValueDictionary()
+
+
 def unregistered(name: str) -> type[UnregisteredOp]:
-    return type("UnregisteredOp", (UnregisteredOp,), {"name": name})
+    known = _classes.get(name)
+    return known or _classes.setdefault(
+        name, type("UnregisteredOp", (UnregisteredOp,), {"name": name})
+    )

@@ -22,35 +22,37 @@ class _Verifier:
         self.repeats = repeats
         self.valid: set[Hashable] = set()  # most ops repeat the form of an earlier one
 
-    def operation(self, op: Operation, visible: set[Value], depth: int) -> None:
+    def operation(self, op: Operation, visible: set[Value], depth: int) -> bool:
+        """Says whether every other op of this form is valid too."""
         if not visible.issuperset(op.operands):
             raise op.error("reads a value that is not defined before it, in its region or around")
-        form = op.form()
+        form = op.form() if op.verified_by_form else None
         if form in self.valid:
-            return
+            return True
         _check_fields(op)
+        holds_for_form = op.verified_by_form
         for region in op.regions:
             if depth >= MAX_NESTING:
                 raise op.error(f"has regions nested more than {MAX_NESTING} deep")
             _check_terminator(op, region)
-            if region not in self.valid:
-                self.region(region, set() if op.isolated else visible, depth + 1)
-                self.valid.add(region)
+            holds_for_form &= self.region(region, set() if op.isolated else visible, depth + 1)
         op.verify()
-        if not op.contextual:
+        if holds_for_form:
             self.valid.add(form)
+        return holds_for_form
 
-    def region(self, region: Region, visible: set[Value], depth: int) -> None:
-        defined = list(region.args)
+    def region(self, region: Region, visible: set[Value], depth: int) -> bool:
+        defined, holds_for_form = list(region.args), True
         visible.update(defined)
         for op in region:
             if op.is_terminator and op.next is not None:
                 raise op.error("must be the last operation in its block")
-            if op not in self.repeats or op.contextual:
-                self.operation(op, visible, depth)
+            if not (op.verified_by_form and op in self.repeats):
+                holds_for_form &= self.operation(op, visible, depth)
             visible.update(op.results)
             defined += op.results
         visible.difference_update(defined)
+        return holds_for_form
 
 
 def _check_terminator(op: Operation, region: Region) -> None:

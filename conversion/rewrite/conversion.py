@@ -1,7 +1,8 @@
 """The dialect-conversion driver. It makes one pass, and never rolls back.
 
 The IR is valid at every step: where a converted value meets an op that is not yet converted, or
-the other way round, an `unrealized_conversion_cast` stands between them.
+the other way round, an `unrealized_conversion_cast` stands between them. At the end, the type
+converter's materializations turn those that are left into real ops.
 """
 
 from __future__ import annotations
@@ -12,20 +13,20 @@ from enum import Enum, auto
 from conversion.dialects.builtin import UnrealizedCast
 from conversion.emit import Builder
 from conversion.ir import ConversionError, Diagnostic, Operation, Region, Value
-from conversion.ir.sharing import share_if_possible
 from conversion.ir.unregistered import UnregisteredOp
+from conversion.rewrite.casts import cancel_round_trips
+from conversion.rewrite.converted_view import view_of
+from conversion.rewrite.legality import Target
 from conversion.rewrite.replay import Replay, situation
-from conversion.rewrite.rules import Refusal, RuleSet, discard_attempt, ops_between
+from conversion.rewrite.rules import Outcome, Refusal, Rule, RuleSet, discard_attempt, ops_between
 from conversion.rewrite.tracing import LISTENER, Attempt
-from typeconv import Type, TypeConverter
+from typeconv import Materialization, Type, TypeConverter
+from typeconv.types import spell_types
 
-Ops = str | type[Operation]
-"""A dialect by its name, or an op class with its subclasses."""
-
-Legality = bool | Callable[[Operation], bool]
+__all__ = ["Conversion", "Mode", "Rewriter", "Target"]
 
 Adapter = Callable[[Builder, Value, Type], Value | None]
-"""Builds real ops that give a value another type, or returns None to leave that to a cast."""
+"""Gives a rule's result the converted type, if it is near enough. Else it returns None."""
 
 _DEEPEST_REWRITE = 100
 
@@ -35,50 +36,15 @@ class Mode(Enum):
     FULL = auto()  # only legal ops may stay
 
 
-class Target:
-    """Which ops may stay. A later statement overrides an earlier one."""
-
-    def __init__(self) -> None:
-        self._statements: list[tuple[Ops, Legality]] = [(UnrealizedCast, True)]
-        self._by_class: dict[type[Operation], Legality | None] = {}
-
-    def legal(self, *ops: Ops, when: Callable[[Operation], bool] | None = None) -> Target:
-        self._statements += ((selected, when or True) for selected in ops)
-        self._by_class.clear()
-        return self
-
-    def illegal(self, *ops: Ops) -> Target:
-        self._statements += ((selected, False) for selected in ops)
-        self._by_class.clear()
-        return self
-
-    def is_legal(self, op: Operation) -> bool | None:
-        """None if the target does not mention the op."""
-        kind = type(op)
-        legality = self._by_class[kind] if kind in self._by_class else self._legality(kind)
-        return legality(op) if callable(legality) else legality
-
-    def is_illegal(self, kind: type[Operation]) -> bool:
-        """Whether no op of this class may stay."""
-        return self._legality(kind) is False
-
-    def _legality(self, kind: type[Operation]) -> Legality | None:
-        if kind not in self._by_class:
-            dialect = kind.name.partition(".")[0]
-            matching = (
-                legality
-                for ops, legality in reversed(self._statements)
-                if (ops == dialect if isinstance(ops, str) else issubclass(kind, ops))
-            )
-            self._by_class[kind] = next(matching, None)
-        return self._by_class[kind]
-
-
 class Conversion:
     """A target, the rules that reach it, and how types change on the way.
 
     A rule is `rule(op, new, rewriter)`. `new` reads like `op`, but its operands are converted;
     the types in `op` are still the original ones, and so tell the signedness.
+
+    `prologue(op, rewriter)` builds what must come before an op, whichever rule then takes it.
+    `local_conditions` promises that the target's conditions look only at the op and its region,
+    so that equal bodies need be asked only once.
     """
 
     def __init__(
@@ -87,9 +53,13 @@ class Conversion:
         rules: RuleSet,
         types: TypeConverter | None = None,
         adapter: Adapter | None = None,
+        *,
+        prologue: Callable[[Operation, Rewriter], None] | None = None,
+        local_conditions: bool = False,
     ) -> None:
         self.target, self.rules, self.adapter = target, rules, adapter
         self.types = types or TypeConverter()
+        self.prologue, self.local_conditions = prologue, local_conditions
 
     def apply(self, root: Operation, mode: Mode = Mode.PARTIAL) -> None:
         """Converts the ops under `root`. A ConversionError lists all that are left, and why."""
@@ -119,8 +89,8 @@ class Rewriter(Builder):
         self.types = conversion.types
         self._conversion, self._mode = conversion, mode
         self._failures: dict[Operation, list[str]] = {}
-        self._casts: dict[Operation, None] = {}
-        self._shared: dict[Region, Region] = {}
+        self._casts: dict[Operation, Sequence[Materialization]] = {}
+        self._shared_bodies: dict[Region, bool] = {}  # whether each may stay as it is
         self._replays: dict[Hashable, Replay] = {}
         self._depth = 0
         self._listener = LISTENER.get()
@@ -128,7 +98,7 @@ class Rewriter(Builder):
     # For rules
 
     def converted(self, value: Value, types: Sequence[Type] | None = None) -> Sequence[Value]:
-        """What a value stands for after conversion: the target materialization."""
+        """What a value stands for after conversion."""
         wanted = self.types.convert(value.type) if types is None else tuple(types)
         if wanted == (value.type,):
             return (value,)
@@ -136,16 +106,14 @@ class Rewriter(Builder):
         is_whole_cast = isinstance(cast, UnrealizedCast) and len(cast.results) == 1
         if cast and is_whole_cast and tuple(cast.operand_types) == wanted:
             return cast.operands
-        return self._cast([value], wanted) if wanted else ()
+        return self._cast([value], wanted, self.types.target_materializations) if wanted else ()
 
     def unconverted(self, values: Sequence[Value], type: Type) -> Value:
         """A value of the original type, for ops that are yet to be converted."""
-        wanted, adapter = self.types.convert(type), self._conversion.adapter
-        if adapter and len(values) == len(wanted) == 1 and values[0].type is not wanted[0]:
-            values = [adapter(self, values[0], wanted[0]) or values[0]]
+        values = self._adapted(values, self.types.convert(type))
         if len(values) == 1 and values[0].type is type:
             return values[0]
-        return self._cast(values, [type])[0]
+        return self._cast(values, [type], self.types.source_materializations)[0]
 
     def convert_signature(self, region: Region, types: TypeConverter | None = None) -> None:
         """Converts a region's arguments in place; its ops see them through casts."""
@@ -177,85 +145,83 @@ class Rewriter(Builder):
         self.region, self.before, self.location = place
         return yielded
 
-    def _cast(self, values: Iterable[Value], types: Iterable[Type]) -> list[Value]:
+    def _adapted(self, values: Sequence[Value], types: Sequence[Type]) -> Sequence[Value]:
+        adapter = self._conversion.adapter
+        if adapter is None or len(values) != len(types):
+            return values
+        pairs = zip(values, types, strict=True)
+        return [x if x.type is type else adapter(self, x, type) or x for x, type in pairs]
+
+    def _cast(
+        self, values: Iterable[Value], types: Iterable[Type], hooks: Sequence[Materialization]
+    ) -> list[Value]:
         cast = self.create(UnrealizedCast, values, types)
-        self._casts[cast] = None
+        self._casts[cast] = hooks
         return cast.results
 
     # The driver
 
     def run(self, root: Operation) -> dict[Operation, list[str]]:
         self._convert_regions(root)
-        for cast in reversed(self._casts):
-            if cast.is_dead:
-                cast.erase()
+        self._settle_casts()
         return {op: reasons for op, reasons in self._failures.items() if op.parent is not None}
 
     def _convert_all(self, ops: Iterable[Operation]) -> None:
-        is_legal = self._conversion.target.is_legal
+        target = self._conversion.target
         for op in ops:
             if op.parent is None or op in self._failures:
                 continue
-            legal = is_legal(op) or op in self._casts
-            if (legal or not self._rewrite(op)) and op.regions:
+            if target.is_legal(op) or op in self._casts:
+                if op.stored_regions and not target.statement(type(op)).is_recursive:
+                    self._convert_regions(op)
+            elif not self._rewrite(op):
                 self._convert_regions(op)
 
     def _convert_regions(self, op: Operation) -> None:
-        for region in op.regions:
-            if not region.shared:
+        if not all(map(self._stays_shared, op.stored_regions)):
+            for region in op.regions:
                 self._convert_all(list(region))
-            elif self._shared.get(region) is not region:
-                op.set_regions(
-                    self._convert_shared(r, op) if r is region else r for r in op.regions
-                )
 
-    def _convert_shared(self, region: Region, owner: Operation) -> Region:
-        if region not in self._shared:
-            target = self._conversion.target
-            if all(target.is_legal(op) or self._may_stay(op) for op in region.walk()):
-                self._shared[region] = region
-                return region
-            private, failure_count = region.clone(location=owner.location), len(self._failures)
-            private.parent = owner
-            self._convert_all(list(private))
-            if (
-                len(self._failures) > failure_count
-                or not (new := share_if_possible(private)).shared
-            ):
-                return private
-            self._shared[region] = new
-        return self._shared[region]
+    def _stays_shared(self, region: Region) -> bool:
+        if not region.shared:
+            return False
+        if region not in self._shared_bodies:
+            self._shared_bodies[region] = all(map(self._stays_unseen, region.skim()))
+        return self._shared_bodies[region]
 
-    def _may_stay(self, op: Operation) -> bool:
-        unmentioned = self._conversion.target.is_legal(op) is None
-        return unmentioned and self._mode is Mode.PARTIAL and not self._conversion.rules[type(op)]
+    def _stays_unseen(self, op: Operation) -> bool:
+        """Whether an op of a shared body may stay, without any rule or condition of a user's."""
+        conversion = self._conversion
+        legality = conversion.target.statement(type(op)).legality
+        if legality is None:
+            return self._mode is Mode.PARTIAL and not conversion.rules[type(op)]
+        return conversion.local_conditions and legality(op) if callable(legality) else legality
 
     def _rewrite(self, op: Operation) -> bool:
         """Tries the op's rules, and converts what the first that applies has built."""
-        reasons = []
+        reasons, prologue = [], self._conversion.prologue
         if self._depth > _DEEPEST_REWRITE:
             raise ConversionError(f"the rules for '{op.name}' go round in circles", op.location)
         for rule in self._conversion.rules[type(op)]:
             key = situation(op) if rule.repeatable else None
             if replay := self._replays.get(key):
+                self._report(rule, op)
                 replay.apply(op)
                 return True
             self.move_before(op)
+            if prologue is not None:
+                prologue(op, self)
+                prologue = None
             previous = op.previous
             try:
                 outcome = rule.apply(op, self._with_converted_operands(op), self)
             except Refusal as refusal:
                 discard_attempt(previous, op)
                 reasons.append(str(refusal))
-                if self._listener is not None:
-                    self._listener(Attempt(rule.name, op.name, op.location, reasons[-1]))
+                self._report(rule, op, reasons[-1])
                 continue
-            if self._listener is not None:
-                self._listener(Attempt(rule.name, op.name, op.location))
-            self.move_before(op)
-            values = [outcome] if isinstance(outcome, Value) else outcome
-            if values is not None:
-                self._replace_results(op, values)
+            self._report(rule, op)
+            values = None if outcome is None else self._replace_results(rule, op, outcome)
             built = ops_between(previous, op)
             if key and values and self._can_replay(op, built, values):
                 self._replays[key] = Replay(op.operands, built)
@@ -273,6 +239,10 @@ class Rewriter(Builder):
             self._failures[op] = reasons
         return False
 
+    def _report(self, rule: Rule, op: Operation, refusal: str | None = None) -> None:
+        if self._listener is not None:
+            self._listener(Attempt(rule.name, op.name, op.location, refusal))
+
     def _can_replay(self, op: Operation, built: list[Operation], values: Sequence[Value]) -> bool:
         """Only finished ops are copied, and only where no types change, so no casts are due."""
         return (
@@ -280,27 +250,59 @@ class Rewriter(Builder):
             and built[-1].results == values
             and built[-1].result_types == op.result_types
             and self.types.is_legal(op.operand_types)
-            and all(region.shared for region in op.regions)
-            and all(self._is_finished(new) for new in built)
+            and all(map(self._is_finished, built))
         )
 
     def _is_finished(self, op: Operation) -> bool:
-        are_done = all(self._shared.get(region) is region for region in op.regions)
-        return are_done and bool(self._conversion.target.is_legal(op)) and op not in self._casts
+        is_legal = self._conversion.target.statement(type(op)).legality is True
+        return (
+            is_legal and op not in self._casts and all(map(self._stays_shared, op.stored_regions))
+        )
 
     def _with_converted_operands(self, op: Operation) -> Operation:
         convert = self.types.convert
         for value in op.operands:
             if convert(value.type) != (value.type,):
-                return op.reading([new for old in op.operands for new in self.converted(old)])
+                return view_of(op, [self.converted(old) for old in op.operands])
         return op
 
-    def _replace_results(self, op: Operation, values: Sequence[Value]) -> None:
-        """Users of the old results get the source materialization."""
-        if len(values) == len(op.results) == 1 and values[0].type is op.results[0].type:
-            op.results[0].replace_with(values[0])
-            return
+    def _replace_results(self, rule: Rule, op: Operation, outcome: Outcome) -> Sequence[Value]:
+        """Checks what a rule gave. Users of the old results get it in the types that they had."""
+        if isinstance(outcome, Value) and [outcome.type] == op.result_types:
+            op.results[0].replace_with(outcome)
+            return [outcome]
+        self.move_before(op)
         signature = self.types.convert_signature(op.result_types)
-        for result, group in zip(op.results, signature.regroup(values), strict=True):
+        values = rule.results_from(outcome, op, len(signature.converted))
+        groups = signature.regroup(values)
+        for result, group, wanted in zip(op.results, groups, signature.groups, strict=True):
+            group = self._adapted(group, wanted)
+            given = [value.type for value in group]
+            if tuple(given) != wanted != self.types.convert_signature(given).converted:
+                types = f"({spell_types(given)}), but needs ({spell_types(wanted)})"
+                raise rule.error(op, f"gave a result of type {types}")
             if result.uses:
                 result.replace_with(self.unconverted(group, result.type))
+        return values
+
+    def _settle_casts(self) -> None:
+        """A cast that is still needed becomes what a materialization builds, or else stays."""
+        cancel_round_trips([cast for cast, hooks in self._casts.items() if hooks and cast.parent])
+        for cast in reversed(self._casts):
+            if cast.is_dead:
+                cast.erase()
+        for cast, hooks in self._casts.items():
+            if cast.parent is not None:
+                self._materialize(cast, hooks)
+
+    def _materialize(self, cast: Operation, hooks: Sequence[Materialization]) -> None:
+        self.move_before(cast)
+        for hook in hooks:
+            if (outcome := hook(self, [*cast.operands], cast.result_types)) is not None:
+                rule = Rule(UnrealizedCast, hook, 1)
+                values = rule.results_from(outcome, cast, len(cast.results))
+                if (given := [value.type for value in values]) != cast.result_types:
+                    types = f"({spell_types(given)}), but needs ({spell_types(cast.result_types)})"
+                    raise rule.error(cast, f"gave results of type {types}")
+                cast.replace_with(values)
+                return

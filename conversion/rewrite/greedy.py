@@ -19,12 +19,15 @@ def apply_greedily(
     *,
     top_down: bool = True,
     fold: bool = True,
+    skim: bool = False,
 ) -> bool:
     """Rewrites the ops under `root`, and says whether any changed. A rule is `rule(op, builder)`.
 
     Dead ops that the driver meets are erased. Without `fold` it meets only ops that have rules.
+    `skim` promises that no rule has work in a shared body, so that it need not be copied.
     """
-    return _Driver(rules, fold).run(root.walk()[1:], top_down)
+    driver = _Driver(rules, fold, skim)
+    return driver.run(driver.ops_under(root)[1:], top_down)
 
 
 def apply_once(op: Operation, rules: RuleSet) -> Sequence[Value]:
@@ -43,17 +46,27 @@ def apply_once(op: Operation, rules: RuleSet) -> Sequence[Value]:
             continue
         if outcome is None:
             return op.results
-        values = [outcome] if isinstance(outcome, Value) else list(outcome)
+        values = rule.results_from(outcome, op, len(op.results))
         op.replace_with(values)
         return values
     raise Refusal("; ".join(reasons) or f"no rule takes '{op.name}'")
 
 
 class _Driver:
-    def __init__(self, rules: RuleSet, fold: bool) -> None:
-        self._rules, self._fold, self._listener = rules, fold, LISTENER.get()
+    def __init__(self, rules: RuleSet, fold: bool, skim: bool) -> None:
+        self._rules, self._fold, self._skim = rules, fold, skim
+        self._listener = LISTENER.get()
         self._builder = Builder()
         self._pending: dict[Operation, None] = {}  # a stack without repeats
+
+    def ops_under(self, root: Operation) -> list[Operation]:
+        """As `walk`, but a shared body in which nothing can happen stays shared."""
+        if self._skim or self._fold:
+            return root.skim() if self._skim else root.walk()
+        ops = root.skim()
+        bodies = {region for op in ops for region in op.stored_regions if region.shared}
+        has_rules = any(self._rules[type(op)] for body in bodies for op in body.skim())
+        return root.walk() if has_rules else ops
 
     def run(self, ops: list[Operation], top_down: bool) -> bool:
         self._push(reversed(ops) if top_down else ops)
@@ -91,11 +104,11 @@ class _Driver:
                 self._report(op, rule.name, str(refusal))
                 continue
             self._report(op, rule.name, None)
-            built = [inner for new in ops_between(previous, op) for inner in new.walk()]
+            built = [inner for new in ops_between(previous, op) for inner in self.ops_under(new)]
             if outcome is None:
                 self._push([*(user for result in op.results for user in result.users), op])
             else:
-                self._replace(op, [outcome] if isinstance(outcome, Value) else outcome)
+                self._replace(op, rule.results_from(outcome, op, len(op.results)))
             self._push(reversed(built))
             return True
         return False

@@ -29,7 +29,14 @@ class Replay:
         own = {*operands, *results}
         self._outside = [value for op in built for value in op.operands if value not in own]
         slots = {value: slot for slot, value in enumerate([*operands, *self._outside, *results])}
-        self._steps = [(op, [slots[value] for value in op.operands]) for op in built]
+        # Copies, since a later rule may change the ops themselves.
+        self._steps = [
+            (
+                type(op)((), op.result_types, op.attributes, op.stored_regions),
+                [slots[value] for value in op.operands],
+            )
+            for op in built
+        ]
 
     def apply(self, op: Operation) -> None:
         """The op itself becomes the last, so its users need not change."""
@@ -38,9 +45,10 @@ class Replay:
         *first_steps, (last, last_slots) = self._steps
         for model, slots in first_steps:
             operands = map(values.__getitem__, slots)
-            kind = type(model)
-            copy = kind(operands, model.result_types, model.attributes, model.regions, op.location)
+            kind, regions = type(model), model.stored_regions
+            copy = kind(operands, model.result_types, model.attributes, regions, op.location)
             op.parent.insert(copy, op)
             values += copy.results
-        op.__class__, op.attributes, op.regions = type(last), last.attributes, last.regions
+        op.__class__, op.attributes = type(last), last.attributes.copy()
+        op.stored_regions = last.stored_regions
         op.set_operands(map(values.__getitem__, last_slots))

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from conversion.ir import Operation, Value
+from conversion.ir import ConversionError, Operation, Value
 
 Outcome = Value | Sequence[Value] | None
 """What replaces the op's results, or None if the rule changed the op in place."""
@@ -30,7 +30,20 @@ class Rule(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.apply.__name__
+        return getattr(self.apply, "__name__", repr(self.apply))
+
+    def results_from(self, outcome: object, op: Operation, count: int) -> Sequence[Value]:
+        """What the rule gave for an op, which must be `count` values."""
+        values: list[Any] = list(outcome) if isinstance(outcome, Iterable) else [outcome]
+        for value in values:
+            if not isinstance(value, Value):
+                raise self.error(op, f"gave a {type(value).__name__} as a result, not a Value")
+        if len(values) != count:
+            raise self.error(op, f"must give {count} values for its results, not {len(values)}")
+        return values
+
+    def error(self, op: Operation, message: str) -> ConversionError:
+        return ConversionError(f"the rule '{self.name}' for '{op.name}' {message}", op.location)
 
 
 class RuleSet:

@@ -59,7 +59,7 @@ def convert_function(op: Func, new: Func, b: Rewriter) -> None:
 def retype(op: Operation, new: Operation, b: Rewriter) -> Sequence[Value]:
     """Rebuilds any op with converted operands, results and region arguments."""
     types = b.types.convert_signature(op.result_types).converted
-    rebuilt = b.create(type(op), new.operands, types, op.attributes, op.take_regions())
+    rebuilt = b.create(type(op), new.operands, types, new.attributes, op.take_regions())
     for region in rebuilt.regions:
         b.convert_signature(region)
     return rebuilt.results

@@ -40,7 +40,7 @@ def match(op: transform.Match, state: State) -> Sequence[Payload]:
 
 
 def _post_order(op: Operation) -> list[Operation]:
-    owned = (inner for region in op.regions if not region.shared for inner in region)
+    owned = (inner for region in op.regions for inner in region)
     return [*(found for inner in owned for found in _post_order(inner)), op]
 
 

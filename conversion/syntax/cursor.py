@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from functools import cache
 from typing import TypeVar
 
 from conversion.ir.errors import ParseError
 from conversion.ir.location import Location, Source
 from conversion.syntax.literals import unquote
+from typeconv.caching import recent
 
 T = TypeVar("T")
 
@@ -23,7 +23,7 @@ def token(pattern: str) -> re.Pattern[str]:
     return re.compile(f"({pattern}){SPACE}")
 
 
-@cache
+@recent
 def _literal(text: str) -> re.Pattern[str]:
     tokens = re.findall(r"[\w.]+|->|\S", text)
     return token(SPACE.join(re.escape(t) + r"(?![\w.$])" * t[-1].isalnum() for t in tokens))

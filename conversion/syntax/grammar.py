@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Mapping
-from functools import cache, lru_cache
+from functools import cache
 from importlib.util import cache_from_source
 from typing import Any
 
@@ -31,6 +31,7 @@ from typeconv import (
     UnrankedTensorType,
     VectorType,
 )
+from typeconv.caching import recent
 
 MAX_OPERATORS = 128
 
@@ -46,7 +47,7 @@ def parse_affine_map(text: str) -> AffineMap:
     return affine_map
 
 
-@lru_cache(maxsize=1 << 14)
+@recent
 def parse(text: str, start: str) -> Any:
     try:
         return _parser().parse(text, start)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 from lark import Lark, Transformer, UnexpectedInput, v_args
 
 from conversion.ir.location import Position
 from conversion.syntax.literals import unquote
+from typeconv.caching import recent
 
 _Candidates = list[Position | str]  # positions and aliases, innermost first
 
@@ -30,7 +31,7 @@ def positions(annotation: str, aliases: Mapping[str, str]) -> Iterator[Position]
             pending += _candidates(aliases[candidate])[::-1]
 
 
-@lru_cache(maxsize=1 << 16)
+@recent
 def _candidates(annotation: str) -> _Candidates:
     try:
         found: Any = _parser().parse(annotation)

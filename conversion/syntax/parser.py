@@ -225,7 +225,8 @@ class Parser(AttributeParser):
             if list(map(type_of, operands)) != operand_types:
                 break
             location = Location(self.source, position, annotation)
-            op = type(model)(operands, result_types, model.attributes, model.regions, location)
+            regions = model.stored_regions
+            op = type(model)(operands, result_types, model.attributes, regions, location)
             region.insert(op)
             self.repeats.add(op)
             scope[parts[1]], position = op.results[0], line.end()
@@ -245,7 +246,7 @@ class Parser(AttributeParser):
     def _remember(self, op: Operation, parts: list[str]) -> None:
         places = {self._scope.get(parts[place]): place for place in range(1, len(parts), 2)}
         names_are_clear = len(places) == len(parts) // 2 == 1 + len(op.operands)
-        is_whole = all(region.shared for region in op.regions)
+        is_whole = op.verified_by_form and all(region.shared for region in op.stored_regions)
         if is_whole and names_are_clear and places.keys() == {op.result, *op.operands}:
             operand_places = [places[value] for value in op.operands]
             known = _KnownLine(op, op.operand_types, op.result_types, operand_places)

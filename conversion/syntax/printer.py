@@ -170,13 +170,19 @@ class Printer:
         template = self._templates.get(key)
         if template is None:
             distinct = 0 < len(names) == len(set(op.operands))
-            if not (distinct and all(region.shared and region.scalar for region in op.regions)):
+            if not (
+                distinct and op.verified_by_form and all(map(self._is_fixed, op.stored_regions))
+            ):
                 return self._spell(op)
             self._names.update({value: f"\0{i}\1" for i, value in enumerate(op.operands)})
             text = self._spell(op).replace("{", "{{").replace("}", "}}")
             template = self._templates[key] = text.replace("\0", "{").replace("\1", "}")
             self._names.update(zip(op.operands, names, strict=True))
         return template.format(*names)
+
+    def _is_fixed(self, region: Region) -> bool:
+        """Whether its text is the same under every op that holds it."""
+        return bool(region.shared) and region.scalar and not self.locations
 
     def _spell(self, op: Operation) -> str:
         with self._namespace_of(op):

@@ -2,9 +2,9 @@
 
 import math
 import re
-from functools import lru_cache
 
 from typeconv import DYNAMIC, INDEX, FloatType, IntegerType, Shape, Signedness, TensorType, Type
+from typeconv.caching import recent
 from typeconv.floats import FORMATS
 
 MAX_RANK = 64
@@ -15,7 +15,7 @@ _SIGNEDNESS = {"i": Signedness.SIGNLESS, "si": Signedness.SIGNED, "ui": Signedne
 _PLAIN = re.compile(r"(tensor<((?:(?:\d+|\?)x)*+))?(b?f\d+|u?i\d+)(?(1)>)", re.ASCII)
 
 
-@lru_cache(maxsize=1 << 14)
+@recent
 def parse_type(text: str) -> Type:
     """Raises ValueError, with the cause, if `text` is not a type."""
     if plain := _PLAIN.fullmatch(text):

@@ -82,7 +82,7 @@ def _has_plain_groups(op: Operation) -> bool:
 
 def _copy_strided_results(function: Func) -> None:
     """Bufferization takes a window at the origin for a whole array, if its strides are dynamic."""
-    windows = (op for op in function.walk() if isinstance(op, tensor.ExtractSlice))
+    windows = (op for op in function.skim() if isinstance(op, tensor.ExtractSlice))
     views = _sharing_memory(
         op.result for op in windows if op.result.type.rank > 1 and not any(op.static_offsets)
     )
@@ -149,7 +149,7 @@ def legalize_to_upstream(module: Module) -> None:
     )
     narrow_rules = emulation(target, lambda type: type.width < 16)
     rules = upstream_rules + _workarounds + narrow_rules + repairs(target, _REPAIRS, _is_harmless)
-    Conversion(target, rules).apply(module)
+    Conversion(target, rules, local_conditions=True).apply(module)
     for function in module.body:
         if isinstance(function, Func):
             if not function.is_declaration:

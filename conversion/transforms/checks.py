@@ -19,7 +19,7 @@ size_checks = RuleSet()
 def generate_runtime_verification(module: Module) -> None:
     """Asserts, before each op on dynamic shapes, what it assumes about them."""
     b = Builder()
-    for op in module.walk():
+    for op in module.skim():
         rules = size_checks[type(op)]
         if rules and not all(value.type.is_static for value in (*op.operands, *op.results)):
             b.move_before(op)

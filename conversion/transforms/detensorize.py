@@ -3,41 +3,28 @@
 from collections.abc import Sequence
 
 from conversion.dialects import scf, tensor
-from conversion.dialects.builtin import Module, UnrealizedCast
+from conversion.dialects.builtin import Module
 from conversion.dialects.linalg import Structured
-from conversion.emit import Builder
 from conversion.ir import Operation, Value
-from conversion.rewrite.casts import reconcile_unrealized_casts
 from conversion.rewrite.conversion import Conversion, Rewriter, Target
 from conversion.rewrite.greedy import apply_greedily
+from conversion.rewrite.materializations import across_rank_zero
 from conversion.rewrite.passes import register_pass
-from conversion.rewrite.rules import RuleSet, require
+from conversion.rewrite.rules import RuleSet
 from conversion.rewrite.signatures import has_legal_types, retype
-from typeconv import TensorType, TypeConverter
+from typeconv import TypeConverter
 from typeconv.rules import detensorize
 
 _types = TypeConverter(detensorize)
+_types.source_materialization(across_rank_zero)
+_types.target_materialization(across_rank_zero)
 _rules = RuleSet()
 _rules.rule(scf.For, scf.While, scf.If, scf.Yield, scf.Condition)(retype)
-_cast_rules = RuleSet()
 
 
 @_rules.rule(Structured)
 def inline_body(op: Structured, new: Structured, b: Rewriter) -> Sequence[Value]:
     return [x.value for x in b.inline(op.body, [*map(b.scalar, new.operands)])]
-
-
-@_cast_rules.rule(UnrealizedCast)
-def materialize(op: UnrealizedCast, b: Builder) -> Value:
-    ends = [*op.operand_types, *op.result_types]
-    is_ours = len(ends) == 2 and len(op.results) == 1 and sum(map(_is_scalar_tensor, ends)) == 1
-    require(is_ours and ends[0].element is ends[1].element, "another conversion left it")
-    element = b.extract(op.inputs[0])
-    return b.from_elements([element]) if _is_scalar_tensor(ends[1]) else element.value
-
-
-def _is_scalar_tensor(type: object) -> bool:
-    return isinstance(type, TensorType) and type.rank == 0
 
 
 def _has_no_loops(op: Operation) -> bool:
@@ -79,5 +66,4 @@ def detensorize_ops(module: Module, *, aggressive_mode: bool = False) -> None:
         .legal(Structured, when=lambda op: op not in chosen)
     )
     Conversion(target, _rules, _types).apply(module)
-    reconcile_unrealized_casts(module)
-    apply_greedily(module, _cast_rules)
+    apply_greedily(module, RuleSet())  # folds each read of a tensor that was just made

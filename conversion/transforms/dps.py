@@ -102,4 +102,6 @@ def to_dps(op: Operation) -> Operation:
 @register_pass("linalg-convert-to-dps")
 def convert_to_dps(module: Module, *, keep_from_elements: bool = False) -> None:
     """Gives each tensor computation an explicit destination."""
-    apply_greedily(module, computation_rules if keep_from_elements else dps_rules, fold=False)
+    apply_greedily(
+        module, computation_rules if keep_from_elements else dps_rules, fold=False, skim=True
+    )

@@ -43,8 +43,7 @@ def with_loops(
     def body(*elements: Scalar) -> list[Scalar]:
         return b.inline(op.body, elements, counters([*map(b.loop_index, range(maps[0].dim_count))]))
 
-    is_reusable = op.body.shared and not index_ops(op.body)
-    region = op.body if is_reusable else b.scalar_region(op.body.arg_types, body)
+    region = b.scalar_region(op.body.arg_types, body) if index_ops(op.body) else op.body
     count = len(op.inputs)
     b.generic(operands[:count], operands[count:], maps, region, reductions)
     built = b.before.previous if b.before else b.region.last

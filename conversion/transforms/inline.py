@@ -19,7 +19,7 @@ def inline_calls(module: Module) -> None:
     defined = {
         op.symbol: op for op in module.body if isinstance(op, Func) and not op.is_declaration
     }
-    contents = {name: function.body.walk() for name, function in defined.items()}
+    contents = {name: function.body.skim() for name, function in defined.items()}
     calls = {name: _calls_among(ops, defined) for name, ops in contents.items()}
     sizes: dict[str, int] = {}
     for name in _callees_first(calls):
@@ -49,7 +49,7 @@ def inline_call(call: Operation, function: Func) -> list[Operation]:
     for op in function.body.body():
         copy = op.clone(mapping)
         call.parent.insert(copy, call)
-        copies += copy.walk() if copy.regions else [copy]
+        copies += copy.skim() if copy.stored_regions else [copy]
     for copy in copies:
         if (location := copy.location) is not None:
             copy.location = Location(*location[:3], call.location)

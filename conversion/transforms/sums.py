@@ -26,7 +26,7 @@ def split_long_sums(module: Module) -> None:
     b = Builder()
     pending = [
         op
-        for op in module.walk()
+        for op in module.skim()
         if isinstance(op, Structured)
         and REDUCTION in op.iterators
         and _may_be_long(op)
@@ -43,7 +43,8 @@ def _may_be_long(op: Structured) -> bool:
 
 
 def _is_float_sum(op: Structured) -> bool:
-    total, add = op.body.args[-1], op.body.yielded[0].producer
+    [body] = op.stored_regions
+    total, add = body.args[-1], body.yielded[0].producer
     return (
         len(op.results) == 1
         and isinstance(add, arith.AddF | complex.Add)

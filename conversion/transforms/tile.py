@@ -86,10 +86,7 @@ def _tile_at(
         counters = [b.loop_index(loop) + offset for loop, offset in enumerate(offsets)]
         return b.inline(op.body, elements, counters)
 
-    if index_ops(op.body):
-        body = b.scalar_region(op.body.arg_types, shifted)
-    else:
-        body = op.body if op.body.shared else op.body.clone()
+    body = b.scalar_region(op.body.arg_types, shifted) if index_ops(op.body) else op.body
     inputs = operands[: len(op.inputs)]
     return b.structured(type(op), inputs, operands[len(inputs) :], op.attributes, [body])
 

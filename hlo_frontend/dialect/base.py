@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from enum import Flag, auto
-from functools import cache
 from typing import ClassVar
 
 from conversion.dialects.common import Terminator
@@ -23,6 +22,7 @@ from typeconv import (
     Type,
     compatible_shapes,
 )
+from typeconv.caching import recent
 from typeconv.types import spell_types
 
 
@@ -44,7 +44,7 @@ NUMBER = INTEGER | INEXACT
 ANY_ELEMENT = BOOLEAN | NUMBER
 
 
-@cache
+@recent
 def kind_of(element: Type) -> Elements:
     if isinstance(element, IntegerType):
         return BOOLEAN if element is I1 else UNSIGNED if element.is_unsigned else SIGNED
@@ -94,6 +94,7 @@ class Return(Terminator, name="stablehlo.return"): ...
 class HloOp(Operation):
     """An op of the StableHLO specification, or one built on it."""
 
+    verified_by_form = True
     pure = True
     ends_with: ClassVar[tuple[type[Operation], ...]] = (Return,)
     gives_tensors: ClassVar[bool] = True  # and never a tuple or a token

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any, TypeVar
 
 from conversion.ir import Attribute, DenseElements, DictAttr, OpaqueAttr
 from conversion.ir.kinds import INT, INT_LIST, Keyword, Kind, ListOf
 from typeconv import I64
+from typeconv.caching import recent
 
 T = TypeVar("T", bound=tuple[Any, ...])
 
@@ -25,6 +25,7 @@ PRECISIONS = ListOf(enum("precision", "DEFAULT HIGH HIGHEST PACKED_NIBBLE"))
 
 class _Pairs(Kind[tuple[tuple[int, ...], ...]]):
     description = "pairs of integers"
+    is_floatless = True
 
     def decode(self, attribute: Attribute) -> tuple[tuple[int, ...], ...]:
         if isinstance(attribute, tuple):
@@ -47,6 +48,8 @@ PAIRS = _Pairs()
 
 class Struct(Kind[T]):
     """`#name<key = [1, 2], other = 3>` as a named tuple. Before 2022 it was a dictionary."""
+
+    is_floatless = True
 
     def __init__(self, name: str, make: Callable[..., T], keys: str) -> None:
         """`keys` spell the tuple's fields, in order. One that is left out has its default."""
@@ -73,7 +76,7 @@ class Struct(Kind[T]):
         return OpaqueAttr(self.name, ", ".join(shown))
 
 
-@lru_cache(maxsize=1 << 10)
+@recent
 def _read_fields(body: str) -> dict[str, Any] | None:
     if _FIELD.sub("", body).strip():
         return None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cache
 from typing import TYPE_CHECKING
 
 from conversion.ir import Operation, Region, attribute, operands, region
@@ -12,6 +11,7 @@ from conversion.syntax.parser import find_op_class
 from hlo_frontend.dialect.base import HloOp, Return, compatible, other_axes, scalar_tensor
 from hlo_frontend.dialect.elementwise import Binary
 from typeconv import I1, TensorType, Type
+from typeconv.caching import recent
 
 if TYPE_CHECKING:
     from conversion.syntax.format import Draft
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from conversion.syntax.printer import Printer
 
 
-@cache
+@recent
 def applying(kind: type[Operation], element: Type) -> Region:
     """The region that applies one binary op."""
     body = Region([scalar_tensor(element)] * 2)

@@ -29,14 +29,14 @@ class Snapshot(NamedTuple):
 
 
 class _MarkingPrinter(Printer):
-    """Brackets the text of each op. A shared body counts as part of the op that holds it."""
+    """Brackets the text of each op. A scalar body counts as part of the op that holds it."""
 
     def __init__(self) -> None:
         super().__init__()
         self.ops: list[Operation] = []
 
     def operation(self, op: Operation) -> str:
-        if any(x.parent is not None and x.parent.shared for x in (op, *op.ancestors())):
+        if any(x.parent is not None and x.parent.scalar for x in (op, *op.ancestors())):
             return super().operation(op)
         self.ops.append(op)
         return f"\0<{super().operation(op)}\0"

@@ -79,7 +79,7 @@ def _platform_index(platforms: Sequence[str], choice: str | None) -> int:
 
 def _take_known_branches(function: Func) -> None:
     """Another platform's branch may call what we cannot lower, so it has to go before we try."""
-    for op in function.body.walk():
+    for op in function.body.skim():
         if isinstance(op, Case) and op.parent and (index := _known(op.selector)) is not None:
             branch = op.branches[index if 0 <= index < len(op.branches) else -1]
             for inner in branch.body():

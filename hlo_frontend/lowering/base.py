@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from conversion.emit import Builder, Scalar
 from conversion.ir import Region, Value
 from conversion.ir.redundancy import structure
+from conversion.ir.sharing import share_if_possible
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import RuleSet
 from hlo_frontend.dialect.shapes import WITNESS
@@ -97,7 +98,7 @@ def cached_body(
     """A body for a generic, built once for each `key`, which must determine it."""
     body = BODIES.get(key)
     if body is None:
-        body = b.scalar_region(types, function)
+        body = share_if_possible(b.scalar_region(types, function))
         if body.shared:
             BODIES[key] = body
     return body

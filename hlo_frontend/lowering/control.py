@@ -50,7 +50,7 @@ def while_loop(op: hlo.While, new: hlo.While, b: Rewriter) -> list[Value]:
     def step(*carried: Any) -> list[Carried]:
         return [*to_carry(run(op.body, carried)), *(x + 1 for x in carried[len(changing) :])]
 
-    counters = [b.constant(0, I64)] if any(isinstance(x, Rng) for x in op.walk()) else []
+    counters = [b.constant(0, I64)] if any(isinstance(x, Rng) for x in op.skim()) else []
     final = b.while_loop(
         lambda *carried: b.extract(run(op.condition, carried)[0]),
         step,

@@ -18,7 +18,7 @@ def elementwise(op: Elementwise, new: Elementwise, b: Rewriter) -> Value:
     if result.rank == 1 and (sizes := _on_sizes(op, new, b)):
         return sizes
     elements = [value.type.element for value in (*op.operands, op.result)]
-    key = type(op), *elements, *op.attributes.items()
+    key = type(op), *elements, *op.attribute_key()
     body = cached_body(
         b, key, list(map(stored, elements)), lambda *scalars: compute_op(op, scalars[:-1])
     )

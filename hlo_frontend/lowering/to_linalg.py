@@ -6,8 +6,9 @@ from conversion.dialects.linalg_ext import ExtOp
 from conversion.emit import Builder
 from conversion.ir import Operation, Value
 from conversion.rewrite.conversion import Conversion, Mode, Rewriter, Target
+from conversion.rewrite.materializations import across_rank_zero
 from conversion.rewrite.passes import register_pass
-from conversion.rewrite.rules import require
+from conversion.rewrite.rules import Refusal
 from conversion.rewrite.signatures import has_legal_types, signature_rules
 from hlo_frontend.lowering import (
     algebra,
@@ -55,10 +56,11 @@ def _keeps_container(cast: Operation) -> bool:
 
 @lowerings.rule(UnrealizedCast)
 def detensorizing_cast(op: UnrealizedCast, new: UnrealizedCast, b: Rewriter) -> Value:
-    """Between a rank-0 tensor and its element there is a real op to be had."""
-    require(len(op.operands) == len(op.results) == 1, "it does not cast one value to another")
-    element = b.extract(new.inputs[0])
-    return b.from_elements([element]) if isinstance(op.result.type, TensorType) else element.value
+    """`hlo-to-linalg-ext` leaves these, as the tensors are not yet signless then."""
+    value = across_rank_zero(b, new.inputs, [b.types.convert_one(x) for x in op.result_types])
+    if value is None:
+        raise Refusal("it is not between a tensor of rank 0 and its element")
+    return value
 
 
 def conversion_to_linalg() -> Conversion:
@@ -75,7 +77,7 @@ def conversion_to_linalg() -> Conversion:
 @register_pass("hlo-to-linalg")
 def hlo_to_linalg(module: Module, *, allow_unregistered: bool = False) -> None:
     """Lowers every HLO op. With `allow_unregistered`, ops of foreign dialects may stay."""
-    ext_ops = [op for op in module.walk() if isinstance(op, ExtOp)]
+    ext_ops = [op for op in module.skim() if isinstance(op, ExtOp)]
     conversion_to_linalg().apply(module, Mode.PARTIAL if allow_unregistered else Mode.FULL)
     for op in ext_ops:
         if op.parent is not None:

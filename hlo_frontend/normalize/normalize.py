@@ -21,7 +21,7 @@ def normalize(module: Module) -> None:
         rules += quantized_rules
     if module.attributes.get("jax.uses_shape_polymorphism"):
         rules += symbolic_rules
-    apply_greedily(module, rules, fold=False)
+    apply_greedily(module, rules, fold=False, skim=True)
     inline_calls(module)
     if not all(isinstance(type, TensorType) for type in types):
         flatten_tuples_in(module)
@@ -29,5 +29,5 @@ def normalize(module: Module) -> None:
 
 
 def _types_in(module: Module) -> set[Type]:
-    ops = module.walk()
+    ops = module.skim()
     return {x.type for op in ops for x in (op.regions[0].args if op.isolated else op.results)}

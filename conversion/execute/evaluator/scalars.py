@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache, reduce
+from functools import reduce
 from math import erfc
 from typing import Any
 
@@ -17,6 +17,7 @@ from conversion.execute.evaluator.machine import Frame, evaluates
 from conversion.execute.evaluator.values import Tensor, held_dtype, require_defined, to_held
 from conversion.ir import DenseElements, Operation, ScalarAttr
 from typeconv import I1, IntegerType, TensorType, Type
+from typeconv.caching import recent
 
 Formula = Callable[..., Any]
 """Gets the op, then its operands as arrays."""
@@ -80,7 +81,7 @@ def constant(frame: Frame, op: arith.Constant) -> Any:
     )
 
 
-@cache
+@recent
 def _scalar(value: ScalarAttr) -> Any:
     dense = DenseElements.from_bits(TensorType((), value.type), [value.bits])
     return to_held(array_of(dense), value.type)[()]

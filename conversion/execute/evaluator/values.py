@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from conversion.execute.arrays import Array, dtype_of
 from typeconv import IntegerType, QuantizedType, Type
+from typeconv.caching import recent
 from typeconv.rules import without_sign
 
 Index = Any  # whatever NumPy takes between brackets
@@ -23,7 +23,7 @@ def require_defined(condition: Any, message: str) -> None:
         raise Undefined(message)
 
 
-@cache
+@recent
 def held_dtype(element: Type) -> np.dtype[Any]:
     """Integers are held signed, and those narrower than a byte as `int8`."""
     if isinstance(element, QuantizedType):

@@ -41,7 +41,7 @@ class Compiled(NamedTuple):
 def compile_function(module: Module, name: str) -> Compiled:
     """The module is left as it was."""
     module, function = _isolated(module, name)
-    ops = function.walk()
+    ops = function.skim()
     if call := next((op for op in ops if isinstance(op, Call)), None):
         raise ExecutionError(f"@{call.callee} has no body to run", call.location)
     types = (*function.type.inputs, *(type for op in ops for type in op.result_types))

@@ -37,7 +37,7 @@ def outline_kernels(module: Module, function: Func) -> None:
             continue
         ops = [fill, op] if (fill := _fill_before(op)) else [op]
         read = [x for each in ops for x in each.operands]
-        read += (x for region in op.regions for x in region.captures())
+        read += (x for region in op.stored_regions for x in region.captures())
         constants = {x: constant for x in read if (constant := arith.scalar_constant(x))}
         arguments = list(dict.fromkeys(x for x in read if x not in constants))
         types = tuple([_any_offset(x.type) for x in arguments])
@@ -45,8 +45,8 @@ def outline_kernels(module: Module, function: Func) -> None:
         key = (
             types,
             *[(numbers[x], constants.get(x)) for x in read],
-            *[(type(each), *each.attributes.items()) for each in ops],
-            *[structure(region, numbers) for region in op.regions],
+            *[(type(each), *each.attribute_key()) for each in ops],
+            *[structure(region, [*numbers]) for region in op.stored_regions],
         )
         if key not in kernels:
             kernels[key] = _kernel(f"{function.symbol}.{len(kernels)}", ops, arguments, types)

@@ -15,6 +15,7 @@ from conversion.execute.native.arena import byte_count
 from conversion.ir import Operation, Value
 from conversion.ir.affine import Variable
 from conversion.ir.redundancy import eliminate_dead_code
+from conversion.ir.sharing import is_self_contained
 from typeconv import TensorType
 
 STRIP_BYTES = 1 << 18
@@ -35,7 +36,7 @@ def run_in_strips(function: Func, threads: int) -> None:
 
 
 def _reads(op: Operation) -> list[Value]:
-    return [value for inner in op.walk() for value in inner.operands]
+    return [value for inner in op.skim() for value in inner.operands]
 
 
 def _cut_operands(op: Operation) -> list[bool] | None:
@@ -52,10 +53,12 @@ def _cut_operands(op: Operation) -> list[bool] | None:
         takes_all_rows = op.static_sizes[0] == op.whole_type.shape[0] > 1 == op.static_strides[0]
         is_cut = [isinstance(x.type, TensorType) for x in op.operands]
         return is_cut if takes_all_rows and op.static_offsets[0] == 0 else None
-    if not isinstance(op, Structured) or not op.body.shared or len(op.results) > 1:
+    if not isinstance(op, Structured) or len(op.results) > 1:
+        return None
+    if not is_self_contained(body := op.stored_regions[0]):
         return None
     loop = op.maps[-1].dims[0]
-    if loop is None or any(index.loop == loop for index in index_ops(op.body)):
+    if loop is None or any(index.loop == loop for index in index_ops(body)):
         return None
     for operand_map in op.maps:
         users = [
@@ -132,6 +135,6 @@ class _Chain:
             operands = [part(x) if cut else x for x, cut in zip(op.operands, cuts, strict=True)]
             strip_type = op.result.type.with_shape([height, *op.result.type.shape[1:]])
             parts[op.result] = b.create(
-                type(op), operands, [strip_type], attributes, op.regions
+                type(op), operands, [strip_type], attributes, op.stored_regions
             ).result
         return parts

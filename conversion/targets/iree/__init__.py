@@ -25,8 +25,8 @@ def legalize_to_iree(module: Module) -> None:
     target = Target().illegal(ext.ExtOp)
     narrow_rules = emulation(target, lambda type: type.width < 16)
     rules = upstream_rules + dispatch_rules + extension_rules + boolean_rules + narrow_rules
-    Conversion(target, rules + repairs(target, REPAIRS)).apply(module)
-    Conversion(plain := Target(), workarounds(plain)).apply(module)
+    Conversion(target, rules + repairs(target, REPAIRS), local_conditions=True).apply(module)
+    Conversion(plain := Target(), workarounds(plain), local_conditions=True).apply(module)
     for function in module.body:
         if isinstance(function, Func):
             separate_tensors(function.body)

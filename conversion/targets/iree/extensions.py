@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from conversion.dialects import linalg_ext as ext
 from conversion.emit import Scalar
 from conversion.ir import Value
+from conversion.ir.sharing import is_self_contained
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import RuleSet, require
 from conversion.targets.iree import ops as iree
@@ -23,7 +24,7 @@ extension_rules = RuleSet()
 def _require_plain(op: ext.ExtOp) -> None:
     require(len(op.outputs) == 1, "IREE's op has one operand")
     require(not isinstance(op.elements[0], ComplexType), "IREE's op has no complex numbers")
-    require(op.regions[0].shared, "its region reads values from outside")
+    require(is_self_contained(op.regions[0]), "its region reads values from outside")
     require(all(value.type.size != 0 for value in op.operands), "it has no elements")
 
 

@@ -146,7 +146,9 @@ def destination_style(op: DestinationStyle, scope: Scope) -> None:
         return None  # each user fills a buffer of its own
     if insertion_of(op):
         return None
-    captured = scope.buffers_of(value for region in op.regions for value in region.captures())
+    captured = scope.buffers_of(
+        value for region in op.stored_regions for value in region.captures()
+    )
     busy, outputs = [*captured, *scope.buffers_of(op.inputs)], []
     for position, output in enumerate(op.outputs):
         if op.reads_output(position):

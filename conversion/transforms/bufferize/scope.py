@@ -104,7 +104,7 @@ class Scope:
         self._last_use: dict[Value, int] = {}
         views: list[Operation] = []
         for op in source:
-            time, ops = self._times[insertion_of(op) or op], op.walk()
+            time, ops = self._times[insertion_of(op) or op], op.skim()
             for value in (x for inner in ops for x in inner.operands):
                 self._last_use[value] = max(time, self._last_use.get(value, 0))
             views += (inner for inner in ops if isinstance(inner, _VIEWS))
@@ -147,7 +147,7 @@ class Scope:
     def regions(self, op: Operation) -> list[Region]:
         """Copies of regions that take and yield no tensors, though they may use some."""
         copies = []
-        for region in op.regions:
+        for region in op.stored_regions:
             if not region.shared and region.last is not None:
                 inner, copy = Scope(region, self.b, self), Region(region.arg_types)
                 copy.scalar = region.scalar

@@ -20,7 +20,7 @@ _RESHAPES = tensor.CollapseShape, tensor.ExpandShape
 def fuse_without_repeats(module: Module) -> None:
     """Fuses producers into consumers, and moves a reshape only where that lets two ops fuse."""
     reshapes = []
-    for op in reversed(module.walk()):  # inner ops first, as replacing an op copies what it holds
+    for op in reversed(module.skim()):  # inner ops first, as replacing an op copies what it holds
         if type(op) in _RESHAPES:
             reshapes.append(op)
         elif (type(op) is IndexedGeneric or "fun" in op.attributes) and is_old_form(op):

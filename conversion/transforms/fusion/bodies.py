@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 from conversion.emit import Builder, Scalar
 from conversion.ir import AffineMap, Region, ScalarAttr
+from conversion.ir.sharing import share_if_possible
 from typeconv import Type
+from typeconv.caching import Recent
 
 Member = tuple[Region, tuple[int, ...], AffineMap]
 """One op's share: its body, the slots of its arguments, and its loops in the fused op's terms."""
@@ -22,7 +24,7 @@ class Recipe(NamedTuple):
     members: tuple[Member, ...]
 
 
-_built: dict[Recipe, Region] = {}
+_built: Recent[Recipe, Region] = Recent()
 
 
 def fused_body(b: Builder, recipe: Recipe) -> Region:
@@ -39,7 +41,7 @@ def fused_body(b: Builder, recipe: Recipe) -> Region:
 
     body = _built.get(recipe)
     if body is None:
-        body = b.scalar_region(recipe.elements, compute)
+        body = share_if_possible(b.scalar_region(recipe.elements, compute))
         if body.shared and all(part.shared for part, _, _ in recipe.members):
             _built[recipe] = body
     return body

@@ -7,7 +7,6 @@ pair by pair would copy a growing body again and again.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import cache
 from heapq import heappop, heappush
 
 from conversion.dialects import arith, linalg, tensor
@@ -15,10 +14,12 @@ from conversion.dialects.linalg import Generic, Structured
 from conversion.emit import Builder
 from conversion.ir import AffineMap, Operation, Region, ScalarAttr, Value
 from conversion.ir.fields import SEGMENTS
+from conversion.ir.sharing import share_if_possible
 from conversion.rewrite.rules import RuleSet, require
 from conversion.rewrite.tracing import LISTENER, Attempt
 from conversion.transforms.fusion.bodies import Member, Recipe, fused_body
 from typeconv import FloatType, IntegerType
+from typeconv.caching import recent
 
 Control = Callable[[Structured, Generic], bool]
 """Gets a producer and a consumer, and may veto their fusion."""
@@ -40,7 +41,7 @@ def fuse_producers(
     root: Operation, control: Control | None = None, *, repeats_work: bool = False
 ) -> None:
     """With `repeats_work`, a producer that has no other user joins however often it then runs."""
-    ops = [op for op in root.walk() if isinstance(op, Structured) and op.results]
+    ops = [op for op in root.skim() if isinstance(op, Structured) and op.results]
     producers, b, listener = _producers_among(ops), Builder(), LISTENER.get()
     for consumer in reversed(ops):
         if consumer.parent is not None and _may_change(consumer):
@@ -95,8 +96,8 @@ def _producers_among(ops: Iterable[Structured]) -> dict[Value, Producer]:
 
 def is_elementwise(op: Structured) -> bool:
     """Whether any one element of the op's result can be computed alone."""
-    body = op.regions[0]
-    is_pure = body.shared or not op.has_effects
+    body = op.stored_regions[0]
+    is_pure = bool(body.shared) or not op.has_effects
     return (
         len(op.results) == 1 and not body.args[-1].uses and op.maps[-1].is_permutation and is_pure
     )
@@ -104,7 +105,7 @@ def is_elementwise(op: Structured) -> bool:
 
 def is_free(op: Structured) -> bool:
     """A copy, a fill, an iota or a converted constant costs no more to repeat than to read."""
-    body = op.regions[0]
+    body = op.stored_regions[0]
     if not (_only_casts if body.shared else _only_casts.__wrapped__)(body):
         return False
     return body.first is body.last or all(
@@ -112,12 +113,12 @@ def is_free(op: Structured) -> bool:
     )
 
 
-@cache
+@recent
 def _only_casts(body: Region) -> bool:
     return all(isinstance(op, linalg.Index | arith.Cast | arith.Constant) for op in body.body())
 
 
-@cache
+@recent
 def _through(maps: Maps, read: AffineMap) -> tuple[Maps, AffineMap]:
     """A producer's input maps, and its loop counters, in terms of the consumer's loops."""
     counters = maps[-1].inverse().compose(read)
@@ -241,11 +242,12 @@ class _Cluster:
         members: list[Member] = []
         for key, producer, arguments, counters in reversed(self._members):
             slots[key] = len(inputs) + len(members)
-            members.append(
-                (producer.regions[0], tuple(map(slots.__getitem__, arguments)), counters)
-            )
-        old_body, counters = root.regions[0], AffineMap.identity(self._output_maps[0].dim_count)
-        members.append((old_body, tuple(map(slots.__getitem__, self._root_reads)), counters))
+            members.append((_body_of(producer), tuple(map(slots.__getitem__, arguments)), counters))
+        [old_body], counters = (
+            root.stored_regions,
+            AffineMap.identity(self._output_maps[0].dim_count),
+        )
+        members.append((_body_of(root), tuple(map(slots.__getitem__, self._root_reads)), counters))
         elements = tuple([value.type.element for value in operands])
 
         b.move_before(root)
@@ -270,6 +272,10 @@ class _Cluster:
         value = _unwrapped(value)
         bounds_no_loop = self._is_parallel or not value.type.rank
         return value, _uniform_value(value) if bounds_no_loop else None
+
+
+def _body_of(op: Operation) -> Region:
+    return share_if_possible(op.stored_regions[0])
 
 
 def _unwrapped(value: Value) -> Value:

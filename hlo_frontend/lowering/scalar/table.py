@@ -11,6 +11,7 @@ from hlo_frontend.dialect.base import Elements, kind_of
 from hlo_frontend.dialect.elementwise import BitcastConvert
 from hlo_frontend.lowering.scalar.quantized import from_real, to_real
 from typeconv import F32
+from typeconv.caching import Recent
 
 Function = TypeVar("Function", bound=Callable[..., Scalar])
 
@@ -23,7 +24,7 @@ class _Entry(NamedTuple):
 
 TABLE: dict[tuple[type[Operation], Elements], _Entry] = {}
 
-BODIES: dict[Hashable, Region] = {}
+BODIES: Recent[Hashable, Region] = Recent()
 """Shared regions that were built from the table, by what they were built from."""
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
 from itertools import count
 from typing import NamedTuple
 
@@ -24,6 +23,7 @@ from typeconv import (
     Type,
     VectorType,
 )
+from typeconv.caching import recent
 
 instructions = RuleSet()
 """A rule is `rule(op, writer)`. It writes the op, and names its results."""
@@ -47,7 +47,7 @@ Field = tuple[str, str]
 _MACHINE_FLOATS: dict[Type, str] = {F16: "half", F32: "float", F64: "double"}
 
 
-@cache
+@recent
 def llvm_type(type: Type) -> str:
     """A float that the machine lacks is only ever moved, so it is held as its bits."""
     if isinstance(type, VectorType):
