@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import hlo_frontend.dialect.all  # noqa: F401 (it registers the ops that are named here)
 from conversion.execute.library import routine
 from conversion.ir import Error, Operation
+from conversion.ir.registries import record, register
 from conversion.ir.unregistered import UnregisteredOp
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.passes import Step, register_pass
@@ -18,7 +20,7 @@ from hlo_frontend.lowering.base import lowerings
 from hlo_frontend.lowering.custom_calls import Call, custom_call
 from hlo_frontend.lowering.scalar.table import scalar_rule
 from hlo_frontend.lowering.to_linalg_ext import ext_rules, ext_target, tensors
-from hlo_frontend.plugins import ADDED_PASSES
+from hlo_frontend.plugins import ADDED_PASSES, scope
 
 __all__ = [
     "Call",
@@ -28,6 +30,7 @@ __all__ = [
     "pipeline_pass",
     "routine",
     "scalar_lowering",
+    "scope",
 ]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -48,18 +51,20 @@ def lowering(op: str | type[Operation]) -> Callable[[Function], Function]:
     if issubclass(kind, UnregisteredOp) and kind.name.partition(".")[0] in to_linalg.HLO_DIALECTS:
         warnings.warn(f"'{kind.name}' is not a known op: is it spelled right?", stacklevel=2)
 
-    def register(function: Function) -> Function:
+    def add(function: Function) -> Function:
         def on_tensors(op: Operation, new: Operation, b: Rewriter) -> Outcome:
             outcome: Outcome = function(op, op.reading(tensors(b, op.operands)), b)
             return outcome
 
         lowerings.rule(kind, benefit=_ABOVE_OURS)(function)
+        record(function, partial(lowerings.remove, function))
         if ext_target.is_illegal(kind):  # an earlier pass takes it
             on_tensors.__name__ = function.__name__
             ext_rules.rule(kind, benefit=_ABOVE_OURS)(on_tensors)
+            record(function, partial(ext_rules.remove, on_tensors))
         return function
 
-    return register
+    return add
 
 
 def scalar_lowering(
@@ -82,8 +87,8 @@ def pipeline_pass(
     if before and after:
         raise Error(f"the pass '{name}' can run before one pass or after one, but not both")
 
-    def register(function: Function) -> Function:
-        ADDED_PASSES[name] = Step(name), before, after
+    def add(function: Function) -> Function:
+        register(ADDED_PASSES, name, (Step(name), before, after), function)
         return register_pass(name)(function)
 
-    return register
+    return add

@@ -5,12 +5,23 @@ from importlib import import_module
 from conversion.ir import Error
 from conversion.rewrite import casts
 from conversion.rewrite.passes import Step
-from conversion.transforms import cleanup, dps, fusion, quant, sums
+from conversion.transforms import assertions, cleanup, dps, fusion, quant, sums
 from hlo_frontend.lowering import to_linalg, to_linalg_ext
 from hlo_frontend.normalize import normalize
 from hlo_frontend.plugins import with_added_passes
 
-PASS_MODULES = casts, cleanup, dps, fusion, normalize, quant, sums, to_linalg, to_linalg_ext
+PASS_MODULES = (
+    assertions,
+    casts,
+    cleanup,
+    dps,
+    fusion,
+    normalize,
+    quant,
+    sums,
+    to_linalg,
+    to_linalg_ext,
+)
 """Importing one registers its passes."""
 
 TARGETS = "linalg-ext", "upstream", "iree"
@@ -25,6 +36,7 @@ def steps_for(target: str, *, allow_unregistered: bool = False) -> list[Step]:
         Step("hlo-to-linalg-ext"),
         Step("hlo-to-linalg", {"allow_unregistered": allow_unregistered}),
         Step("reconcile-unrealized-casts", {"require_all": not allow_unregistered}),
+        Step("remove-proven-asserts"),
         Step("lower-quant-ops", {"round_half_even": True, "saturate": True}),
         Step("linalg-convert-to-dps", {"keep_from_elements": True}),
         Step("linalg-fuse-producers"),

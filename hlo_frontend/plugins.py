@@ -2,19 +2,24 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
 from conversion.ir import Error
+from conversion.ir.registries import record, recording, register
 from conversion.rewrite.passes import Step
 
 ENTRY_POINT_GROUP = "hlo_frontend.plugins"
 
 ADDED_PASSES: dict[str, tuple[Step, str | None, str | None]] = {}
 """Each with the pass that it runs before, or the one that it runs after."""
+
+_OWN_PACKAGES = "conversion", "hlo_frontend"
+_loaded: dict[str, list[ModuleType]] = {}
 
 
 def with_added_passes(steps: list[Step]) -> list[Step]:
@@ -27,6 +32,26 @@ def with_added_passes(steps: list[Step]) -> list[Step]:
         place = len(steps) if anchor is None else names.index(anchor) + (before is None)
         steps = [*steps[:place], step, *steps[place:]]
     return steps
+
+
+@contextmanager
+def scope() -> Iterator[None]:
+    """Undoes, at its end, all that plug-ins registered in it. It holds for the whole process.
+
+    A module that was imported in it and registered something is forgotten, so that importing it
+    again registers again.
+    """
+    load_installed_plugins()  # they belong to no scope
+    imported = set(sys.modules)
+    with recording() as registrations:
+        try:
+            yield
+        finally:
+            for module, undo in reversed(registrations):
+                if module.partition(".")[0] not in _OWN_PACKAGES:  # ours load on demand
+                    undo()
+                    if module not in imported:
+                        sys.modules.pop(module, None)
 
 
 @cache
@@ -57,15 +82,20 @@ def _installed() -> dict[str, str]:
     return {point.module: point.dist.version if point.dist else "" for point in points}
 
 
-@cache
 def load_plugin(name: str) -> list[ModuleType]:
     """Imports a module by its name or its `.py` file. Gives it, and those that it brought in."""
+    if name in _loaded:
+        return _loaded[name]
     before = set(sys.modules)
     try:
         plugin = _import_file(Path(name)) if name.endswith(".py") else import_module(name)
     except Exception as error:  # whatever the plug-in raises
         raise Error(f"cannot load the plug-in {name}: {type(error).__name__}: {error}") from error
-    return [plugin, *(sys.modules[new] for new in sorted(sys.modules.keys() - before))]
+    modules = [plugin, *(sys.modules[new] for new in sorted(sys.modules.keys() - before))]
+    register(_loaded, name, modules)
+    if plugin.__name__ not in before:
+        record(None, lambda: sys.modules.pop(plugin.__name__, None))
+    return modules
 
 
 def _import_file(path: Path) -> ModuleType:

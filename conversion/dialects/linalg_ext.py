@@ -23,7 +23,8 @@ from typeconv import (
     compatible_shapes,
 )
 
-_OPERANDS = "$attrs{ ins($inputs : $type(inputs))} outs($outputs : $type(outputs))"
+_INPUTS, _OUTPUTS = "$attrs{ ins($inputs : $type(inputs))}", " outs($outputs : $type(outputs))"
+_OPERANDS = _INPUTS + _OUTPUTS
 
 
 class Yield(Terminator, name="linalg_ext.yield"): ...
@@ -187,8 +188,22 @@ def spectrum_type(signal: Type, lengths: Sequence[int], *, real: bool) -> Type |
 
 
 class LibraryCall(ExtOp, name="linalg_ext.call"):
-    """Has a routine outside the program fill the outputs. An engine finds it by its name."""
+    """Has a routine outside the program fill the outputs. An engine finds it by its name.
+
+    With `has_side_effect` it runs each time that it is reached, in order, and needs no outputs.
+    """
 
     routine = attribute(STRING)
     options = attribute(DICTIONARY, default=DictAttr())
-    syntax = f"$routine{{ with $options}}{_OPERANDS}$results"
+    has_side_effect = attribute(PRESENCE, default=False)
+    syntax = f"$routine{{ with $options}}{_INPUTS}{{{_OUTPUTS}}}$results"
+
+    @property
+    def has_effects(self) -> bool:
+        return self.has_side_effect or super().has_effects
+
+    def verify(self) -> None:
+        if self.outputs or not self.has_side_effect:
+            super().verify()
+        else:
+            check_types(self, "results", self.results, [])

@@ -10,6 +10,7 @@ import numpy as np
 from conversion.dialects.linalg_ext import Fft, LibraryCall
 from conversion.execute.arrays import Array
 from conversion.ir import Attribute, ExecutionError
+from conversion.ir.registries import register
 
 Routine = Callable[[Sequence[Array], Sequence[Array], Mapping[str, Attribute]], None]
 """Gets the inputs, the outputs to fill, and the call's options. It must keep none of the arrays."""
@@ -23,11 +24,12 @@ ROUTINES: dict[str, Routine] = {}
 def routine(*names: str) -> Callable[[Function], Function]:
     """Binds a function, for both engines, to the `linalg_ext.call` ops of these names."""
 
-    def register(function: Function) -> Function:
-        ROUTINES.update(dict.fromkeys(names, function))
+    def add(function: Function) -> Function:
+        for name in names:
+            register(ROUTINES, name, function)
         return function
 
-    return register
+    return add
 
 
 def bind(op: Fft | LibraryCall) -> BoundRoutine:

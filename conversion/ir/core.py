@@ -11,6 +11,7 @@ from conversion.ir.attributes import DenseElements, ScalarAttr, by_bits
 from conversion.ir.errors import VerificationError
 from conversion.ir.fields import Schema
 from conversion.ir.location import Location
+from conversion.ir.registries import register
 from typeconv import Type
 
 OP_CLASSES: dict[str, type[Operation]] = {}
@@ -88,7 +89,7 @@ class Operation:
                 cls.verified_by_form = False
         if name is not None:
             cls.name = name
-            OP_CLASSES[name] = cls
+            register(OP_CLASSES, name, cls)
 
     def __init__(
         self,

@@ -199,7 +199,7 @@ class Rewriter(Builder):
 
     def _rewrite(self, op: Operation) -> bool:
         """Tries the op's rules, and converts what the first that applies has built."""
-        reasons, prologue = [], self._conversion.prologue
+        reasons, prologue, neighbour = [], self._conversion.prologue, op.previous
         if self._depth > _DEEPEST_REWRITE:
             raise ConversionError(f"the rules for '{op.name}' go round in circles", op.location)
         for rule in self._conversion.rules[type(op)]:
@@ -223,7 +223,8 @@ class Rewriter(Builder):
             self._report(rule, op)
             values = None if outcome is None else self._replace_results(rule, op, outcome)
             built = ops_between(previous, op)
-            if key and values and self._can_replay(op, built, values):
+            needs_no_prologue = previous is neighbour
+            if key and values and needs_no_prologue and self._can_replay(op, built, values):
                 self._replays[key] = Replay(op.operands, built)
             if values is None:
                 built.append(op)

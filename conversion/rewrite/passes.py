@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from conversion.dialects.builtin import Module
 from conversion.ir import Error, verify
+from conversion.ir.registries import register
 
 PassFunction = TypeVar("PassFunction", bound=Callable[..., None])
 
@@ -19,11 +20,11 @@ PASSES: dict[str, Callable[..., None]] = {}
 
 
 def register_pass(name: str) -> Callable[[PassFunction], PassFunction]:
-    def register(function: PassFunction) -> PassFunction:
-        PASSES[name] = function
+    def add(function: PassFunction) -> PassFunction:
+        register(PASSES, name, function)
         return function
 
-    return register
+    return add
 
 
 def find_pass(name: str) -> Callable[..., None]:

@@ -72,6 +72,11 @@ class RuleSet:
 
         return add
 
+    def remove(self, function: Callable[..., Outcome]) -> None:
+        """Takes out the rule that was last added with this function."""
+        del self._rules[max(i for i, rule in enumerate(self._rules) if rule.apply is function)]
+        self._by_class.clear()
+
     def __iter__(self) -> Iterator[Rule]:
         return iter(self._rules)
 

@@ -2,15 +2,27 @@
 
 from collections.abc import Sequence
 
+from conversion.emit import Dim, equal
 from conversion.ir import Value, attribute, operand
 from conversion.ir.kinds import BOOL, INT, Float
-from hlo_frontend.dialect.base import FLOAT, INEXACT, HloOp, compatible, same_elements
+from hlo_frontend.dialect.base import FLOAT, INEXACT, HloOp, same_baseline
 from hlo_frontend.dialect.kinds import enum
-from typeconv import F32, TensorType, Type, compatible_shapes
+from hlo_frontend.dialect.sizes import Sizes
+from typeconv import F32, TensorType, Type
 
 
-def is_square(type: Type) -> bool:
-    return type.rank >= 2 and compatible_shapes(type.shape[-1:], type.shape[-2:-1])
+def require_square(sizes: Sizes, matrices: Value, spec: str = "") -> None:
+    shape, problem = sizes.shape(matrices), f"needs square matrices, not {matrices.type}"
+    sizes.require(len(shape) >= 2 and equal(shape[-2], shape[-1]), problem, spec)
+
+
+def require_solvable(sizes: Sizes, matrix: Value, rhs: Value, *, left_side: bool) -> None:
+    shape, problem = sizes.shape(rhs), f"cannot solve {matrix.type} for {rhs.type}"
+    sizes.require(same_baseline(matrix.type, rhs.type), problem, "C1")
+    sizes.require(2 <= matrix.type.rank == len(shape), problem, "C2")
+    order = shape[-2 if left_side else -1]
+    sizes.same(sizes.shape(matrix), [*shape[:-2], order, order], problem, "C3")
+    require_square(sizes, matrix, "C3")
 
 
 class Cholesky(HloOp, name="stablehlo.cholesky"):
@@ -18,11 +30,11 @@ class Cholesky(HloOp, name="stablehlo.cholesky"):
     lower = attribute(BOOL, default=False)
     syntax = "$source{, lower = $lower}$attrs : $same_type"
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         source = self.source.type
         self.check_elements(self.source, INEXACT)
-        self.check(is_square(source), f"needs square matrices, not {source}", "C2, C3")
-        return source
+        require_square(sizes, self.source, "C2, C3")
+        return source.with_element(self.requantized(source.element))
 
 
 class TriangularSolve(HloOp, name="stablehlo.triangular_solve"):
@@ -33,16 +45,10 @@ class TriangularSolve(HloOp, name="stablehlo.triangular_solve"):
     unit_diagonal = attribute(BOOL)
     transpose = attribute(enum("transpose", "NO_TRANSPOSE TRANSPOSE ADJOINT"), "transpose_a")
 
-    def infer(self) -> Type:
-        matrix, rhs = self.matrix.type, self.rhs.type
-        problem = f"cannot solve {matrix} for {rhs}"
+    def infer(self, sizes: Sizes) -> Type:
         self.check_elements(self.matrix, INEXACT)
-        self.check(same_elements(matrix, rhs), problem, "C1")
-        self.check(2 <= matrix.rank == rhs.rank, problem, "C2")
-        order = rhs.shape[-2 if self.left_side else -1]
-        fits = compatible_shapes(matrix.shape, (*rhs.shape[:-2], order, order))
-        self.check(fits and is_square(matrix), problem, "C3")
-        return rhs
+        require_solvable(sizes, self.matrix, self.rhs, left_side=self.left_side)
+        return self.rhs.type.with_element(self.requantized(self.rhs.type.element))
 
 
 class BatchNorm(HloOp):
@@ -51,15 +57,21 @@ class BatchNorm(HloOp):
     epsilon = attribute(Float(F32))
     axis = attribute(INT, "feature_index")
 
-    def feature_type(self, vectors: Sequence[Value]) -> Type:
-        """Checks the operands that hold one number for each feature, and gives their type."""
-        source = self.source.type
+    def normalized_types(self, sizes: Sizes, vectors: Sequence[Value]) -> list[Type]:
+        """`vectors` hold one number for each feature, as do all results after the first."""
+        source, shape = self.source.type, sizes.shape(self.source)
         self.check_elements(self.source, FLOAT)
         self.check_axes("feature index", [self.axis], source.rank, "C1")
-        wanted = source.with_shape([source.shape[self.axis]])
+        features: Sequence[Dim] = [shape[self.axis]]
+        wanted = sizes.tensor(features, source.element)
         for vector in vectors:
-            self.check(compatible(vector.type, wanted), f"needs {wanted}, not {vector.type}")
-        return wanted
+            problem = f"needs {wanted}, not {vector.type}"
+            self.check(same_baseline(vector.type, source), problem, "C2")
+            features = sizes.same(features, sizes.shape(vector), problem)
+        return [
+            sizes.tensor(features if i else shape, self.requantized(source.element, i))
+            for i in range(len(self.results))
+        ]
 
 
 class BatchNormInference(BatchNorm, name="stablehlo.batch_norm_inference"):
@@ -67,17 +79,16 @@ class BatchNormInference(BatchNorm, name="stablehlo.batch_norm_inference"):
     mean = operand(TensorType)
     variance = operand(TensorType)
 
-    def infer(self) -> Type:
-        self.feature_type(self.operands[1:])
-        return self.source.type
+    def infer(self, sizes: Sizes) -> list[Type]:
+        return self.normalized_types(sizes, self.operands[1:])
 
 
 class BatchNormTraining(BatchNorm, name="stablehlo.batch_norm_training"):
     offset = operand(TensorType)
     result_count = 3
 
-    def infer(self) -> list[Type]:
-        return [self.source.type, *[self.feature_type(self.operands[1:])] * 2]
+    def infer(self, sizes: Sizes) -> list[Type]:
+        return self.normalized_types(sizes, self.operands[1:])
 
 
 class BatchNormGrad(BatchNorm, name="stablehlo.batch_norm_grad"):
@@ -86,7 +97,8 @@ class BatchNormGrad(BatchNorm, name="stablehlo.batch_norm_grad"):
     gradient = operand(TensorType)
     result_count = 3
 
-    def infer(self) -> list[Type]:
+    def infer(self, sizes: Sizes) -> list[Type]:
         source, gradient = self.source.type, self.gradient.type
-        self.check(compatible(source, gradient), f"needs {source}, not {gradient}", "C2, C3")
-        return [source, *[self.feature_type(self.operands[1:4])] * 2]
+        self.check(same_baseline(source, gradient), f"needs {source}, not {gradient}", "C2")
+        self.common_shape(sizes, [self.source, self.gradient], "C3")
+        return self.normalized_types(sizes, self.operands[1:4])

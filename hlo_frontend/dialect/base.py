@@ -8,15 +8,18 @@ from typing import ClassVar
 
 from conversion.dialects.common import Terminator
 from conversion.dialects.quant import axis_mismatch
+from conversion.emit import Dim
 from conversion.ir import Operation, Region, Value
+from hlo_frontend.dialect.sizes import Sizes
 from typeconv import (
-    DYNAMIC,
+    F32,
+    F64,
     I1,
+    INDEX,
     ComplexType,
     FloatType,
     IntegerType,
     QuantizedType,
-    Shape,
     TensorType,
     TupleType,
     Type,
@@ -53,12 +56,28 @@ def kind_of(element: Type) -> Elements:
     return COMPLEX if isinstance(element, ComplexType) else Elements(0)
 
 
+def _is_specified(element: Type) -> bool:
+    if isinstance(element, QuantizedType):
+        return element.storage.width in (2, 4, 8, 16, 32)
+    if isinstance(element, IntegerType):
+        return element.width in (1, 2, 4, 8, 16, 32, 64)
+    return not isinstance(element, ComplexType) or element.part in (F32, F64)
+
+
 def same_elements(first: Type, second: Type) -> bool:
-    """Quantized elements may differ in their scales and zero points."""
+    return first.element is second.element
+
+
+def same_baseline(first: Type, second: Type) -> bool:
+    """Like `same_elements`, but quantized ones may differ in their scales and zero points."""
     a, b = first.element, second.element
     if isinstance(a, QuantizedType) and isinstance(b, QuantizedType):
         return (a.storage, a.expressed) == (b.storage, b.expressed)
     return a is b
+
+
+def quantized_axis(type: Type) -> int | None:
+    return type.element.axis if isinstance(type.element, QuantizedType) else None
 
 
 def compatible(first: Type, second: Type) -> bool:
@@ -76,6 +95,9 @@ def all_compatible(first: Sequence[Type], second: Sequence[Type]) -> bool:
 
 def is_promotable(narrow: Type, wide: Type) -> bool:
     """Whether a reduction of `narrow` elements may work on `wide` ones."""
+    if isinstance(narrow, QuantizedType) or isinstance(wide, QuantizedType):
+        expressed = [x.expressed if isinstance(x, QuantizedType) else None for x in (narrow, wide)]
+        return expressed[0] is expressed[1] and narrow.width <= wide.width
     kinds = kind_of(narrow) | kind_of(wide)
     return (kinds in INTEGER or len(kinds) == 1) and narrow.width <= wide.width
 
@@ -98,8 +120,9 @@ class HloOp(Operation):
     pure = True
     ends_with: ClassVar[tuple[type[Operation], ...]] = (Return,)
     gives_tensors: ClassVar[bool] = True  # and never a tuple or a token
+    takes_per_axis: ClassVar[bool] = False  # quantized tensors with a scale for each index
 
-    def infer(self) -> Type | Sequence[Type]:
+    def infer(self, sizes: Sizes) -> Type | Sequence[Type]:
         """Checks the operands and attributes, and gives the result types that they imply."""
         return self.result_types
 
@@ -107,13 +130,32 @@ class HloOp(Operation):
         for type in self.result_types if self.gives_tensors else ():
             if not isinstance(type, TensorType) or not kind_of(type.element):
                 raise self.error(f"must give a ranked tensor of numbers, not {type}")
-            if problem := axis_mismatch(type):
-                raise self.error(problem)
-        inferred = self.infer()
+        # Only an operand that holds sizes may be of indices, and its op reads constants.
+        for value in (*self.operands * self.verified_by_form, *self.results):
+            if self.gives_tensors and value.type.element is INDEX:
+                raise self.error(f"cannot work on {value.type}")
+        for type in (*self.operand_types, *self.result_types):
+            self.check(_is_specified(type.element), f"cannot work on elements of {type.element}")
+            if quantized_axis(type) is not None:
+                self.check(self.takes_per_axis, f"takes one scale for a whole tensor, not {type}")
+                if problem := axis_mismatch(type):
+                    raise self.error(problem)
+        self.check_constraints(Sizes(self))
+
+    def check_constraints(self, sizes: Sizes) -> None:
+        for value in self.operands:
+            if quantized_axis(value.type) is not None:
+                sizes.tensor(sizes.shape(value), value.type.element)
+        inferred = self.infer(sizes)
         expected = [inferred] if isinstance(inferred, Type) else inferred
         if not all_compatible(expected, self.result_types):
             declared = spell_types(self.result_types)
             raise self.error(f"gives {spell_types(expected)}, but is declared to give {declared}")
+
+    def requantized(self, element: Type, position: int = 0) -> Type:
+        """The element of a result that is computed from `element`s, and so has its own scale."""
+        declared = self.result_types[position].element
+        return declared if same_baseline(element, declared) else element
 
     def check(self, condition: object, message: str, spec: str = "") -> None:
         if not condition:
@@ -129,23 +171,26 @@ class HloOp(Operation):
             raise self.error(f"has {len(items)} {what}, but needs {count}", spec)
 
     def check_elements(self, value: Value, accepted: Elements) -> None:
-        if not kind_of(value.type.element) & accepted:
+        if not kind_of(value.type.element) & accepted or value.type.element is INDEX:
             wanted = " or ".join(str(kind.name).lower() for kind in accepted)
             raise self.error(f"works on {wanted} elements, not on {value.type}")
 
-    def check_index_vector(self, what: str, value: Value, length: int, spec: str = "") -> None:
-        """A tensor that holds one size, offset or stride for each axis."""
-        if value.type.shape != (length,) or kind_of(value.type.element) not in INTEGER:
+    def index_vector(
+        self, sizes: Sizes, what: str, value: Value, length: int, spec: str = ""
+    ) -> Sequence[Dim]:
+        """The entries of an operand that holds one size, offset or stride for each axis."""
+        assert not self.verified_by_form, "its verifier reads constants"
+        if value.type.shape != (length,) or not kind_of(value.type.element) & INTEGER:
             raise self.error(f"needs {length} integers as its {what}, not {value.type}", spec)
+        return sizes.entries(value)
 
-    def common_shape(self, values: Sequence[Value], spec: str = "") -> Shape:
+    def common_shape(self, sizes: Sizes, values: Sequence[Value], spec: str = "") -> Sequence[Dim]:
         """The one shape of some operands, with every size that any of them knows."""
-        shapes = [value.type.shape for value in values]
-        merged = tuple(map(max, zip(*shapes, strict=False))) if len(shapes) > 1 else shapes[0]
-        if not all(compatible_shapes(shape, merged) for shape in shapes):
-            types = spell_types(value.type for value in values)
-            raise self.error(f"needs operands of one shape, not {types}", spec)
-        return merged
+        shape = sizes.shape(values[0])
+        for value in values[1:]:
+            problem = f"needs operands of one shape, not {values[0].type}, {value.type}"
+            shape = sizes.same(shape, sizes.shape(value), problem, spec)
+        return shape
 
     def check_region(
         self, region: Region, takes: Sequence[Type], gives: Sequence[Type], spec: str = ""
@@ -169,8 +214,3 @@ class HloOp(Operation):
         scalars = [scalar_tensor(element) for element in elements]
         self.check_region(body, scalars * 2, scalars, spec)
         return elements
-
-
-def size_sum(sizes: Iterable[int]) -> int:
-    listed = list(sizes)
-    return DYNAMIC if DYNAMIC in listed else sum(listed)

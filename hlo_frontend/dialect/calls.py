@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 from conversion.dialects.func import CallLike
 from conversion.ir import DictAttr, attribute, operands, regions
-from conversion.ir.kinds import BOOL, DICTIONARY, STRING, SYMBOL, SYMBOL_NAME, ListOf
+from conversion.ir.kinds import BOOL, DICTIONARY, INT32, STRING, SYMBOL, SYMBOL_NAME, ListOf
 from hlo_frontend.dialect.base import HloOp
+from hlo_frontend.dialect.distributed import holds_token
 
 if TYPE_CHECKING:
     from conversion.syntax.format import Draft
@@ -21,7 +23,12 @@ class Composite(CallLike, name="stablehlo.composite"):
     composite_name = attribute(STRING, "name")
     callee = attribute(SYMBOL, "decomposition")
     options = attribute(DICTIONARY, "composite_attributes", default=DictAttr())
+    version = attribute(INT32, default=0)
     syntax = "$composite_name{ $arguments}$attrs : $signature"
+
+    def verify(self) -> None:
+        if not re.fullmatch(r"[a-zA-Z]\w*(\.[\w$]+)+", self.composite_name, re.ASCII):
+            raise self.error(f"needs a name such as 'acme.gelu', not '{self.composite_name}'", "C1")
 
 
 class CustomCall(HloOp, name="stablehlo.custom_call"):
@@ -34,11 +41,14 @@ class CustomCall(HloOp, name="stablehlo.custom_call"):
     computations = regions()
     result_count = None
     gives_tensors = False
+    takes_per_axis = True
     syntax = "$target($arguments)$attrs : $signature$computations"
 
     @property
     def has_effects(self) -> bool:
-        return self.has_side_effect or not self.results
+        """A call that takes or gives a token has one, whether it says so or not."""
+        types = *self.operand_types, *self.result_types
+        return self.has_side_effect or not self.results or any(map(holds_token, types))
 
     @classmethod
     def parse_computations(cls, parser: Parser, draft: Draft) -> None:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
+from conversion.emit import Dim, equal
 from conversion.ir import Number, ScalarAttr, Value, attribute, operand, operands, region, segments
 from conversion.ir.attributes import Attribute, OpaqueAttr
 from conversion.ir.kinds import ANY, BOOL, INT, INT_LIST
@@ -15,7 +16,8 @@ from hlo_frontend.dialect.base import BITS, COMPLEX, FLOAT, INEXACT, INTEGER, NU
 from hlo_frontend.dialect.contraction import DotDims, Product
 from hlo_frontend.dialect.kinds import Struct, enum
 from hlo_frontend.dialect.movement import Constant
-from typeconv import DYNAMIC, I1, I32, TensorType, Type, compatible_shapes
+from hlo_frontend.dialect.sizes import Sizes, broadcast_size
+from typeconv import DYNAMIC, I1, I32, TensorType, Type
 from typeconv.types import spell_types
 
 if TYPE_CHECKING:
@@ -158,7 +160,7 @@ class ConstantLike(HloOp, name="chlo.constant_like"):
             raise self.error("needs a number as its value")
         return complex(*map(float, parts.groups())) if parts else self.value
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         self.check(not self.number.imag or kind_of(self.result.type.element) is COMPLEX, "is real")
         return self.result.type.with_shape(self.source.type.shape)
 
@@ -177,20 +179,23 @@ class Broadcasting(HloOp):
         is_placed = self.axes is not None and 0 < type.rank < rank
         return self.axes or () if is_placed else range(rank - type.rank, rank)
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         self.check_count("operands", self.inputs, len(self.plain.schema.operands))
-        shape = [1] * max(type.rank for type in self.operand_types)
-        for type in self.operand_types:
-            axes = self.result_axes(type)
-            self.check_count("broadcast dimensions", axes, type.rank)
+        shape: list[Dim] = [1] * max(type.rank for type in self.operand_types)
+        placed: list[tuple[int, Dim]] = []
+        for value in self.inputs:
+            axes = self.result_axes(value.type)
+            self.check_count("broadcast dimensions", axes, value.type.rank)
             self.check_axes("broadcast dimensions", axes, len(shape))
-            for axis, size in zip(axes, type.shape, strict=True):
-                sizes = {size, shape[axis]} - {1}
-                if len(sizes - {DYNAMIC}) > 1:
-                    raise self.error(f"cannot broadcast {spell_types(self.operand_types)}")
-                shape[axis] = max(sizes, default=1)
-        alike = [Value(type.with_shape(shape)) for type in self.operand_types]
-        return self.plain(alike, self.result_types, self.attributes, (), self.location).infer()
+            placed += zip(axes, sizes.shape(value), strict=True)
+        for axis, size in placed:
+            shape[axis] = broadcast_size(shape[axis], size)
+        problem = f"cannot broadcast {spell_types(self.operand_types)}"
+        for axis, size in placed:
+            sizes.require(equal(size, 1) | equal(size, shape[axis]), problem)
+        alike = [Value(sizes.tensor(shape, type.element)) for type in self.operand_types]
+        plain = self.plain(alike, self.result_types, self.attributes, (), self.location)
+        return plain.infer(Sizes(plain))
 
 
 class BroadcastCompare(Broadcasting, name="chlo.broadcast_compare"):
@@ -218,11 +223,12 @@ class AnyTopK(HloOp):
     largest = attribute(BOOL, default=True)
     result_count = 2
 
-    def infer(self) -> list[Type]:
-        source = self.source.type
+    def infer(self, sizes: Sizes) -> list[Type]:
+        source, shape = self.source.type, sizes.shape(self.source)
         self.check_elements(self.source, BITS | FLOAT)
-        fits = source.rank and self.k >= 0 and not 0 <= source.shape[-1] < self.k
-        self.check(fits, f"cannot select {self.k} elements along the last axis of {source}")
+        fits = source.rank > 0 and self.k >= 0 and self.k <= shape[-1]
+        sizes.require(fits, f"cannot select {self.k} elements along the last axis of {source}")
+        sizes.require(shape[-1] <= I32.max, "has an axis too long for indices of 32 bits")
         values = source.with_shape((*source.shape[:-1], self.k))
         return [values, values.with_element(I32)]
 
@@ -294,8 +300,8 @@ class RaggedDot(Product, name="chlo.ragged_dot"):
         ordered = [*dims.lhs_batching, *own]
         return ordered[: ordered.index(ragged)]
 
-    def infer(self) -> Type:
-        lhs, rhs, dims, sizes = self.lhs.type, self.rhs.type, self.dims, self.group_sizes.type
+    def infer(self, sizes: Sizes) -> Type:
+        lhs, rhs, dims, counts = self.lhs.type, self.rhs.type, self.dims, self.group_sizes.type
         self.check_elements(self.group_sizes, INTEGER)
         self.check_count("ragged dims", dims.lhs_ragged, 1)
         self.check_axes("ragged dims", dims.lhs_ragged, lhs.rank)
@@ -304,12 +310,14 @@ class RaggedDot(Product, name="chlo.ragged_dot"):
         )
         used = dims.rhs_batching + dims.rhs_contracting + dims.rhs_group
         self.check_axes("rhs dims", used, rhs.rank)
-        result = self.product_type(dims.dot, without=dims.rhs_group)
-        groups = [rhs.shape[axis] for axis in dims.rhs_group] or [DYNAMIC]
-        if not compatible_shapes(sizes.shape, [lhs.shape[i] for i in self.counting_axes] + groups):
-            raise self.error(f"has group sizes {sizes} that do not fit {lhs} and {rhs}")
+        result = self.product_type(sizes, dims.dot, without=dims.rhs_group)
+        problem = f"has group sizes {counts} that do not fit {lhs} and {rhs}"
+        self.check(counts.rank, problem)
+        given, left, right = map(sizes.shape, (self.group_sizes, self.lhs, self.rhs))
+        groups = [right[axis] for axis in dims.rhs_group] or given[-1:]
+        sizes.same(given, [*(left[axis] for axis in self.counting_axes), *groups], problem)
         is_contracted = dims.lhs_ragged[0] in dims.lhs_contracting
-        return result.with_shape(sizes.shape[-1:] * is_contracted + result.shape)
+        return result.with_shape(counts.shape[-1:] * is_contracted + result.shape)
 
 
 class Scan(HloOp, name="chlo.scan"):
@@ -329,14 +337,16 @@ class Scan(HloOp, name="chlo.scan"):
     def output_count(self) -> int:
         return len(self.results) - len(self.initials)
 
-    def infer(self) -> list[Type]:
+    def infer(self, sizes: Sizes) -> list[Type]:
         outputs, axis = self.result_types[: self.output_count], self.axis
         carries = [value.type for value in self.initials]
         stacks = [*(value.type for value in self.inputs), *outputs]
         self.check(stacks, "needs at least one input or output")
         self.check_axes("dimension", [axis], min(type.rank for type in stacks))
-        lengths = {type.shape[axis] for type in stacks} | {self.length}
-        self.check(len(lengths - {DYNAMIC, None}) <= 1, "needs one length along its dimension")
+        declared = {type.shape[axis] for type in outputs} | {self.length}
+        lengths = [sizes.shape(value)[axis] for value in self.inputs]
+        lengths += [length for length in declared if length is not None and length != DYNAMIC]
+        sizes.same(lengths[1:], lengths[:-1], "needs one length along its dimension")
         slices = [x.with_shape(x.shape[:axis] + x.shape[axis + 1 :]) for x in stacks]
         count = len(self.inputs)
         self.check_region(self.body, slices[:count] + carries, slices[count:] + carries)

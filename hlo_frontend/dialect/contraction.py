@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from conversion.ir import OpaqueAttr, attribute, operand
 from conversion.ir.kinds import ANY
-from hlo_frontend.dialect.base import HloOp, other_axes
+from hlo_frontend.dialect.base import HloOp, other_axes, quantized_axis
 from hlo_frontend.dialect.kinds import PRECISIONS, Struct
-from typeconv import QuantizedType, TensorType, Type, compatible_shapes
+from hlo_frontend.dialect.sizes import Sizes
+from typeconv import QuantizedType, TensorType, Type
 
 if TYPE_CHECKING:
     from conversion.syntax.format import Draft
@@ -33,11 +34,21 @@ class DotDims(NamedTuple):
 def check_quantized_product(op: HloOp, rhs_axes: Sequence[int], result_axes: Sequence[int]) -> None:
     """Only `rhs` and the result may have a scale for each index, and only along the given axes."""
     types = *op.operand_types[:2], op.result.type
-    lhs, rhs, result = (isinstance(type.element, QuantizedType) for type in types)
-    op.check(lhs == result <= rhs, "must have quantized elements in all its types, or in rhs alone")
-    for type, axes in zip(types, ((), rhs_axes, result_axes), strict=True):
-        if isinstance(type.element, QuantizedType) and type.element.axis not in (None, *axes):
-            raise op.error(f"cannot have {type} quantized along that axis")
+    lhs, rhs, result = (type.element for type in types)
+    if not any(isinstance(element, QuantizedType) for element in (lhs, rhs, result)):
+        return
+    if not isinstance(rhs, QuantizedType) or type(lhs) is not type(result):
+        raise op.error("must have quantized elements in all its types, or in rhs alone")
+    for tensor, axes in zip(types, ((), rhs_axes, result_axes), strict=True):
+        if quantized_axis(tensor) not in (None, *axes):
+            raise op.error(f"cannot have {tensor} quantized along that axis")
+    if isinstance(lhs, QuantizedType) and isinstance(result, QuantizedType):
+        # StableHLO's verifier lets the signs differ, as those of activations and weights often do.
+        op.check(lhs.width == rhs.width, "needs one width of storage in lhs and rhs")
+        has_scales = rhs.axis is not None or result.axis is None
+        op.check(has_scales, "can have a scale for each index of its result only if rhs has")
+        lhs, result = lhs.expressed, result.expressed
+    op.check(lhs is rhs.expressed is result, "needs types that all express one type of float")
 
 
 class Product(HloOp):
@@ -45,27 +56,28 @@ class Product(HloOp):
     rhs = operand(TensorType)
     precision = attribute(PRECISIONS, "precision_config", default=())
     algorithm = attribute(ANY, default=None)
+    takes_per_axis = True
     shows = ("precision_config", "algorithm")
 
-    def product_type(self, dims: DotDims, without: Sequence[int] = ()) -> Type:
+    def product_type(self, sizes: Sizes, dims: DotDims, without: Sequence[int] = ()) -> Type:
         """`without` lists free axes of `rhs` that the result does not have."""
         lhs, rhs = self.lhs.type, self.rhs.type
         self.check_axes("lhs dims", dims.lhs_batching + dims.lhs_contracting, lhs.rank, "C3")
         self.check_axes("rhs dims", dims.rhs_batching + dims.rhs_contracting, rhs.rank, "C4")
+        left_shape, right_shape = sizes.shape(self.lhs), sizes.shape(self.rhs)
         for what, left, right, spec in (
             ("batching", dims.lhs_batching, dims.rhs_batching, "C9"),
             ("contracting", dims.lhs_contracting, dims.rhs_contracting, "C10"),
         ):
-            if not compatible_shapes([lhs.shape[i] for i in left], [rhs.shape[i] for i in right]):
-                raise self.error(
-                    f"has {what} dims {list(left)} x {list(right)} that differ in {lhs} and {rhs}",
-                    spec,
-                )
+            problem = f"has {what} dims {list(left)} x {list(right)} that differ in {lhs} and {rhs}"
+            sizes.same(
+                [left_shape[i] for i in left], [right_shape[i] for i in right], problem, spec
+            )
         rhs_free = [axis for axis in dims.rhs_free(rhs.rank) if axis not in without]
-        shape = [lhs.shape[axis] for axis in (*dims.lhs_batching, *dims.lhs_free(lhs.rank))]
-        shape += [rhs.shape[axis] for axis in rhs_free]
+        shape = [left_shape[axis] for axis in (*dims.lhs_batching, *dims.lhs_free(lhs.rank))]
+        shape += [right_shape[axis] for axis in rhs_free]
         check_quantized_product(self, other_axes(rhs.rank, dims.rhs_contracting), range(len(shape)))
-        return self.result.type.with_shape(shape)
+        return sizes.tensor(shape, self.result.type.element)
 
     @classmethod
     def parse_options(cls, parser: Parser, draft: Draft) -> None:
@@ -96,8 +108,11 @@ class DotGeneral(Product, name="stablehlo.dot_general"):
     )
     syntax = "$lhs, $rhs, $dims$options$attrs : $signature"
 
-    def infer(self) -> Type:
-        return self.product_type(self.dims)
+    def infer(self, sizes: Sizes) -> Type:
+        weights = self.rhs.type.element
+        is_centered = not (isinstance(weights, QuantizedType) and any(weights.zero_points))
+        self.check(is_centered, f"needs zero points of 0 in {self.rhs.type}", "C15")
+        return self.product_type(sizes, self.dims)
 
     @classmethod
     def parse_dims(cls, parser: Parser, draft: Draft) -> None:

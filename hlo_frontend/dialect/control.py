@@ -10,6 +10,7 @@ from conversion.ir import Value, attribute, operand, operands, region, regions
 from conversion.ir.kinds import INT32
 from conversion.syntax.format import parse_signature
 from hlo_frontend.dialect.base import HloOp, scalar_tensor
+from hlo_frontend.dialect.sizes import Sizes
 from typeconv import I1, I32, TensorType, TupleType, Type
 from typeconv.types import spell_types
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 class ControlFlow(HloOp):
     result_count = None
     gives_tensors = False
+    takes_per_axis = True
 
 
 class While(ControlFlow, name="stablehlo.while"):
@@ -30,7 +32,7 @@ class While(ControlFlow, name="stablehlo.while"):
     body = region()
     syntax = "$loop"
 
-    def infer(self) -> list[Type]:
+    def infer(self, sizes: Sizes) -> list[Type]:
         carried = self.operand_types
         self.check_region(self.condition, carried, [scalar_tensor(I1)], "C1")
         self.check_region(self.body, carried, carried, "C2")
@@ -73,7 +75,7 @@ class Branching(ControlFlow):
 
 
 class If(Branching, name="stablehlo.if"):
-    def infer(self) -> list[Type]:
+    def infer(self, sizes: Sizes) -> list[Type]:
         self.check_count("branches", self.branches, 2)
         return self.check_branches(I1)
 
@@ -81,7 +83,7 @@ class If(Branching, name="stablehlo.if"):
 class Case(Branching, name="stablehlo.case"):
     """An index out of range takes the last branch."""
 
-    def infer(self) -> list[Type]:
+    def infer(self, sizes: Sizes) -> list[Type]:
         self.check(self.branches, "needs at least one branch", "C1")
         return self.check_branches(I32)
 
@@ -90,7 +92,7 @@ class OptimizationBarrier(ControlFlow, name="stablehlo.optimization_barrier"):
     inputs = operands()
     syntax = "$attrs $inputs"
 
-    def infer(self) -> list[Type]:
+    def infer(self, sizes: Sizes) -> list[Type]:
         return self.operand_types
 
     @classmethod
@@ -115,9 +117,10 @@ class OptimizationBarrier(ControlFlow, name="stablehlo.optimization_barrier"):
 class Tuple(HloOp, name="stablehlo.tuple"):
     members = operands()
     gives_tensors = False
+    takes_per_axis = True
     syntax = "$members$attrs : $types"
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         return TupleType(tuple(self.operand_types))
 
     @classmethod
@@ -135,6 +138,7 @@ class GetTupleElement(HloOp, name="stablehlo.get_tuple_element"):
     source = operand(TupleType)
     index = attribute(INT32)
     gives_tensors = False
+    takes_per_axis = True
     syntax = "$source[$index]$attrs : $signature"
 
     @property
@@ -142,7 +146,7 @@ class GetTupleElement(HloOp, name="stablehlo.get_tuple_element"):
         assert isinstance(self.source.type, TupleType)
         return self.source.type.members
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         self.check(
             0 <= self.index < len(self.members),
             f"has no member {self.index} in {self.source.type}",

@@ -6,15 +6,16 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from conversion.emit import Dim
+from conversion.emit import Dim, equal
 from conversion.ir import Attribute, OpaqueAttr, attribute, operand
 from conversion.ir.kinds import BOOL_LIST, INT, INT_LIST, Kind
 from conversion.syntax.cursor import token
 from hlo_frontend.dialect.base import INTEGER, kind_of
 from hlo_frontend.dialect.contraction import check_quantized_product
 from hlo_frontend.dialect.kinds import PAIRS, PRECISIONS, Struct
+from hlo_frontend.dialect.sizes import Sizes
 from hlo_frontend.dialect.windows import Sliding, Window, windows_of
-from typeconv import DYNAMIC, TensorType, Type, compatible_shapes
+from typeconv import FloatType, QuantizedType, TensorType, Type
 
 if TYPE_CHECKING:
     from conversion.syntax.format import Draft
@@ -61,7 +62,7 @@ class _Layouts(Kind[ConvDims]):
             return self._by_name.decode(OpaqueAttr(attribute.name, body.removeprefix("raw")))
         fields: list[Any] = []
         for layout, letters in zip(layouts.groups(), _LETTERS, strict=True):
-            labels = re.findall(r"\w+", layout)
+            labels = [label.strip() for label in layout.split(",")]
             wanted = [*letters, *map(str, range(len(labels) - 2))]
             if sorted(labels) != sorted(wanted):
                 raise self.mismatch()
@@ -96,12 +97,13 @@ class AnyConvolution(Sliding):
     feature_groups = attribute(INT, "feature_group_count")
     batch_groups = attribute(INT, "batch_group_count")
     precision = attribute(PRECISIONS, "precision_config", default=())
+    takes_per_axis = True
 
     def windows(self, kernel: Sequence[Dim], padding: Sequence[Sequence[Dim]]) -> list[Window]:
         sizes = [kernel[axis] for axis in self.dims.kernel_spatial]
         return windows_of(sizes, self.strides, padding, self.lhs_dilation, self.rhs_dilation)
 
-    def infer_with(self, padding: Sequence[Sequence[int]]) -> Type:
+    def infer_with(self, sizes: Sizes, padding: Sequence[Sequence[Dim]]) -> Type:
         lhs, rhs, dims, spatial = self.lhs.type, self.rhs.type, self.dims, self.lhs.type.rank - 2
         self.check(lhs.rank == rhs.rank, f"needs operands of one rank, not {lhs} and {rhs}", "C1")
         self.check_steps("strides", self.strides, spatial, "C2, C3")
@@ -112,33 +114,44 @@ class AnyConvolution(Sliding):
             self.check_axes("dimension numbers", axes, lhs.rank, spec)
         self.check_count("pairs of padding", padding or dims.input_spatial, spatial, "C4")
         self.check_count("reversal flags", self.reversal or dims.input_spatial, spatial, "C9")
-        self._check_groups()
         check_quantized_product(self, [dims.kernel_output_feature], [dims.output_feature])
+        self._check_element_types()
 
-        batch, extents = lhs.shape[dims.input_batch], [lhs.shape[i] for i in dims.input_spatial]
-        sizes = [
-            batch if batch == DYNAMIC else batch // self.batch_groups,
-            rhs.shape[dims.kernel_output_feature],
-            *map(Window.static_count, self.windows(rhs.shape, padding), extents),
+        image, kernel = sizes.shape(self.lhs), sizes.shape(self.rhs)
+        self._check_groups(sizes, image, kernel)
+        ordered = [
+            image[dims.input_batch] // self.batch_groups,
+            kernel[dims.kernel_output_feature],
+            *map(
+                Window.count, self.windows(kernel, padding), (image[i] for i in dims.input_spatial)
+            ),
         ]
-        placed = sorted(zip(dims.layouts[2], sizes, strict=True))
-        return self.result.type.with_shape(size for _, size in placed)
+        shape = [ordered[dims.layouts[2].index(axis)] for axis in range(lhs.rank)]
+        return sizes.tensor(shape, self.result.type.element)
 
-    def _check_groups(self) -> None:
-        lhs, rhs, dims = self.lhs.type.shape, self.rhs.type.shape, self.dims
-        counts = self.feature_groups, self.batch_groups
+    def _check_element_types(self) -> None:
+        """Accelerators multiply 8-bit floats of two formats, so exports have those."""
+        lhs, rhs = self.lhs.type.element, self.rhs.type.element
+        are_fp8 = all(isinstance(x, FloatType) and x.width == 8 for x in (lhs, rhs))
+        if not (lhs is rhs or are_fp8 or isinstance(rhs, QuantizedType)):
+            raise self.error(f"needs operands of one element type, not {lhs} and {rhs}", "C27")
+
+    def _check_groups(self, sizes: Sizes, image: Sequence[Dim], kernel: Sequence[Dim]) -> None:
+        dims, counts = self.dims, (self.feature_groups, self.batch_groups)
         self.check(min(counts) == 1, "needs positive group counts, one of them 1", "C21-C23")
-        features = lhs[dims.input_feature]
+        features = image[dims.input_feature]
         for what, size, groups, spec in (
-            ("batches", lhs[dims.input_batch], self.batch_groups, "C10"),
+            ("batches", image[dims.input_batch], self.batch_groups, "C10"),
             ("input features", features, self.feature_groups, "C11"),
-            ("output features", rhs[dims.kernel_output_feature], max(counts), "C15, C16"),
+            ("output features", kernel[dims.kernel_output_feature], max(counts), "C15, C16"),
         ):
-            if size != DYNAMIC and size % groups:
-                raise self.error(f"cannot split {size} {what} into {groups} groups", spec)
-        each = features if features == DYNAMIC else features // self.feature_groups
-        if not compatible_shapes([each], [rhs[dims.kernel_input_feature]]):
-            raise self.error(f"needs {each} input features in the kernel {self.rhs.type}", "C14")
+            problem = f"cannot split {size if isinstance(size, int) else 'its'} {what}"
+            sizes.require(equal(size % groups, 0), f"{problem} into {groups} groups", spec)
+        sizes.require(
+            equal(features, kernel[dims.kernel_input_feature] * self.feature_groups),
+            f"has input features in {self.lhs.type} that do not fit the kernel {self.rhs.type}",
+            "C14",
+        )
 
 
 _WINDOW_KEYS = {
@@ -155,8 +168,8 @@ class Convolution(AnyConvolution, name="stablehlo.convolution"):
     syntax = "($lhs, $rhs) dim_numbers = $dims, window = $window$attrs : $signature"
     shows = tuple(_WINDOW_KEYS.values())
 
-    def infer(self) -> Type:
-        return self.infer_with(self.padding)
+    def infer(self, sizes: Sizes) -> Type:
+        return self.infer_with(sizes, self.padding)
 
     @classmethod
     def parse_window(cls, parser: Parser, draft: Draft) -> None:
@@ -180,9 +193,11 @@ class Convolution(AnyConvolution, name="stablehlo.convolution"):
 
 class DynamicConvolution(AnyConvolution, name="stablehlo.dynamic_conv"):
     padding = operand(TensorType)
+    verified_by_form = False
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         spatial, padding = self.lhs.type.rank - 2, self.padding.type
-        if padding.shape != (spatial, 2) or kind_of(padding.element) not in INTEGER:
+        if padding.shape != (spatial, 2) or not kind_of(padding.element) & INTEGER:
             raise self.error(f"needs {spatial} pairs of integers as padding, not {padding}", "C4")
-        return self.infer_with([(DYNAMIC, DYNAMIC)] * spatial)
+        edges = sizes.entries(self.padding)
+        return self.infer_with(sizes, list(zip(edges[::2], edges[1::2], strict=True)))

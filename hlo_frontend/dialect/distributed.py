@@ -9,18 +9,23 @@ from contextlib import suppress
 from conversion.ir import Value, attribute, operand, operands, region
 from conversion.ir.kinds import DENSE, INT
 from conversion.syntax.grammar import parse
-from hlo_frontend.dialect.base import HloOp, scalar_tensor
+from hlo_frontend.dialect.base import HloOp, is_promotable, scalar_tensor
 from hlo_frontend.dialect.kinds import PAIRS
-from typeconv import OpaqueType, TensorType, Type, unsigned
+from hlo_frontend.dialect.sizes import Sizes
+from typeconv import OpaqueType, TensorType, TupleType, Type, unsigned
 
 TOKENS = OpaqueType("!stablehlo.token"), OpaqueType("!mhlo.token")
 _FUTURE = re.compile(r"!stablehlo\.future<(.*)>", re.DOTALL)
 
 
+def holds_token(type: Type) -> bool:
+    return any(map(holds_token, type.members)) if isinstance(type, TupleType) else type in TOKENS
+
+
 class TokenSource(HloOp):
     gives_tensors = False
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         types = [*self.operand_types, self.result.type]
         self.check(all(type in TOKENS for type in types), "works on tokens alone")
         return self.result.type
@@ -41,7 +46,7 @@ class AddDependency(HloOp, name="mhlo.add_dependency"):
     gives_tensors = False
     syntax = "$source, $token$attrs : $signature"
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         return self.source.type
 
 
@@ -58,7 +63,7 @@ class AsyncStart(HloOp, name="stablehlo.async_start"):
     body = region()
     gives_tensors = False
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         held = awaited(self.result.type)
         self.check(held, "must give a future")
         self.check_region(self.body, self.operand_types, held or (), "")
@@ -69,7 +74,7 @@ class AsyncDone(HloOp, name="stablehlo.async_done"):
     future = operand()
     result_count = None
 
-    def infer(self) -> Sequence[Type]:
+    def infer(self, sizes: Sizes) -> Sequence[Type]:
         held = awaited(self.future.type)
         self.check(held, "must take a future")
         return held or ()
@@ -81,6 +86,7 @@ class Transfer(HloOp):
     inputs = operands()
     result_count = None
     gives_tensors = False
+    takes_per_axis = True
     pure = False
 
 
@@ -99,7 +105,7 @@ class Recv(Transfer, name="stablehlo.recv"): ...
 class ProcessId(HloOp):
     syntax = "$attrs : $type(results)"
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         return scalar_tensor(unsigned(32))
 
 
@@ -125,13 +131,17 @@ class Collective(HloOp):
         """Those that the op names. With none, it is about all."""
         raise NotImplementedError
 
-    def infer(self) -> list[Type]:
+    def infer(self, sizes: Sizes) -> list[Type]:
         self.check(self.sent, "needs at least one operand")
         self.check_count("results", self.results, len(self.sent))
         for key, axis in self.attributes.items():
             if key.endswith(("_dim", "_dimension")) and key in self.schema.by_key:
                 self.check_axes(key, [axis], min(type.rank for type in self.operand_types))
-        return self.result_types
+        pairs = zip(self.result_types, self.result_elements(), strict=True)
+        return [type.with_element(element) for type, element in pairs]
+
+    def result_elements(self) -> list[Type]:
+        return [value.type.element for value in self.sent]
 
 
 class Grouped(Collective):
@@ -139,16 +149,31 @@ class Grouped(Collective):
 
     @property
     def processes(self) -> set[int]:
-        return {int(process.real) for process in self.groups.values()} - {-1}
+        return set(self._members)
+
+    @property
+    def _members(self) -> list[int]:
+        """A group that is shorter than the others is filled up with -1."""
+        return [int(process.real) for process in self.groups.values() if process != -1]
+
+    def infer(self, sizes: Sizes) -> list[Type]:
+        members, groups = self._members, self.groups.type
+        is_table = groups.rank == 2 or groups.size == 0
+        self.check(
+            is_table and len(set(members)) == len(members), "needs rows of distinct replicas"
+        )
+        if "use_global_device_ids" in self.attributes:
+            self.check("channel_handle" in self.attributes, "needs a channel to use global ids")
+        return super().infer(sizes)
 
 
 class Combining(Grouped):
     body = region()
 
-    def infer(self) -> list[Type]:
-        results = super().infer()
-        self.combined_elements(self.body, self.inputs[:1], "")
-        return results
+    def result_elements(self) -> list[Type]:
+        """A narrower element is promoted to the body's."""
+        [wide] = self.combined_elements(self.body, self.inputs[:1], "")
+        return [wide if is_promotable(x, wide) else x for x in super().result_elements()]
 
 
 class AllReduce(Combining, name="stablehlo.all_reduce"): ...
@@ -170,6 +195,12 @@ class AllToAll(Grouped, name="stablehlo.all_to_all"):
     concat_dimension = attribute(INT)
     split_count = attribute(INT)
 
+    def infer(self, sizes: Sizes) -> list[Type]:
+        self.check(self.split_count > 0, "needs a positive split count", "C4")
+        is_whole = not self.groups.type.size or self.groups.type.shape[-1] == self.split_count
+        self.check(is_whole, "needs groups as large as its split count", "C8")
+        return super().infer(sizes)
+
 
 class CollectiveBroadcast(Grouped, name="stablehlo.collective_broadcast"): ...
 
@@ -185,3 +216,8 @@ class CollectivePermute(Collective, name="stablehlo.collective_permute"):
     @property
     def processes(self) -> set[int]:
         return {process for pair in self.pairs for process in pair}
+
+    def infer(self, sizes: Sizes) -> list[Type]:
+        for ends in zip(*self.pairs, strict=True):
+            self.check(len(set(ends)) == len(ends), "names a source or a target twice", "C2, C3")
+        return super().infer(sizes)

@@ -22,9 +22,11 @@ from hlo_frontend.dialect.base import (
     Elements,
     HloOp,
     kind_of,
-    same_elements,
+    quantized_axis,
+    same_baseline,
 )
 from hlo_frontend.dialect.kinds import enum
+from hlo_frontend.dialect.sizes import Sizes
 from typeconv import F32, F64, I1, ComplexType, FloatType, QuantizedType, TensorType, Type
 from typeconv.types import spell_types
 
@@ -43,16 +45,17 @@ class Elementwise(HloOp):
     def result_element(self, element: Type) -> Type:
         return element
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         last = self.operands[-1]
         self.check_elements(last, self.accepts)
         alike = self.operands[isinstance(self, Select) :]
-        if not all(same_elements(value.type, last.type) for value in alike):
+        if not all(same_baseline(value.type, last.type) for value in alike):
             raise self.error(f"needs one element type, not {spell_types(self.operand_types)}", "C1")
         whole = [
             x for i, x in enumerate(self.operands) if x.type.rank or i not in self.may_be_scalar
         ]
-        return TensorType(self.common_shape(whole, "C1"), self.result_element(last.type.element))
+        element = self.requantized(self.result_element(last.type.element))
+        return sizes.tensor(self.common_shape(sizes, whole, "C1"), element)
 
 
 class Unary(Elementwise):
@@ -169,6 +172,13 @@ class Tanh(Function, name="stablehlo.tanh"): ...
 
 class Add(Binary, name="stablehlo.add"):
     accepts = ANY_ELEMENT
+    takes_per_axis = True
+
+    def infer(self, sizes: Sizes) -> Type:
+        axes = set(map(quantized_axis, self.operand_types)) - {None}
+        if (axes or {None}) != {quantized_axis(self.result.type)}:
+            raise self.error("needs a result that is quantized along its operands' axis", "C5-C7")
+        return super().infer(sizes)
 
 
 class Subtract(Binary, name="stablehlo.subtract"):
@@ -289,9 +299,9 @@ class Select(Elementwise, name="stablehlo.select"):
     may_be_scalar = (0,)
     syntax = "$condition, $on_true, $on_false$attrs : $types"
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         self.check_elements(self.condition, BOOLEAN)
-        return super().infer()
+        return super().infer(sizes)
 
     @classmethod
     def parse_types(cls, parser: Parser, draft: Draft) -> None:
@@ -318,7 +328,10 @@ class Convert(Unary, name="stablehlo.convert"):
     syntax = "$bare_source$attrs : $same_type"
 
     def result_element(self, element: Type) -> Type:
-        return self.result.type.element
+        declared = self.result.type.element
+        if element is not declared and QuantizedType in (type(element), type(declared)):
+            raise self.error("cannot quantize or dequantize; the uniform_ ops do that")
+        return declared
 
     @classmethod
     def parse_bare_source(cls, parser: Parser, draft: Draft) -> None:
@@ -333,20 +346,23 @@ class Convert(Unary, name="stablehlo.convert"):
 class BitcastConvert(Unary, name="stablehlo.bitcast_convert"):
     """Between widths, the narrower side has a last axis more, in little-endian order."""
 
+    takes_per_axis = True
+
     @property
     def keeps_width(self) -> bool:
         return self.source.type.width == self.result.type.width
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         source, result = self.source.type, self.result.type
         ratio, rest = divmod(max(source.width, result.width), min(source.width, result.width))
         is_complex = [isinstance(type.element, ComplexType) for type in (source, result)]
         self.check(not rest, f"cannot regroup the bits of {source} as {result}", "C1")
         self.check(is_complex[0] == is_complex[1], "cannot mix complex and real elements", "C2")
+        shape = sizes.shape(self.source)
         if source.width < result.width:
-            self.check(source.shape[-1:] == (ratio,), f"needs a last axis of size {ratio}", "C1")
-            return result.with_shape(source.shape[:-1])
-        return result.with_shape(source.shape if self.keeps_width else (*source.shape, ratio))
+            sizes.same(shape[-1:], [ratio], f"needs a last axis of size {ratio}", "C1")
+            return sizes.tensor(shape[:-1], result.element)
+        return sizes.tensor(shape if self.keeps_width else [*shape, ratio], result.element)
 
 
 class ReducePrecision(Unary, name="stablehlo.reduce_precision"):
@@ -356,10 +372,10 @@ class ReducePrecision(Unary, name="stablehlo.reduce_precision"):
     syntax = "$source, format = $format$attrs : $same_type"
     shows = ("exponent_bits", "mantissa_bits")
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         self.check(self.exponent_bits >= 1, "needs at least one exponent bit", "C2")
         self.check(self.mantissa_bits >= 0, "cannot have a negative number of mantissa bits", "C3")
-        return super().infer()
+        return super().infer(sizes)
 
     @classmethod
     def parse_format(cls, parser: Parser, draft: Draft) -> None:
@@ -376,21 +392,23 @@ class UniformQuantize(HloOp, name="stablehlo.uniform_quantize"):
     """From floats, or from other quantized values."""
 
     source = operand(TensorType)
+    takes_per_axis = True
     syntax = "$source$attrs : $same_type"
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         source, target = self.source.type.element, self.result.type.element
         expressed = source.expressed if isinstance(source, QuantizedType) else source
         if not isinstance(target, QuantizedType) or target.expressed is not expressed:
             raise self.error(f"cannot quantize {source} as {target}", "C2")
-        return self.source.type.with_element(target)
+        return sizes.tensor(sizes.shape(self.source), target)
 
 
 class UniformDequantize(HloOp, name="stablehlo.uniform_dequantize"):
     source = operand(TensorType)
+    takes_per_axis = True
     syntax = "$source$attrs : $same_type"
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         element = self.source.type.element
         if not isinstance(element, QuantizedType):
             raise self.error(f"needs a quantized operand, not {self.source.type}")

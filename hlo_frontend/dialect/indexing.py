@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from conversion.emit import Dim, equal
 from conversion.ir import Value, attribute, operand, operands, region
 from conversion.ir.kinds import BOOL, INT_LIST
 from hlo_frontend.dialect.base import INTEGER, HloOp, other_axes, same_elements
 from hlo_frontend.dialect.kinds import Struct
-from typeconv import DYNAMIC, TensorType, Type, compatible_shapes
+from hlo_frontend.dialect.sizes import Sizes
+from typeconv import TensorType, Type
 
 
 class IndexingDims(NamedTuple):
@@ -33,15 +35,17 @@ class IndexingDims(NamedTuple):
 
 class Indexing(HloOp):
     def windows_shape(
-        self, dims: IndexingDims, source: Type, indices: Value, sizes: Sequence[int]
-    ) -> list[int]:
-        """Checks the dimension numbers. `sizes` are those of one window, on the operand's axes."""
-        shape, vector = indices.type.shape, dims.index_vector
+        self, sizes: Sizes, dims: IndexingDims, indices: Value, window: Sequence[Dim]
+    ) -> list[Dim]:
+        """Checks the dimension numbers. `window` has a size for each axis of the first operand."""
+        source, extents = self.operands[0].type, sizes.shape(self.operands[0])
+        shape, vector = sizes.shape(indices), dims.index_vector
         self.check_elements(indices, INTEGER)
         self.check(0 <= vector <= len(shape), f"has no index_vector_dim {vector} in {indices.type}")
-        depth = shape[vector] if vector < len(shape) else 1
-        if not compatible_shapes([depth], [len(dims.indexed)]):
-            raise self.error(f"has index vectors of {depth} for the axes {list(dims.indexed)}")
+        sizes.require(
+            equal(shape[vector] if vector < len(shape) else 1, len(dims.indexed)),
+            f"has index vectors in {indices.type} that do not fit the axes {list(dims.indexed)}",
+        )
         left_out = dims.collapsed + dims.operand_batching
         self.check_count("window, collapsed and batching dims", dims.window + left_out, source.rank)
         self.check_axes("collapsed and batching dims", left_out, source.rank)
@@ -50,16 +54,18 @@ class Indexing(HloOp):
         )
         self.check_axes("batching dims of the indices", dims.indices_batching, len(shape))
         self.check(vector not in dims.indices_batching, "batches along its index_vector_dim")
-        batches = [source.shape[axis] for axis in dims.operand_batching]
-        if not compatible_shapes(batches, [shape[axis] for axis in dims.indices_batching]):
-            raise self.error(f"has batching dims that differ in {source} and {indices.type}")
+        sizes.same(
+            [extents[axis] for axis in dims.operand_batching],
+            [shape[axis] for axis in dims.indices_batching],
+            f"has batching dims that differ in {source} and {indices.type}",
+        )
         for axes in (dims.window, dims.collapsed, dims.operand_batching):
             self.check(list(axes) == sorted(axes), f"has the dims {list(axes)} out of order")
 
         windows = [shape[axis] for axis in dims.batch_axes(len(shape))]
         self.check_axes("window dims", dims.window, len(windows) + len(dims.window))
         for place, axis in zip(dims.window, dims.window_axes(source.rank), strict=True):
-            windows.insert(place, sizes[axis])
+            windows.insert(place, window[axis])
         return windows
 
 
@@ -79,32 +85,33 @@ class AnyGather(Indexing):
     )
     indices_are_sorted = attribute(BOOL, default=False)
 
+    def gathered_type(self, sizes: Sizes, window: Sequence[Dim]) -> Type:
+        source, dims = self.source.type, self.dims
+        shape = self.windows_shape(sizes, dims, self.indices, window)
+        for extent, size in zip(sizes.shape(self.source), window, strict=True):
+            fits = (size >= 0) & (size <= extent)
+            sizes.require(fits, f"has slices that do not fit in {source}", "C21")
+        for axis in dims.collapsed + dims.operand_batching:
+            problem = "has a collapsed or batching dim of a size above 1"
+            sizes.require(window[axis] <= 1, problem, "C9, C12")
+        return sizes.tensor(shape, source.element)
+
 
 class Gather(AnyGather, name="stablehlo.gather"):
     sizes = attribute(INT_LIST, "slice_sizes")
 
-    def infer(self) -> Type:
-        source, dims, sizes = self.source.type, self.dims, self.sizes
-        self.check_count("slice sizes", sizes, source.rank, "C20")
-        shape = self.windows_shape(dims, source, self.indices, sizes)
-        if any(
-            size < 0 or 0 <= extent < size for extent, size in zip(source.shape, sizes, strict=True)
-        ):
-            raise self.error(f"has slices of {list(sizes)}, which do not fit in {source}", "C21")
-        if any(sizes[axis] > 1 for axis in dims.collapsed + dims.operand_batching):
-            raise self.error("has a collapsed or batching dim of a size above 1", "C9, C12")
-        return source.with_shape(shape)
+    def infer(self, sizes: Sizes) -> Type:
+        self.check_count("slice sizes", self.sizes, self.source.type.rank, "C20")
+        return self.gathered_type(sizes, self.sizes)
 
 
 class DynamicGather(AnyGather, name="stablehlo.dynamic_gather"):
     sizes = operand(TensorType)
+    verified_by_form = False
 
-    def infer(self) -> Type:
-        source = self.source.type
-        self.check_index_vector("slice sizes", self.sizes, source.rank)
-        return source.with_shape(
-            self.windows_shape(self.dims, source, self.indices, [DYNAMIC] * source.rank)
-        )
+    def infer(self, sizes: Sizes) -> Type:
+        window = self.index_vector(sizes, "slice sizes", self.sizes, self.source.type.rank)
+        return self.gathered_type(sizes, window)
 
 
 class Scatter(Indexing, name="stablehlo.scatter"):
@@ -125,23 +132,22 @@ class Scatter(Indexing, name="stablehlo.scatter"):
     body = region()
     result_count = None
 
-    def infer(self) -> list[Type]:
+    def infer(self, sizes: Sizes) -> list[Type]:
         self.check(self.inputs, "needs at least one input", "C5")
         for old, new in zip(self.inputs, self.updates, strict=True):
             self.check(
                 same_elements(old.type, new.type), f"cannot update {old.type} with {new.type}", "C6"
             )
-        shape, updates = self.common_shape(self.inputs, "C1"), self.common_shape(self.updates, "C3")
-        source, dims = self.inputs[0].type, self.dims
-        expected = self.windows_shape(dims, source, self.indices, [DYNAMIC] * source.rank)
-        if not compatible_shapes(updates, expected) or any(
-            0 <= shape[axis] < updates[place]
-            for place, axis in zip(dims.window, dims.window_axes(source.rank), strict=True)
-        ):
-            raise self.error(
-                f"has updates {self.updates[0].type} that do not fit {source} "
-                f"and the indices {self.indices.type}",
-                "C4",
-            )
+        shape = self.common_shape(sizes, self.inputs, "C1")
+        updates = self.common_shape(sizes, self.updates, "C3")
+        largest = self.windows_shape(sizes, self.dims, self.indices, shape)
+        problem = (
+            f"has updates {self.updates[0].type} that do not fit {self.inputs[0].type} "
+            f"and the indices {self.indices.type}"
+        )
+        self.check(len(updates) == len(largest), problem, "C4")
+        for axis, (size, most) in enumerate(zip(updates, largest, strict=True)):
+            fits = size <= most if axis in self.dims.window else equal(size, most)
+            sizes.require(fits, problem, "C4")
         elements = self.combined_elements(self.body, self.inputs, "C23")
-        return [TensorType(shape, element) for element in elements]
+        return [sizes.tensor(shape, element) for element in elements]

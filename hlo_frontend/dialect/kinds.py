@@ -13,7 +13,7 @@ from typeconv.caching import recent
 
 T = TypeVar("T", bound=tuple[Any, ...])
 
-_FIELD = re.compile(r"\s*(\w+)\s*=\s*(?:\[([-\d\s,]*)\]|(-?\d+))\s*(?:,|$)")
+_FIELD = re.compile(r"\s*(\w+)\s*=\s*(?:\[(\s*|\s*-?\d+\s*(?:,\s*-?\d+\s*)*)\]|(-?\d+))\s*(?:,|$)")
 
 
 def enum(name: str, words: str, dialect: str = "stablehlo") -> Keyword:
@@ -78,9 +78,10 @@ class Struct(Kind[T]):
 
 @recent
 def _read_fields(body: str) -> dict[str, Any] | None:
-    if _FIELD.sub("", body).strip():
+    fields = _FIELD.findall(body)
+    if _FIELD.sub("", body).strip() or len({key for key, *_ in fields}) < len(fields):
         return None
     return {
         key: int(number) if number else tuple(map(int, re.findall(r"-?\d+", listed)))
-        for key, listed, number in _FIELD.findall(body)
+        for key, listed, number in fields
     }

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
+from conversion.emit import Dim
 from conversion.ir import attribute, operand, operands, region
 from conversion.ir.kinds import INT, INT_LIST, STRING
 from hlo_frontend.dialect.base import FLOAT, INTEGER, UNSIGNED, HloOp
 from hlo_frontend.dialect.contraction import DotDims, Product
-from typeconv import DYNAMIC, TensorType, Type, compatible_shapes
+from hlo_frontend.dialect.sizes import Sizes
+from typeconv import QuantizedType, TensorType, Type
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -22,7 +24,7 @@ class Broadcast(HloOp, name="stablehlo.broadcast"):
     sizes = attribute(INT_LIST, "broadcast_sizes")
     syntax = "$source, sizes = $sizes$attrs : $signature"
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         self.check(min(self.sizes, default=0) >= 0, "has a negative size")
         return self.source.type.with_shape(self.sizes + self.source.type.shape)
 
@@ -34,10 +36,10 @@ class Dot(Product, name="stablehlo.dot"):
     def dims(self) -> DotDims:
         return DotDims((), (), (self.lhs.type.rank - 1,), (0,))
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         ranks = {self.lhs.type.rank, self.rhs.type.rank}
         self.check(ranks <= {1, 2}, "works on vectors and matrices alone")
-        return self.product_type(self.dims)
+        return self.product_type(sizes, self.dims)
 
 
 class AnyEinsum(HloOp):
@@ -48,21 +50,22 @@ class AnyEinsum(HloOp):
         """Those of each operand, then those of the result."""
         return re.split(",|->", self.equation.replace(" ", ""))
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         *inputs, output = self.subscripts
         if not re.fullmatch(r"[a-zA-Z, ]*->[a-zA-Z ]*", self.equation):
             raise self.error(f"needs letters and one '->' in its config, not '{self.equation}'")
         self.check_count("operands", self.operands, len(inputs))
-        sizes: dict[str, int] = {}
-        for letters, type in zip(inputs, self.operand_types, strict=True):
-            self.check_count(f"subscripts for {type}", letters, type.rank)
-            for letter, size in zip(letters, type.shape, strict=True):
-                known = sizes.get(letter, DYNAMIC)
-                self.check(compatible_shapes([known], [size]), f"has two sizes for '{letter}'")
-                sizes[letter] = max(known, size)
-        if len(sizes.keys() & set(output)) != len(output):
+        elements = [value.type.element for value in (*self.operands, self.result)]
+        self.check(QuantizedType not in map(type, elements), "cannot have quantized elements")
+        known: dict[str, Dim] = {}
+        for letters, value in zip(inputs, self.operands, strict=True):
+            self.check_count(f"subscripts for {value.type}", letters, value.type.rank)
+            for letter, size in zip(letters, sizes.shape(value), strict=True):
+                problem = f"has two sizes for '{letter}'"
+                [known[letter]] = sizes.same([known.get(letter, size)], [size], problem)
+        if len(known.keys() & set(output)) != len(output):
             raise self.error(f"needs distinct subscripts of its operands, not '{output}'")
-        return self.result.type.with_shape(sizes[letter] for letter in output)
+        return sizes.tensor([known[letter] for letter in output], self.result.type.element)
 
 
 class Einsum(AnyEinsum, name="stablehlo.einsum"):
@@ -90,13 +93,12 @@ class TorchIndexSelect(HloOp, name="stablehlo.torch_index_select"):
             batch < 0
         )
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         source, indices, (axis, batch) = self.source.type, self.indices.type, self.axes
         self.check_elements(self.indices, INTEGER)
-        if not (0 <= batch <= axis < source.rank and batch <= indices.rank) or (
-            not compatible_shapes(source.shape[:batch], indices.shape[:batch])
-        ):
-            raise self.error(f"cannot index axis {self.axis} of {source} by {indices}")
+        problem = f"cannot index axis {self.axis} of {source} by {indices}"
+        self.check(0 <= batch <= axis < source.rank and batch <= indices.rank, problem)
+        sizes.same(sizes.shape(self.source)[:batch], sizes.shape(self.indices)[:batch], problem)
         shape = source.shape[:axis] + indices.shape[batch:] + source.shape[axis + 1 :]
         return source.with_shape(shape)
 
@@ -122,7 +124,7 @@ class Bitcast(HloOp, name="mhlo.bitcast"):
         pairs = (self.source_layout, self.source), (self.result_layout, self.result)
         return [layout[::-1] or range(value.type.rank) for layout, value in pairs]
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         source, result = self.source.type, self.result.type
         for order, type in zip(self.memory_orders, (source, result), strict=True):
             self.check(sorted(order) == list(range(type.rank)), f"has no layout for {type}")
@@ -137,9 +139,9 @@ class StochasticConvert(HloOp, name="mhlo.stochastic_convert"):
     source = operand(TensorType)
     random = operand(TensorType)
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         self.check_elements(self.source, FLOAT)
         self.check_elements(self.random, UNSIGNED)
         self.check_elements(self.result, INTEGER)
         self.check(self.source.type.width == self.random.type.width, "needs operands of one width")
-        return self.result.type.with_shape(self.common_shape(self.operands))
+        return sizes.tensor(self.common_shape(sizes, self.operands), self.result.type.element)

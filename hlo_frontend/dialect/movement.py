@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from conversion.emit import Dim, equal, maximum
+from conversion.emit.tensors import product
 from conversion.ir import Value, attribute, operand, operands
 from conversion.ir.kinds import DENSE, INT, INT_LIST
 from conversion.syntax.format import parse_signature
@@ -16,11 +18,12 @@ from hlo_frontend.dialect.base import (
     NUMBER,
     HloOp,
     compatible,
+    quantized_axis,
     same_elements,
     scalar_tensor,
-    size_sum,
 )
-from typeconv import DYNAMIC, I32, QuantizedType, TensorType, Type, compatible_shapes
+from hlo_frontend.dialect.sizes import Sizes
+from typeconv import DYNAMIC, I32, QuantizedType, TensorType, Type
 from typeconv.rules import without_sign
 
 if TYPE_CHECKING:
@@ -31,9 +34,10 @@ if TYPE_CHECKING:
 
 class Constant(HloOp, name="stablehlo.constant"):
     value = attribute(DENSE)
+    takes_per_axis = True
     syntax = "$value"
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         element, literal = self.result.type.element, self.value.type
         if isinstance(element, QuantizedType) and without_sign(element.storage) is without_sign(
             literal.element
@@ -63,25 +67,34 @@ class Constant(HloOp, name="stablehlo.constant"):
         return f"() {printer.op_attributes(self, self.attributes)} : () -> {self.result.type}"
 
 
+def _quantized_along(element: Type, axis: int, repeats: int = 1) -> Type:
+    assert isinstance(element, QuantizedType)
+    scales, zero_points = element.scales * repeats, element.zero_points * repeats
+    return QuantizedType(
+        element.storage, element.expressed, scales, zero_points,
+        element.storage_min, element.storage_max, axis,
+    )  # fmt: skip
+
+
 class Shaping(HloOp):
     """An op whose result has a declared shape. A dynamic twin gets it as its last operand."""
 
-    def check_shape_source(self) -> None:
+    def result_shape(self, sizes: Sizes) -> Sequence[Dim]:
         result = self.result.type
-        if "output_shape" in self.schema.operands:
-            self.check_index_vector("output shape", self.operands[-1], result.rank)
-        else:
+        if "output_shape" not in self.schema.operands:
             self.check(result.is_static, f"needs a static result, not {result}")
+            return result.shape
+        given = self.index_vector(sizes, "output shape", self.operands[-1], result.rank)
+        return sizes.declared(given, result, f"has an output shape that is not one of {result}")
 
 
 class AnyIota(Shaping):
     axis = attribute(INT, "iota_dimension")
 
-    def infer(self) -> Type:
-        self.check_shape_source()
+    def infer(self, sizes: Sizes) -> Type:
         self.check_elements(self.result, NUMBER)
         self.check_axes("dim", [self.axis], self.result.type.rank, "C1")
-        return self.result.type
+        return sizes.tensor(self.result_shape(sizes), self.result.type.element)
 
 
 class Iota(AnyIota, name="stablehlo.iota"):
@@ -90,22 +103,32 @@ class Iota(AnyIota, name="stablehlo.iota"):
 
 class DynamicIota(AnyIota, name="stablehlo.dynamic_iota"):
     output_shape = operand(TensorType)
+    verified_by_form = False
     syntax = "$output_shape, dim = $axis$attrs : $signature"
 
 
 class AnyBroadcast(Shaping):
     source = operand(TensorType)
     axes = attribute(INT_LIST, "broadcast_dimensions")
+    takes_per_axis = True
 
-    def infer(self) -> Type:
-        source, result = self.source.type, self.result.type
-        self.check_shape_source()
+    def infer(self, sizes: Sizes) -> Type:
+        return self.broadcast_type(sizes)
+
+    def broadcast_type(self, sizes: Sizes, kept: Sequence[int] = ()) -> Type:
+        """The `kept` axes of the source are promised not to repeat."""
+        source, result, shape = self.source.type, self.result.type, self.result_shape(sizes)
         self.check_count("dims", self.axes, source.rank, "C2")
         self.check_axes("dims", self.axes, result.rank, "C3, C4")
-        for size, axis in zip(source.shape, self.axes, strict=True):
-            if size != 1 and not compatible_shapes([size], [result.shape[axis]]):
-                raise self.error(f"cannot broadcast {source} to {result}", "C5")
-        return source.with_shape(result.shape)
+        for i, (size, axis) in enumerate(zip(sizes.shape(self.source), self.axes, strict=True)):
+            fits = equal(size, shape[axis]) | (i not in kept and equal(size, 1))
+            sizes.require(fits, f"cannot broadcast {source} to {result}", "C5")
+        element, declared = source.element, result.element
+        if isinstance(element, QuantizedType) and element.axis is not None:
+            count = len(declared.scales) if isinstance(declared, QuantizedType) else 1
+            repeats = count if len(element.scales) == 1 else 1
+            element = _quantized_along(element, self.axes[element.axis], repeats)
+        return sizes.tensor(shape, element)
 
 
 class BroadcastInDim(AnyBroadcast, name="stablehlo.broadcast_in_dim"):
@@ -116,18 +139,29 @@ class DynamicBroadcastInDim(AnyBroadcast, name="stablehlo.dynamic_broadcast_in_d
     output_shape = operand(TensorType)
     expanding = attribute(INT_LIST, "known_expanding_dimensions", default=())
     nonexpanding = attribute(INT_LIST, "known_nonexpanding_dimensions", default=())
+    verified_by_form = False
     syntax = "$source, $output_shape, dims = $axes$attrs : $signature"
+
+    def infer(self, sizes: Sizes) -> Type:
+        known = self.expanding + self.nonexpanding
+        self.check_axes("known dimensions", known, self.source.type.rank, "C8-C10")
+        return self.broadcast_type(sizes, kept=self.nonexpanding)
 
 
 class AnyReshape(Shaping):
     source = operand(TensorType)
+    takes_per_axis = True
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         source, result = self.source.type, self.result.type
-        self.check_shape_source()
-        if not compatible_shapes([source.size], [result.size]):
-            raise self.error(f"cannot reshape {source} to {result}", "C2")
-        return source.with_shape(result.shape)
+        old, new = sizes.shape(self.source), self.result_shape(sizes)
+        problem = f"cannot reshape {source} to {result}"
+        sizes.require(equal(product(old), product(new)), problem, "C2")
+        old_axis, new_axis = quantized_axis(source), quantized_axis(result)
+        if old_axis is None or new_axis is None:
+            return sizes.tensor(new, source.element)
+        sizes.require(equal(product(old[:old_axis]), product(new[:new_axis])), problem, "C3")
+        return sizes.tensor(new, _quantized_along(source.element, new_axis))
 
 
 class Reshape(AnyReshape, name="stablehlo.reshape"):
@@ -136,20 +170,25 @@ class Reshape(AnyReshape, name="stablehlo.reshape"):
 
 class DynamicReshape(AnyReshape, name="stablehlo.dynamic_reshape"):
     output_shape = operand(TensorType)
+    verified_by_form = False
     syntax = "$source, $output_shape$attrs : $signature"
 
 
 class Transpose(HloOp, name="stablehlo.transpose"):
     source = operand(TensorType)
     permutation = attribute(INT_LIST)
+    takes_per_axis = True
     syntax = "$source, dims = $permutation$attrs : $signature"
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         source = self.source.type
         if sorted(self.permutation) != list(range(source.rank)):
             raise self.error(
                 f"dims {list(self.permutation)} do not permute the axes of {source}", "C2"
             )
+        if (quantized := quantized_axis(source)) is not None:
+            moved = _quantized_along(source.element, self.permutation.index(quantized))
+            source = source.with_element(moved)
         return source.with_shape(source.shape[axis] for axis in self.permutation)
 
 
@@ -158,7 +197,7 @@ class Reverse(HloOp, name="stablehlo.reverse"):
     axes = attribute(INT_LIST, "dimensions")
     syntax = "$source, dims = $axes$attrs : $same_type"
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         self.check_axes("dims", self.axes, self.source.type.rank, "C2, C3")
         return self.source.type
 
@@ -168,16 +207,21 @@ class Concatenate(HloOp, name="stablehlo.concatenate"):
     axis = attribute(INT, "dimension")
     syntax = "$inputs, dim = $axis$attrs : $signature"
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         self.check(self.inputs, "needs at least one operand", "C3")
         first, axis = self.inputs[0].type, self.axis
         self.check_axes("dim", [axis], first.rank, "C4")
-        shape = [DYNAMIC if i == axis else size for i, size in enumerate(first.shape)]
-        for type in self.operand_types:
-            if not compatible(type, first.with_shape(shape)):
-                raise self.error(f"cannot join {first} and {type} along axis {axis}", "C1, C2")
-        shape[axis] = size_sum(type.shape[axis] for type in self.operand_types)
-        return first.with_shape(shape)
+        across, lengths = self._across(sizes.shape(self.inputs[0])), []
+        for value in self.inputs:
+            shape, problem = sizes.shape(value), f"cannot join {first} and {value.type}"
+            self.check(same_elements(first, value.type), problem, "C1")
+            self.check(len(shape) == first.rank, problem, "C2")
+            across = sizes.same(across, self._across(shape), f"{problem} along axis {axis}", "C2")
+            lengths.append(shape[axis])
+        return sizes.tensor([*across[:axis], sum(lengths), *across[axis:]], first.element)
+
+    def _across(self, shape: Sequence[Dim]) -> Sequence[Dim]:
+        return [*shape[: self.axis], *shape[self.axis + 1 :]]
 
 
 class Slice(HloOp, name="stablehlo.slice"):
@@ -188,15 +232,15 @@ class Slice(HloOp, name="stablehlo.slice"):
     syntax = "$source $ranges$attrs : $signature"
     shows = ("start_indices", "limit_indices", "strides")
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         source, shape = self.source.type, []
         for key in self.shows:
             self.check_count(key, self.attributes[key], source.rank, "C2")
         for size, start, limit, stride in zip(
-            source.shape, self.starts, self.limits, self.strides, strict=True
+            sizes.shape(self.source), self.starts, self.limits, self.strides, strict=True
         ):
-            inside = 0 <= start <= limit and (limit <= size or size == DYNAMIC)
-            self.check(inside, f"has the range {start}:{limit}, which is not in {source}", "C3")
+            inside = 0 <= start <= limit and limit <= size
+            sizes.require(inside, f"has the range {start}:{limit}, which is not in {source}", "C3")
             self.check(stride > 0, f"has the stride {stride}, which is not positive", "C4")
             shape.append(-((start - limit) // stride))
         return source.with_shape(shape)
@@ -219,34 +263,48 @@ class Slice(HloOp, name="stablehlo.slice"):
 
 
 class RealDynamicSlice(HloOp, name="stablehlo.real_dynamic_slice"):
+    """As in XLA, a start that is known only at run time is clamped so that the window fits."""
+
     source = operand(TensorType)
     starts = operand(TensorType)
     limits = operand(TensorType)
     strides = operand(TensorType)
+    verified_by_form = False
     syntax = "$source, $starts, $limits, $strides$attrs : $signature"
 
-    def infer(self) -> Type:
-        rank = self.source.type.rank
-        for what in ("starts", "limits", "strides"):
-            self.check_index_vector(what, getattr(self, what), rank)
-        return self.source.type.with_shape([DYNAMIC] * rank)
+    def infer(self, sizes: Sizes) -> Type:
+        source, shape = self.source.type, []
+        self.check(len(set(self.operand_types[1:])) == 1, "needs its three vectors of one type")
+        ranges = [
+            self.index_vector(sizes, what, getattr(self, what), source.rank)
+            for what in ("starts", "limits", "strides")
+        ]
+        for size, start, limit, stride in zip(sizes.shape(self.source), *ranges, strict=True):
+            first = start if isinstance(start, int) else 0
+            inside = (first >= 0) & (start <= limit) & (first + limit - start <= size)
+            sizes.require(inside, f"has a range that is not in {source}")
+            sizes.require(stride > 0, "has a stride that is not positive")
+            shape.append((limit - start + stride - 1) // stride)
+        return sizes.tensor(shape, source.element)
 
 
 class Windowed(HloOp):
     """Works on a window whose start is known only at run time."""
 
-    def check_window(self, starts: Sequence[Value], sizes: Sequence[int]) -> None:
+    def check_window(self, sizes: Sizes, starts: Sequence[Value], window: Sequence[Dim]) -> None:
         source = self.operands[0].type
         self.check_count("start indices", starts, source.rank)
-        self.check_count("window sizes", sizes, source.rank)
+        self.check_count("window sizes", window, source.rank)
         for start in starts:
             self.check_elements(start, INTEGER)
             self.check(
                 start.type is scalar_tensor(starts[0].type.element),
                 "needs start indices of rank 0 and of one type",
             )
-        if any(0 <= extent < size for extent, size in zip(source.shape, sizes, strict=True)):
-            raise self.error(f"has a window of {list(sizes)}, which does not fit in {source}")
+        spelled = ", ".join(str(size) if isinstance(size, int) else "?" for size in window)
+        for extent, size in zip(sizes.shape(self.operands[0]), window, strict=True):
+            problem = f"has a window of [{spelled}], which does not fit in {source}"
+            sizes.require(size <= extent, problem)
 
 
 class DynamicSlice(Windowed, name="stablehlo.dynamic_slice"):
@@ -255,8 +313,8 @@ class DynamicSlice(Windowed, name="stablehlo.dynamic_slice"):
     sizes = attribute(INT_LIST, "slice_sizes")
     syntax = "$source, $starts, sizes = $sizes$attrs : $signature"
 
-    def infer(self) -> Type:
-        self.check_window(self.starts, self.sizes)
+    def infer(self, sizes: Sizes) -> Type:
+        self.check_window(sizes, self.starts, self.sizes)
         self.check(min(self.sizes, default=0) >= 0, "has a negative size", "C4")
         return self.source.type.with_shape(self.sizes)
 
@@ -267,10 +325,10 @@ class DynamicUpdateSlice(Windowed, name="stablehlo.dynamic_update_slice"):
     starts = operands(TensorType)
     syntax = "$source, $update{, $starts}$attrs : $signature"
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         source, update = self.source.type, self.update.type
         self.check(same_elements(source, update), f"cannot update {source} with {update}", "C2")
-        self.check_window(self.starts, update.shape)
+        self.check_window(sizes, self.starts, sizes.shape(self.update))
         return source
 
 
@@ -280,13 +338,18 @@ class AnyPad(HloOp):
     source = operand(TensorType)
     filler = operand(TensorType)
 
-    def check_filler(self) -> None:
-        source, filler = self.source.type, self.filler.type
-        self.check(
-            compatible(filler, scalar_tensor(source.element)),
-            f"cannot pad {source} with {filler}",
-            "C1",
-        )
+    def padded_type(self, sizes: Sizes, *amounts: Sequence[Dim]) -> Type:
+        """`amounts` are the low, the high and the interior ones."""
+        source, filler, shape = self.source.type, self.filler.type, []
+        fits = compatible(filler, scalar_tensor(source.element))
+        self.check(fits, f"cannot pad {source} with {filler}", "C1")
+        for listed in amounts:
+            self.check_count("amounts of padding", listed, source.rank, "C2")
+        for size, low, high, interior in zip(sizes.shape(self.source), *amounts, strict=True):
+            sizes.require(interior >= 0, "has negative interior padding", "C3")
+            shape.append(low + size + maximum(size - 1, 0) * interior + high)
+            sizes.require(shape[-1] >= 0, f"crops more than {source} has", "C4")
+        return sizes.tensor(shape, source.element)
 
 
 class Pad(AnyPad, name="stablehlo.pad"):
@@ -295,42 +358,34 @@ class Pad(AnyPad, name="stablehlo.pad"):
     interior = attribute(INT_LIST, "interior_padding")
     syntax = "$source, $filler, low = $low, high = $high, interior = $interior$attrs : $signature"
 
-    def infer(self) -> Type:
-        source, shape = self.source.type, []
-        self.check_filler()
-        for amounts in (self.low, self.high, self.interior):
-            self.check_count("amounts of padding", amounts, source.rank, "C2")
-        for size, low, high, interior in zip(
-            source.shape, self.low, self.high, self.interior, strict=True
-        ):
-            padded = low + size + max(size - 1, 0) * interior + high
-            self.check(interior >= 0, "has negative interior padding", "C3")
-            self.check(padded >= 0 or size == DYNAMIC, f"crops more than {source} has", "C4")
-            shape.append(DYNAMIC if size == DYNAMIC else padded)
-        return source.with_shape(shape)
+    def infer(self, sizes: Sizes) -> Type:
+        return self.padded_type(sizes, self.low, self.high, self.interior)
 
 
 class DynamicPad(AnyPad, name="stablehlo.dynamic_pad"):
     low = operand(TensorType)
     high = operand(TensorType)
     interior = operand(TensorType)
+    verified_by_form = False
     syntax = "$source, $filler, $low, $high, $interior$attrs : $signature"
 
-    def infer(self) -> Type:
-        rank = self.source.type.rank
-        self.check_filler()
-        for amounts in (self.low, self.high, self.interior):
-            self.check_index_vector("padding", amounts, rank, "C2")
-        return self.source.type.with_shape([DYNAMIC] * rank)
+    def infer(self, sizes: Sizes) -> Type:
+        rank, vectors = self.source.type.rank, self.operands[2:]
+        self.check(len({x.type for x in vectors}) == 1, "needs its three vectors of one type")
+        amounts = (self.index_vector(sizes, "padding", x, rank, "C2") for x in vectors)
+        return self.padded_type(sizes, *amounts)
 
 
 class GetDimensionSize(HloOp, name="stablehlo.get_dimension_size"):
     source = operand(TensorType)
     axis = attribute(INT, "dimension")
+    takes_per_axis = True
     syntax = "$source, dim = $axis$attrs : $signature"
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         self.check_axes("dim", [self.axis], self.source.type.rank, "C1")
+        size = sizes.shape(self.source)[self.axis]
+        sizes.require(size <= I32.max, "has a size that does not fit the 32 bits of its result")
         return scalar_tensor(I32)
 
 
@@ -342,7 +397,7 @@ class SetDimensionSize(HloOp, name="stablehlo.set_dimension_size"):
     axis = attribute(INT, "dimension")
     syntax = "$source, $size, dim = $axis$attrs : $signature"
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         source = self.source.type
         self.check_axes("dim", [self.axis], source.rank)
         self.check(self.size.type is scalar_tensor(I32), f"needs a size of {scalar_tensor(I32)}")

@@ -3,6 +3,7 @@
 from conversion.ir import attribute, operand
 from hlo_frontend.dialect.base import BITS, FLOAT, INTEGER, HloOp, scalar_tensor
 from hlo_frontend.dialect.kinds import enum
+from hlo_frontend.dialect.sizes import Sizes
 from typeconv import TensorType, Type
 
 ALGORITHM = enum("rng_algorithm", "DEFAULT THREE_FRY PHILOX")
@@ -14,7 +15,7 @@ class RngBitGenerator(HloOp, name="stablehlo.rng_bit_generator"):
     result_count = 2
     syntax = "$state, algorithm = $algorithm$attrs : $signature"
 
-    def infer(self) -> list[Type]:
+    def infer(self, sizes: Sizes) -> list[Type]:
         state, bits = self.state.type, self.results[1]
         self.check_elements(self.state, INTEGER)
         self.check_elements(bits, INTEGER | FLOAT)
@@ -31,13 +32,15 @@ class Rng(HloOp, name="stablehlo.rng"):
     second = operand(TensorType)
     output_shape = operand(TensorType)
     distribution = attribute(enum("rng_distribution", "UNIFORM NORMAL"), "rng_distribution")
+    verified_by_form = False
     pure = False  # two draws with the same operands differ
     syntax = "$first, $second, $output_shape, distribution = $distribution$attrs : $signature"
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         result = self.result.type
         scalar = scalar_tensor(result.element)
         self.check(self.operand_types[:2] == [scalar] * 2, f"needs two of {scalar}", "C1")
         self.check_elements(self.result, FLOAT if self.distribution == "NORMAL" else BITS | FLOAT)
-        self.check_index_vector("shape", self.output_shape, result.rank, "C3")
+        shape = self.index_vector(sizes, "shape", self.output_shape, result.rank, "C3")
+        sizes.declared(shape, result, f"has a shape that is not one of {result}")
         return result

@@ -10,6 +10,7 @@ from conversion.ir.sharing import share
 from conversion.syntax.parser import find_op_class
 from hlo_frontend.dialect.base import HloOp, Return, compatible, other_axes, scalar_tensor
 from hlo_frontend.dialect.elementwise import Binary
+from hlo_frontend.dialect.sizes import Sizes
 from typeconv import I1, TensorType, Type
 from typeconv.caching import recent
 
@@ -45,15 +46,15 @@ class Reduce(HloOp, name="stablehlo.reduce"):
     result_count = None
     syntax = "$pairs across dimensions = $axes$attrs : $signature$reducer"
 
-    def infer(self) -> list[Type]:
+    def infer(self, sizes: Sizes) -> list[Type]:
         self.check(self.inputs, "needs at least one input", "C3")
         for value, initial in zip(self.inputs, self.initials, strict=True):
             if not compatible(initial.type, scalar_tensor(value.type.element)):
                 raise self.error(f"cannot reduce {value.type} from {initial.type}", "C2")
-        shape = self.common_shape(self.inputs, "C1")
+        shape = self.common_shape(sizes, self.inputs, "C1")
         self.check_axes("dimensions", self.axes, len(shape), "C4, C5")
-        kept = tuple(shape[axis] for axis in other_axes(len(shape), self.axes))
-        return [TensorType(kept, x) for x in self.combined_elements(self.body, self.inputs, "C6")]
+        kept = [shape[axis] for axis in other_axes(len(shape), self.axes)]
+        return [sizes.tensor(kept, x) for x in self.combined_elements(self.body, self.inputs, "C6")]
 
     @classmethod
     def parse_pairs(cls, parser: Parser, draft: Draft) -> None:
@@ -108,9 +109,9 @@ class Sort(HloOp, name="stablehlo.sort"):
     comparator = region()
     result_count = None
 
-    def infer(self) -> list[Type]:
+    def infer(self, sizes: Sizes) -> list[Type]:
         self.check(self.inputs, "needs at least one input", "C1")
-        rank = len(self.common_shape(self.inputs, "C3"))
+        rank = len(self.common_shape(sizes, self.inputs, "C3"))
         self.check(
             -rank <= self.axis < rank,
             f"has no dimension {self.axis} in {self.inputs[0].type}",
@@ -126,10 +127,10 @@ class Map(HloOp, name="stablehlo.map"):
     axes = attribute(INT_LIST, "dimensions")
     body = region()
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         self.check(self.inputs, "needs at least one input", "C2")
-        shape, result = self.common_shape(self.inputs, "C1"), self.result.type
+        shape, result = self.common_shape(sizes, self.inputs, "C1"), self.result.type
         self.check(self.axes == tuple(range(len(shape))), "must map over every axis in order", "C3")
         scalars = [scalar_tensor(type.element) for type in self.operand_types]
         self.check_region(self.body, scalars, [scalar_tensor(result.element)], "C4")
-        return result.with_shape(shape)
+        return sizes.tensor(shape, result.element)

@@ -19,6 +19,7 @@ from conversion.ir import (
 from conversion.ir.kinds import INT, STRING, SYMBOL_NAME, Kind, NumberedKeyword
 from hlo_frontend.dialect.base import HloOp
 from hlo_frontend.dialect.movement import Constant
+from hlo_frontend.dialect.sizes import Sizes
 from typeconv import I32, Type
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ class Annotation(HloOp):
     def implied_types(cls, operands: Sequence[Value], attributes: Mapping[str, Any]) -> list[Type]:
         return [operands[0].type] if cls.result_count else []
 
-    def infer(self) -> list[Type]:
+    def infer(self, sizes: Sizes) -> list[Type]:
         return self.implied_types(self.operands, self.attributes)
 
 

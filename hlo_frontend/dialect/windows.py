@@ -10,7 +10,8 @@ from conversion.ir import attribute, operand, operands, region
 from conversion.ir.kinds import INT_LIST
 from hlo_frontend.dialect.base import HloOp, compatible, scalar_tensor
 from hlo_frontend.dialect.kinds import PAIRS
-from typeconv import DYNAMIC, I1, TensorType, Type, compatible_shapes
+from hlo_frontend.dialect.sizes import Sizes
+from typeconv import I1, TensorType, Type
 
 
 class Window(NamedTuple):
@@ -28,11 +29,6 @@ class Window(NamedTuple):
         padded = self.low + _dilated(extent, self.base_dilation) + self.high
         places = (padded - _dilated(self.size, self.dilation)) // self.stride + 1
         return maximum(minimum(places, 2 * padded) if self.size == 0 else places, 0)
-
-    def static_count(self, extent: int) -> int:
-        count = DYNAMIC if DYNAMIC in (extent, *self) else self.count(extent)
-        assert isinstance(count, int)
-        return count
 
 
 def _dilated(size: Dim, dilation: Dim) -> Dim:
@@ -86,18 +82,18 @@ class ReduceWindow(Pooling, name="stablehlo.reduce_window"):
             self.sizes, self.strides, self.padding, self.base_dilations, self.dilations
         )
 
-    def infer(self) -> list[Type]:
+    def infer(self, sizes: Sizes) -> list[Type]:
         self.check(self.inputs, "needs at least one input", "C1")
-        shape = self.common_shape(self.inputs, "C2")
+        shape = self.common_shape(sizes, self.inputs, "C2")
         for value, initial in zip(self.inputs, self.initials, strict=True):
             if not compatible(initial.type, scalar_tensor(value.type.element)):
                 raise self.error(f"cannot reduce {value.type} from {initial.type}", "C3")
         self.check_window(len(shape), "C12")
         self.check_steps("base dilations", self.base_dilations, len(shape), "C8, C9")
         self.check_steps("window dilations", self.dilations, len(shape), "C10, C11")
-        counts = tuple(map(Window.static_count, self.windows, shape))
+        counts = list(map(Window.count, self.windows, shape))
         elements = self.combined_elements(self.body, self.inputs, "C13")
-        return [TensorType(counts, element) for element in elements]
+        return [sizes.tensor(counts, element) for element in elements]
 
 
 class SelectAndScatter(Pooling, name="stablehlo.select_and_scatter"):
@@ -113,13 +109,13 @@ class SelectAndScatter(Pooling, name="stablehlo.select_and_scatter"):
     def windows(self) -> list[Window]:
         return windows_of(self.sizes, self.strides, self.padding)
 
-    def infer(self) -> Type:
+    def infer(self, sizes: Sizes) -> Type:
         source, updates = self.source.type, self.updates.type
         scalar = scalar_tensor(source.element)
         self.check_window(source.rank, "C8")
-        counts = list(map(Window.static_count, self.windows, source.shape))
-        if not compatible_shapes(counts, updates.shape):
-            raise self.error(f"has {source.with_shape(counts)} windows for {updates}", "C2")
+        counts = list(map(Window.count, self.windows, sizes.shape(self.source)))
+        problem = f"has {sizes.tensor(counts, source.element)} windows for {updates}"
+        sizes.same(counts, sizes.shape(self.updates), problem, "C2")
         self.check(compatible(updates.with_shape(()), scalar), f"cannot scatter {updates}", "C1")
         self.check(compatible(self.initial.type, scalar), f"must start from a {scalar}", "C3")
         self.check_region(self.select, [scalar] * 2, [scalar_tensor(I1)], "C9")

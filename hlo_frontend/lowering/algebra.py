@@ -7,7 +7,7 @@ from conversion.emit import Builder, Scalar, where
 from conversion.ir import Value
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import require
-from hlo_frontend.dialect.algebra import Cholesky, TriangularSolve, is_square
+from hlo_frontend.dialect.algebra import Cholesky, TriangularSolve, require_solvable, require_square
 from hlo_frontend.dialect.base import INEXACT, kind_of
 from hlo_frontend.lowering import matrices
 from hlo_frontend.lowering.base import accumulator_for, converted_to, lowerings
@@ -102,7 +102,7 @@ def _letter(call: Call, key: str) -> str:
 @custom_call(*_targets("potrf"))
 def potrf(call: Call, b: Builder) -> list[Value]:
     [source], lower = call.expect(1, 2), _letter(call, "uplo") == "L"
-    require(is_square(source.type), "it needs square matrices")
+    require_square(call.sizes, call.sources[0])
     batch = _Batch(b, source)
     source = batch.flat(source)
     factor, info = _cholesky(b, source, lower=lower)
@@ -116,10 +116,12 @@ def potrf(call: Call, b: Builder) -> list[Value]:
 
 @custom_call(*_targets("trsm"))
 def trsm(call: Call, b: Builder) -> list[Value]:
+    operands, left = call.expect(2, 1), _letter(call, "side") == "L"
+    require_solvable(call.sizes, *call.sources, left_side=left)
     return _solve(
         b,
-        call.expect(2, 1),
-        left=_letter(call, "side") == "L",
+        operands,
+        left=left,
         lower=_letter(call, "uplo") == "L",
         unit=_letter(call, "diag") == "U",
         transpose=_letter(call, "trans_x"),
@@ -145,7 +147,12 @@ def geqrf(call: Call, b: Builder) -> list[Value]:
 @custom_call(*_targets("orgqr", "ungqr"))
 def orgqr(call: Call, b: Builder) -> list[Value]:
     packed, scales = call.expect(2, 1)
-    batch = _Batch(b, packed)
+    batch, shape, counts = _Batch(b, packed), b.shape(packed), b.shape(scales)
+    problem = f"@{call.name} cannot apply {scales.type} to {packed.type}"
+    call.sizes.same(shape[:-2], counts[:-1], problem)
+    call.sizes.require(
+        bool(counts) and (counts[-1] <= shape[-1]) & (shape[-1] <= shape[-2]), problem
+    )
     return batch.restored(
         matrices.householder_product(b, batch.flat(packed), batch.flat(scales, 1))
     )
@@ -155,8 +162,12 @@ def orgqr(call: Call, b: Builder) -> list[Value]:
 def gtsv(call: Call, b: Builder) -> list[Value]:
     *bands, rhs = call.expect(4, 5)
     batch = _Batch(b, rhs)
+    for band in bands:
+        problem = f"@{call.name} cannot solve {band.type} for {rhs.type}"
+        call.sizes.same(b.shape(band), b.shape(rhs)[:-1], problem)
     if 0 in rhs.type.shape:
         return [*call.operands, b.full(b.shape(rhs)[:-2], 0, I32)]
+    call.sizes.require(b.shape(rhs)[-2] > 0, f"@{call.name} has no equations")
     diagonal, first, second, solution = matrices.solve_tridiagonal(
         b, [batch.flat(band, 1) for band in bands], batch.flat(rhs)
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 
-from conversion.emit import Builder, Scalar
+from conversion.emit import Builder, Scalar, equal
 from conversion.ir import Region, Value
 from conversion.ir.redundancy import structure
 from conversion.ir.sharing import share_if_possible
@@ -13,6 +13,7 @@ from hlo_frontend.lowering.scalar.conversion import convert
 from hlo_frontend.lowering.scalar.quantized import from_real, to_real
 from hlo_frontend.lowering.scalar.table import BODIES
 from typeconv import (
+    DYNAMIC,
     F32,
     I1,
     I32,
@@ -86,7 +87,17 @@ def adapt_shape(b: Builder, value: Value, type: Type) -> Value | None:
     """A rule may know more or fewer sizes than the op declares."""
     own = value.type
     is_like = own.__class__ is type.__class__ and own.element is type.element
-    return b.cast(value, type) if is_like and compatible_shapes(own.shape, type.shape) else None
+    fits = is_like and compatible_shapes(own.shape, type.shape)
+    return checked_cast(b, value, type) if fits else None
+
+
+def checked_cast(b: Builder, value: Value, type: Type) -> Value:
+    """Each size that only `type` knows is checked at run time."""
+    for axis, (own, declared) in enumerate(zip(value.type.shape, type.shape, strict=True)):
+        if own == DYNAMIC != declared:
+            message = f"a tensor does not have the declared shape of {type}"
+            b.check(equal(b.dim(value, axis), declared), message)
+    return b.cast(value, type)
 
 
 def cached_body(

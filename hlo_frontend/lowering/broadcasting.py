@@ -2,18 +2,12 @@
 
 from functools import reduce
 
-from conversion.emit import Dim, equal, where
 from conversion.ir import Value
 from conversion.rewrite.conversion import Rewriter
 from hlo_frontend.dialect.chlo import Broadcasting, ConstantLike
+from hlo_frontend.dialect.sizes import broadcast_size
 from hlo_frontend.lowering.base import lowerings
 from hlo_frontend.lowering.movement import broadcast_to
-
-
-def common_size(first: Dim, second: Dim) -> Dim:
-    if isinstance(second, int):
-        return first if second == 1 else second
-    return where(equal(first, 1), second, first)
 
 
 @lowerings.rule(Broadcasting)
@@ -24,7 +18,7 @@ def broadcasting(op: Broadcasting, new: Broadcasting, b: Rewriter) -> Value:
         dict(zip(own, b.shape(x), strict=True)) for own, x in zip(axes, new.inputs, strict=True)
     ]
     shape = [
-        reduce(common_size, (own.get(axis, 1) for own in sizes))
+        reduce(broadcast_size, (own.get(axis, 1) for own in sizes))
         for axis in range(op.result.type.rank)
     ]
     operands = [

@@ -10,7 +10,7 @@ from conversion.rewrite.rules import require
 from hlo_frontend.dialect import control as hlo
 from hlo_frontend.dialect.chlo import Scan
 from hlo_frontend.dialect.random import Rng
-from hlo_frontend.lowering.base import lowerings, stays_scalar
+from hlo_frontend.lowering.base import checked_cast, lowerings, stays_scalar
 from hlo_frontend.lowering.random import in_turn
 from hlo_frontend.lowering.subscripts import line, with_line
 from typeconv import DYNAMIC, I64, Type, unsigned
@@ -21,7 +21,9 @@ Carried = Value | Scalar
 def _carried(b: Rewriter, values: Sequence[Value], types: Sequence[Type]) -> list[Carried]:
     """`types` are the original ones, which all that hand over these values agree on."""
     return [
-        b.extract(value) if stays_scalar(b, type) else b.cast(value, b.types.convert_one(type))
+        b.extract(value)
+        if stays_scalar(b, type)
+        else checked_cast(b, value, b.types.convert_one(type))
         for value, type in zip(values, types, strict=True)
     ]
 

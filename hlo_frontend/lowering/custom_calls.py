@@ -8,12 +8,14 @@ from typing import Any, TypeVar
 from conversion.dialects import linalg_ext as ext
 from conversion.emit import Dim, Scalar
 from conversion.ir import DenseArray, DenseElements, DictAttr, ScalarAttr, Value
+from conversion.ir.registries import register
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import Refusal, require
+from hlo_frontend.dialect.base import INTEGER, kind_of
 from hlo_frontend.dialect.calls import CustomCall
 from hlo_frontend.lowering.base import lowerings
-from hlo_frontend.lowering.sizes import dims_from
-from typeconv import DYNAMIC, TensorType, Type, compatible_shapes
+from hlo_frontend.lowering.constraints import RunTimeSizes
+from typeconv import TensorType, Type, compatible_shapes
 from typeconv.types import spell_types
 
 Lowering = Callable[["Call", Rewriter], Value | Sequence[Value]]
@@ -28,11 +30,12 @@ def custom_call(*names: str) -> Callable[[Function], Function]:
     It gives one tensor for each result. A composite that it lowers ignores its decomposition.
     """
 
-    def register(function: Function) -> Function:
-        CUSTOM_CALLS.update(dict.fromkeys(names, function))
+    def add(function: Function) -> Function:
+        for name in names:
+            register(CUSTOM_CALLS, name, function)
         return function
 
-    return register
+    return add
 
 
 class Call:
@@ -41,6 +44,7 @@ class Call:
     def __init__(self, op: CustomCall, new: CustomCall, b: Rewriter) -> None:
         self.name, self.result_types, self.computations = op.target, op.result_types, op.regions
         self._op, self._new, self._b = op, new, b
+        self.sizes = RunTimeSizes(op, b)  # for constraints on the `sources`
         # The backend config, or the attributes of a composite, over the op's own attributes.
         self.options: dict[str, Any] = {key: _plain(x) for key, x in op.attributes.items()}
         for key in ("backend_config", "mhlo.backend_config"):
@@ -76,12 +80,21 @@ class Call:
         return self._b.extract(self.operands[position], (), self.elements[position])
 
     def result_shape(self, position: int) -> list[Dim]:
-        declared = self.result_types[position].shape
-        if DYNAMIC not in declared:
-            return list(declared)
+        declared = self.result_types[position]
+        if declared.is_static:
+            return list(declared.shape)
         require(self._shape_operands, f"@{self.name} does not say how large its results are")
-        place = self._shape_operands[position]
-        return dims_from(self._b, self._op.operands[place], self._new.operands[place], declared)
+        return self.shape_from(self._op.operands[self._shape_operands[position]], declared)
+
+    def shape_from(self, source: Value, declared: Type) -> list[Dim]:
+        """The sizes in one of the `sources`, which must fit a declared type."""
+        problem = f"@{self.name} has a shape that is not one of {declared}"
+        is_vector = source.type.shape == (declared.rank,) and kind_of(source.type.element) & INTEGER
+        require(is_vector, problem)
+        return list(self.sizes.declared(self.sizes.entries(source), declared, problem))
+
+    def require_one_shape(self, sources: Sequence[Value]) -> None:
+        self._op.common_shape(self.sizes, sources)
 
     def to_library(self, routine: str, **options: str | float) -> list[Value]:
         """Leaves the work to a routine that the engine binds when the program is compiled."""
@@ -90,6 +103,8 @@ class Call:
             for i, type in enumerate(self.result_types)
         ]
         attributes: dict[str, Any] = {"routine": routine}
+        if self._op.has_effects:
+            attributes["has_side_effect"] = True
         if options:
             attributes["options"] = DictAttr.of({key: str(x) for key, x in options.items()})
         return self._b.structured(ext.LibraryCall, self.operands, outputs, attributes).results

@@ -1,11 +1,15 @@
 """Elementwise ops become one generic each, whose body comes from the scalar table."""
 
+from collections.abc import Sequence
+
 from conversion.dialects import tensor
+from conversion.emit import Scalar
 from conversion.ir import Value
 from conversion.rewrite.conversion import Rewriter
 from hlo_frontend.dialect.elementwise import Elementwise
 from hlo_frontend.dialect.reduction import Map
 from hlo_frontend.lowering.base import apply_region, cached_body, lowerings, stays_scalar, stored
+from hlo_frontend.lowering.constraints import check_size_arithmetic
 from hlo_frontend.lowering.scalar import compute_op
 from typeconv import I1, I32, I64
 
@@ -14,7 +18,7 @@ from typeconv import I1, I32, I64
 def elementwise(op: Elementwise, new: Elementwise, b: Rewriter) -> Value:
     result, last = op.result.type, op.operands[-1].type
     if stays_scalar(b, result) and stays_scalar(b, last):
-        return b.from_elements([compute_op(op, [b.extract(x) for x in new.operands])])
+        return b.from_elements([_on_scalars(b, op, [b.extract(x) for x in new.operands])])
     if result.rank == 1 and (sizes := _on_sizes(op, new, b)):
         return sizes
     elements = [value.type.element for value in (*op.operands, op.result)]
@@ -23,6 +27,11 @@ def elementwise(op: Elementwise, new: Elementwise, b: Rewriter) -> Value:
         b, key, list(map(stored, elements)), lambda *scalars: compute_op(op, scalars[:-1])
     )
     return b.map(new.operands, stored(result.element), body)
+
+
+def _on_scalars(b: Rewriter, op: Elementwise, operands: Sequence[Scalar]) -> Scalar:
+    check_size_arithmetic(b, op, operands)
+    return compute_op(op, operands)
 
 
 def _on_sizes(op: Elementwise, new: Elementwise, b: Rewriter) -> Value | None:
@@ -35,7 +44,7 @@ def _on_sizes(op: Elementwise, new: Elementwise, b: Rewriter) -> Value | None:
     if len(columns) < len(new.operands) or len(set(map(len, columns))) > 1:
         return None
     rows = list(zip(*columns, strict=True))
-    return b.from_elements([compute_op(op, row) for row in rows], [len(rows)])
+    return b.from_elements([_on_scalars(b, op, row) for row in rows], [len(rows)])
 
 
 @lowerings.rule(Map)

@@ -26,10 +26,9 @@ def gather(op: AnyGather, new: AnyGather, b: Rewriter) -> Value:
     shape = [loop_sizes[loop] for loop in range(rank)]
     if 0 in source.type.shape:
         return b.full(shape, 0, source.type.element)
-    for axis, extent in enumerate(extents):
-        if isinstance(extent, Scalar) or isinstance(sizes[axis], Scalar):
-            fits = extent >= (sizes[axis] if axis in window_loops else 1)
-            b.check(equal(product(shape), 0) | fits, "a gather's window does not fit its source")
+    for axis in dims.collapsed:
+        if sizes[axis] != 1:  # a slice of size 0 fits an empty axis, but has nothing to give
+            b.check(equal(product(shape), 0) | (extents[axis] > 0), "a gather's source is empty")
     last_starts = [
         extents[axis] - (sizes[axis] if axis in window_loops else 1) for axis in dims.indexed
     ]

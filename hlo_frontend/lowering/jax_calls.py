@@ -17,7 +17,7 @@ from hlo_frontend.lowering.scalar import compute
 from hlo_frontend.lowering.sizes import dims_from, pairs_from, size_from
 from hlo_frontend.lowering.to_linalg_ext import empty_like, top_of
 from hlo_frontend.lowering.windows import reduce_windows
-from typeconv import I1
+from typeconv import I1, I32
 
 
 @custom_call("shape_assertion")
@@ -90,8 +90,9 @@ def dynamic_reduce_window(call: Call, b: Rewriter) -> Sequence[Value]:
     shapes = [value.type.shape for value in operands[count:]]
     require(shapes == [()] * count + [(rank,)] * 4 + [(rank, 2)], "its window has another rank")
     sizes, strides, *dilations = (dims_from(b, *pair) for pair in pairs[:4])
-    for step in (*strides, *dilations[0], *dilations[1]):
-        b.check(step > 0, "a stride or a dilation must be positive")
+    for step in (*sizes, *strides, *dilations[0], *dilations[1]):
+        call.sizes.require(step > 0, f"@{call.name} needs positive sizes, strides and dilations")
+    call.require_one_shape(call.sources[:count])
     windows = windows_of(sizes, strides, pairs_from(b, *pairs[4]), *dilations)
     inputs, initials = operands[:count], operands[count:-5]
     return reduce_windows(b, call.computations[0], call.elements[:count], inputs, initials, windows)
@@ -100,7 +101,12 @@ def dynamic_reduce_window(call: Call, b: Rewriter) -> Sequence[Value]:
 def _count_from(call: Call, b: Builder, position: int, source: Value, axis: int) -> Dim:
     require(kind_of(call.elements[position]) in INTEGER, f"operand {position} must be an integer")
     count = size_from(b, call.scalar(position))
-    b.check((count >= 0) & (count <= b.dim(source, axis)), "k is out of range in a top-k")
+    return _fitting(call, count, b.dim(source, axis))
+
+
+def _fitting(call: Call, count: Dim, length: Dim) -> Dim:
+    call.sizes.require((count >= 0) & (count <= length), f"@{call.name} has a k out of range")
+    call.sizes.require(length <= I32.max, f"@{call.name} has too many elements for 32-bit indices")
     return count
 
 
@@ -113,7 +119,7 @@ def top_k(call: Call, b: Builder) -> Sequence[Value]:
         b,
         source,
         call.elements[0],
-        call.result_shape(0)[-1],
+        _fitting(call, call.result_shape(0)[-1], b.shape(source)[-1]),
         "gt" if call.options.get("largest", True) else "lt",
     )
 
@@ -134,6 +140,7 @@ def approximate_top_k(call: Call, b: Rewriter) -> Sequence[Value]:
     inputs = call.expect(2 * count + (call.name != "ApproxTopK"), count, 1)[:count]
     axis, [comparator] = call.option("reduction_dim"), call.computations
     require(0 <= axis < inputs[0].type.rank, f"it has no dimension {axis}")
+    call.require_one_shape(call.sources[:count])
     types = [element for element in call.elements[:count] for _ in range(2)]
     require([x.element for x in comparator.arg_types] == types, "its comparator takes other types")
     order = b.scalar_region(types, lambda *xs: apply_region(b, comparator, xs), ext.Yield)

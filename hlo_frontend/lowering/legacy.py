@@ -1,7 +1,8 @@
 """The deprecated ops, and MHLO's own, that normalization does not rewrite."""
 
-from conversion.emit import Scalar, clamp, where
+from conversion.emit import Scalar, clamp, equal, where
 from conversion.emit import functions as f
+from conversion.emit.tensors import product
 from conversion.ir import AffineMap, Value
 from conversion.rewrite.conversion import Rewriter
 from hlo_frontend.dialect import legacy as hlo
@@ -48,6 +49,7 @@ def index_select(op: hlo.TorchIndexSelect, new: hlo.TorchIndexSelect, b: Rewrite
     end = axis + op.indices.type.rank - batch
     if sizes[axis] == 0:
         return b.full(shape, 0, new.source.type.element)
+    b.check(equal(product(shape), 0) | (sizes[axis] > 0), "an index selects from an empty axis")
 
     def element(index: Scalar) -> Scalar:
         loops = [b.loop_index(loop) for loop in range(len(shape))]

@@ -1,19 +1,16 @@
 """Ops that make tensors or move their elements."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
-from conversion.emit import Builder, Dim, Scalar, clamp, equal, maximum, where
+from conversion.emit import Builder, Dim, Scalar, clamp, equal, where
 from conversion.emit.scalar import make_complex
-from conversion.emit.tensors import product
 from conversion.ir import AffineMap, DenseElements, ScalarAttr, Value
 from conversion.ir.affine import dim
 from conversion.rewrite.conversion import Rewriter
 from hlo_frontend.dialect import movement as hlo
-from hlo_frontend.dialect.base import other_axes
 from hlo_frontend.lowering.base import cached_body, lowerings
 from hlo_frontend.lowering.scalar.conversion import convert
-from hlo_frontend.lowering.sizes import dims_from, index_from, same_size, size_from
+from hlo_frontend.lowering.sizes import dims_from, index_from, is_same_size, size_from
 from typeconv import DYNAMIC, I32, I64, ComplexType, IntegerType
 
 
@@ -69,13 +66,11 @@ def broadcast_to(
     b: Builder, source: Value, axes: Sequence[int], shape: Sequence[Dim], kept: Sequence[int] = ()
 ) -> Value:
     """`axes` place those of the source in the result. The `kept` ones are known not to repeat."""
-    sizes, is_decided = b.shape(source), True
-    for i, (size, axis) in enumerate(zip(sizes, axes, strict=True)):
-        fits = size == 1 or same_size(size, shape[axis])
-        if fits is not True and isinstance(size, Scalar) and i not in kept:
-            fits, is_decided = size.eq(1) | fits, False
-        b.check(fits, "a size cannot be broadcast to the result's")
-    pairs = list(zip(sizes, axes, strict=True))
+    pairs = list(zip(b.shape(source), axes, strict=True))
+    is_decided = all(
+        isinstance(size, int) or i in kept or is_same_size(size, shape[axis])
+        for i, (size, axis) in enumerate(pairs)
+    )
     if is_decided or b.splat_value(source) is not None:
         places = [0 if size == 1 != shape[axis] else dim(axis) for size, axis in pairs]
         return b.rearrange(source, shape, AffineMap.of(len(shape), places))
@@ -89,8 +84,6 @@ def broadcast_to(
 @lowerings.rule(hlo.AnyReshape, repeatable=True)
 def reshape(op: hlo.AnyReshape, new: hlo.AnyReshape, b: Rewriter) -> Value:
     source, shape = new.source, _output_shape(op, new, b)
-    counts = product(b.shape(source)), product(shape)
-    b.check(same_size(*counts), "a reshape changes the number of elements")
     splat = b.splat_value(source)
     return b.reshape(source, shape) if splat is None else b.full(shape, splat)
 
@@ -128,9 +121,6 @@ def concatenate(op: hlo.Concatenate, new: hlo.Concatenate, b: Rewriter) -> Value
             return b.from_elements(
                 elements, [sum(x.type.shape[0] for x in new.inputs), *new.inputs[0].type.shape[1:]]
             )
-    for first, second in pairwise(map(b.shape, new.inputs)):
-        for axis in other_axes(result.rank, [op.axis]):
-            b.check(same_size(first[axis], second[axis]), "sizes that must be equal differ")
     return b.concatenate(new.inputs, op.axis)
 
 
@@ -148,16 +138,12 @@ def real_dynamic_slice(op: hlo.RealDynamicSlice, new: hlo.RealDynamicSlice, b: R
 def _strided_window(
     b: Builder, source: Value, starts: Sequence[Dim], limits: Sequence[Dim], strides: Sequence[Dim]
 ) -> Value:
-    """As in XLA, a start that is known only at run time is clamped so that the window fits."""
     offsets, sizes = [], []
     for extent, start, limit, stride in zip(b.shape(source), starts, limits, strides, strict=True):
-        b.check(stride > 0, "a stride must be positive")
-        sizes.append(maximum((limit - start + stride - 1) // stride, 0))
+        sizes.append((limit - start + stride - 1) // stride)
         offsets.append(
             start if isinstance(start, int) else clamp(0, start, extent - (limit - start))
         )
-        fits = (offsets[-1] >= 0) & (offsets[-1] + limit - start <= extent)
-        b.check(fits | equal(sizes[-1], 0), "a slice does not fit its source")
     if 0 in sizes:
         return b.empty(sizes, source.type.element)
     return b.slice(source, offsets, sizes, strides)
@@ -170,7 +156,6 @@ def _clamped_starts(
     starts: list[Dim] = []
     for extent, size, typed, start in zip(b.shape(source), sizes, old, new, strict=True):
         room = extent - size
-        b.check(room >= 0, "a window does not fit its source")
         wanted = 0 if room == 0 else index_from(b.extract(start, (), typed.type.element)).as_dim()
         starts.append(clamp(0, wanted, room))
     return starts

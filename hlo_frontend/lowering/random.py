@@ -141,13 +141,12 @@ def bit_generator(op: RngBitGenerator, new: RngBitGenerator, b: Rewriter) -> lis
 
 @custom_call("stablehlo.dynamic_rng_bit_generator")
 def dynamic_bit_generator(call: Call, b: Builder) -> list[Value]:
-    (state, sizes), bits = call.expect(2, 2), call.result_types[1]
+    (state, _), bits = call.expect(2, 2), call.result_types[1]
     require(
         state.type.shape in ((2,), (3,)) and state.type.width == 64, "its state has another type"
     )
-    require(sizes.type.shape == (bits.rank,), "its shape has another rank")
     algorithm = ALGORITHM.decode(call.option("rng_algorithm", object))
-    shape = dims_from(b, call.sources[1], sizes, bits.shape)
+    shape = call.shape_from(call.sources[1], bits)
     return _generate(b, algorithm, state, shape, bits.element)
 
 

@@ -11,8 +11,8 @@ from conversion.ir import Operation, Value
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import require
 from hlo_frontend.dialect import shapes
+from hlo_frontend.dialect.sizes import broadcast_size
 from hlo_frontend.lowering.base import lowerings
-from hlo_frontend.lowering.broadcasting import common_size
 from typeconv import I1, INDEX
 
 
@@ -33,7 +33,7 @@ def _broadcast(b: Builder, values: Sequence[Value]) -> list[Dim]:
     given = [_sizes(b, value) for value in values]
     rank = max(map(len, given), default=0)
     rows = [[*[1] * (rank - len(sizes)), *sizes] for sizes in given]
-    common = [reduce(common_size, column) for column in zip(*rows, strict=True)]
+    common = [reduce(broadcast_size, column) for column in zip(*rows, strict=True)]
     for row in rows:
         for own, size in zip(row, common, strict=True):
             fits = b.constant(equal(own, 1), I1) | equal(own, size)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 
 from conversion.dialects import arith
-from conversion.emit import Builder, Dim, Scalar, equal, minimum
+from conversion.emit import Builder, Dim, Scalar, minimum
 from conversion.ir import Value
 from typeconv import DYNAMIC, I64, INDEX
 
@@ -42,17 +42,15 @@ def pairs_from(b: Builder, old: Value, new: Value) -> list[list[Dim]]:
     ]
 
 
-def same_size(first: Dim, second: Dim) -> Scalar | bool:
-    """True if the two are one sum of the same sizes; otherwise their comparison."""
-    if isinstance(first, int) and isinstance(second, int):
-        return first == second
+def is_same_size(first: Dim, second: Dim) -> bool:
+    """Whether the two are plainly one sum of the same sizes."""
     difference: Counter[Hashable] = Counter()
     for size, factor in ((first, 1), (second, -1)):
         if isinstance(size, int):
             difference[1] += size * factor
         else:
             _add_terms(difference, size.value, factor, _DEEPEST_SUM)
-    return equal(first, second) if any(difference.values()) else True
+    return not any(difference.values())
 
 
 def _add_terms(terms: Counter[Hashable], value: Value, factor: int, depth: int) -> None:
@@ -73,6 +71,10 @@ def _add_terms(terms: Counter[Hashable], value: Value, factor: int, depth: int) 
 def _origin(value: Value, depth: int) -> Hashable:
     """Equal for two values that the same pure ops compute from the same values."""
     op = value.producer
-    if not (depth and op and op.pure and op.result_count == 1) or op.regions or value.type.rank:
+    if (
+        not (depth and op and op.pure and op.result_count == 1)
+        or op.stored_regions
+        or value.type.rank
+    ):
         return value
     return op.form(), *(_origin(operand, depth // 2) for operand in op.operands)

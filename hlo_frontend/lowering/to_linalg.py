@@ -32,6 +32,7 @@ from hlo_frontend.lowering import (
     windows,
 )
 from hlo_frontend.lowering.base import adapt_shape, lowerings, tensor_types
+from hlo_frontend.lowering.constraints import check_constraints
 from typeconv import TensorType
 
 FAMILIES = (
@@ -71,7 +72,8 @@ def conversion_to_linalg() -> Conversion:
         .legal(UnrealizedCast, when=_keeps_container)
         .illegal(*HLO_DIALECTS)
     )
-    return Conversion(target, signature_rules + lowerings, tensor_types, adapt_shape)
+    rules = signature_rules + lowerings
+    return Conversion(target, rules, tensor_types, adapt_shape, prologue=check_constraints)
 
 
 @register_pass("hlo-to-linalg")

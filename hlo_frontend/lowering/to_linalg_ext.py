@@ -20,6 +20,7 @@ from hlo_frontend.dialect.indexing import Scatter
 from hlo_frontend.dialect.movement import Constant
 from hlo_frontend.dialect.reduction import Sort
 from hlo_frontend.lowering.base import adapt_shape, converted_to, stored, tensor_types
+from hlo_frontend.lowering.constraints import check_constraints
 from hlo_frontend.lowering.movement import splat_element
 from hlo_frontend.lowering.scalar import compute_op
 from hlo_frontend.lowering.scalar.comparison import total_order_key
@@ -174,4 +175,6 @@ ext_target = (
 @register_pass("hlo-to-linalg-ext")
 def hlo_to_linalg_ext(module: Module) -> None:
     """Lowers the ops that no `linalg.generic` can express."""
-    Conversion(ext_target, ext_rules, region_types, adapt_shape).apply(module)
+    Conversion(ext_target, ext_rules, region_types, adapt_shape, prologue=check_constraints).apply(
+        module
+    )

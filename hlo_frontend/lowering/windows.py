@@ -6,7 +6,7 @@ from math import inf
 from operator import and_
 
 from conversion.dialects import linalg_ext as ext
-from conversion.emit import Builder, Dim, Scalar, where
+from conversion.emit import Builder, Dim, Scalar, equal, where
 from conversion.emit.tensors import product
 from conversion.ir import AffineExpr, AffineMap, Region, Value
 from conversion.ir.affine import dim
@@ -17,7 +17,7 @@ from hlo_frontend.dialect.windows import ReduceWindow, SelectAndScatter, Window
 from hlo_frontend.lowering.base import apply_region, converted_to, lowerings, requantized, stored
 from hlo_frontend.lowering.reduction import reduce_by_region, widened_reducer
 from hlo_frontend.lowering.scalar.conversion import convert
-from hlo_frontend.lowering.sizes import same_size
+from hlo_frontend.lowering.sizes import is_same_size
 from typeconv import I1, I32, I64, INDEX, ComplexType, IntegerType, Type
 
 
@@ -120,9 +120,9 @@ def _running_total(
     if [stride, *dilations] != [1, 1, 1] or 0 not in (low, high):
         return None
     is_small_pooling = isinstance(size, int) and not isinstance(shape[axis], int)
-    if is_small_pooling or same_size(low + high + 1, size) is not True:
+    if is_small_pooling or not is_same_size(low + high + 1, size):
         return None
-    return axis, low == 0, same_size(size, shape[axis])
+    return axis, low == 0, is_same_size(size, shape[axis]) or equal(size, shape[axis])
 
 
 def _scan(

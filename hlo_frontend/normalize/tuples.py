@@ -3,19 +3,22 @@
 from collections.abc import Sequence
 
 from conversion.dialects.builtin import Module
+from conversion.emit import Builder
 from conversion.ir import Value
 from conversion.rewrite.conversion import Conversion, Rewriter, Target
 from conversion.rewrite.rules import RuleSet
 from conversion.rewrite.signatures import has_legal_types, retype, signature_rules
-from hlo_frontend.dialect.base import HloOp, Return
+from hlo_frontend.dialect.base import HloOp, Return, compatible
+from hlo_frontend.dialect.calls import CustomCall
 from hlo_frontend.dialect.control import GetTupleElement, Tuple
 from hlo_frontend.dialect.distributed import TOKENS, AsyncDone, AsyncStart, TokenSource, awaited
+from hlo_frontend.dialect.elementwise import Convert
 from typeconv import Type, TypeConverter
 from typeconv.rules import flatten_tuples
 
 
 def drop_tokens(type: Type, converter: TypeConverter) -> Sequence[Type] | None:
-    """Nothing that we lower has an effect for a token to order."""
+    """Ops with effects stay in the order of the text, which is one that their tokens allow."""
     return () if type in TOKENS else None
 
 
@@ -29,6 +32,14 @@ def hand_on(op: HloOp, new: HloOp, b: Rewriter) -> Sequence[Value]:
     return new.operands
 
 
+@tuple_rules.rule(CustomCall)
+def keep_effect(op: CustomCall, new: CustomCall, b: Rewriter) -> Sequence[Value]:
+    """Without its tokens, only the attribute tells of it."""
+    if op.has_effects:
+        new.set_attribute("has_side_effect", True)
+    return retype(op, new, b)
+
+
 @tuple_rules.rule(GetTupleElement)
 def get_member(op: GetTupleElement, new: GetTupleElement, b: Rewriter) -> Sequence[Value]:
     return b.types.convert_signature(op.members).regroup(new.operands)[op.index]
@@ -39,6 +50,11 @@ def run_at_once(op: AsyncStart, new: AsyncStart, b: Rewriter) -> Sequence[Value]
     return b.convert_inline(op.body, new.inputs)
 
 
+def _as_declared(b: Builder, value: Value, type: Type) -> Value | None:
+    """A member may be declared with more or fewer sizes than its tuple knows."""
+    return b.emit(Convert, [value], type) if compatible(value.type, type) else None
+
+
 def flatten_tuples_in(module: Module) -> None:
     target = Target().legal(HloOp, Return, "func", when=lambda op: has_legal_types(op, flat_types))
-    Conversion(target, tuple_rules, flat_types).apply(module)
+    Conversion(target, tuple_rules, flat_types, _as_declared).apply(module)

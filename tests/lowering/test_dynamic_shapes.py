@@ -52,7 +52,7 @@ def test_a_window_larger_than_its_source_stops_the_run(op, engine):
       return %0 : tensor<2xf32> }}"""
     program, x = hf.lower(hf.parse(text)).compile(engine), np.float32([1, 2, 3])
     assert program(x, 5)[0].tolist() == [2, 3]
-    with pytest.raises(hf.Error, match="does not fit its source"):
+    with pytest.raises(hf.Error, match="not fit in tensor"):
         program(x[:1], 0)
 
 
@@ -70,7 +70,7 @@ def test_concatenating_unequal_sizes_stops_the_run(engine):
       return %0 : tensor<2x?xf32> }"""
     program, x = hf.lower(hf.parse(text)).compile(engine), np.float32([[1, 2]])
     assert program(x, -x)[0].tolist() == [[1, 2], [-1, -2]]
-    with pytest.raises(hf.Error, match="sizes that must be equal differ"):
+    with pytest.raises(hf.Error, match="cannot join"):
         program(x, x[:, :1])
 
 
@@ -82,7 +82,7 @@ def test_a_stride_of_zero_stops_the_run(engine):
       return %0 : tensor<?xf32> }"""
     program, x = hf.lower(hf.parse(text)).compile(engine), np.float32([1, 2, 3, 4])
     assert program(x, *np.int32([[0], [4], [2]]))[0].tolist() == [1, 3]
-    with pytest.raises(hf.Error, match="a stride must be positive"):
+    with pytest.raises(hf.Error, match="a stride that is not positive"):
         program(x, *np.int32([[0], [4], [0]]))
 
 

@@ -40,21 +40,15 @@ def run(op, operands, result, engine):
     return run_text(text, *(x.stored for x in operands), engine=engine)[0]
 
 
-@pytest.mark.parametrize("axis", [None, 1])
-def test_elementwise_ops_round_and_saturate(axis, engine):
+@pytest.mark.parametrize(("op", "axis"), [("multiply", None), ("add", 1)])
+def test_elementwise_ops_round_and_saturate(op, axis, engine):
     spread = 1 if axis is None else np.array([1, 2, 4])
     a = Quantized((4, 3), 0.5 * spread, 100 + 0 * spread, "u8", axis)
     b = Quantized((4, 3), 0.25 * spread, 30 + spread, "u8", axis)
     result = Quantized((4, 3), 0.25 * spread, 10 + spread, "u8", axis)
-    found = run("stablehlo.multiply %a, %b", [a, b], result, engine)
-    np.testing.assert_array_equal(found, result.of(a.real * b.real), strict=False)
+    found = run(f"stablehlo.{op} %a, %b", [a, b], result, engine)
+    np.testing.assert_array_equal(found, result.of(getattr(np, op)(a.real, b.real)), strict=False)
     assert found.dtype == np.uint8
-
-
-def test_joining_tensors_of_different_scales(engine):
-    a, b, result = Quantized((2,), 0.5, 1), Quantized((3,), 2.0, -7), Quantized((5,), 0.25, 0)
-    found = run("stablehlo.concatenate %a, %b, dim = 0", [a, b], result, engine)
-    np.testing.assert_array_equal(found, result.of(np.append(a.real, b.real)))
 
 
 def test_moving_the_quantized_axis(engine):
@@ -75,7 +69,7 @@ DOT = "stablehlo.dot_general %a, %b, contracting_dims = [1] x [0]"
 
 @pytest.mark.parametrize("storage", ["i8", "i32"])
 def test_a_dot_is_in_integers(storage, engine):
-    a, b = Quantized((4, 5), 0.5, 120, "u8"), Quantized((5, 2), [0.25, 2.0], [0, 3], axis=1)
+    a, b = Quantized((4, 5), 0.5, 120, "u8"), Quantized((5, 2), [0.25, 2.0], [0, 0], axis=1)
     result = Quantized((4, 2), 0.5, -4, storage)
     np.testing.assert_array_equal(run(DOT, [a, b], result, engine), result.of(a.real @ b.real))
     lowered = hf.lower(hf.parse(module(DOT, [a.type, b.type], result.type)))
@@ -84,7 +78,7 @@ def test_a_dot_is_in_integers(storage, engine):
 
 def test_a_convolution_pads_with_the_zero_point(engine):
     a = Quantized((1, 2, 5), 0.5, -100)
-    b = Quantized((3, 2, 3), [0.5, 1.0, 2.0], [0, 0, 0], axis=0)
+    b = Quantized((3, 2, 3), [0.5, 1.0, 2.0], [0, 3, -2], axis=0)
     result = Quantized((1, 3, 5), [0.25, 0.5, 1.0], [0, 0, 0], "i32", axis=1)
     op = """stablehlo.convolution(%a, %b) dim_numbers = [b, f, 0]x[o, i, 0]->[b, f, 0],
         window = {pad = [[1, 1]]} {batch_group_count = 1, feature_group_count = 1}"""
@@ -105,10 +99,10 @@ def test_a_scale_along_a_contracted_axis_is_refused():
         hf.parse(module(DOT, [a.type, b.type], a.type))
 
 
-def test_reversing_moves_values_to_other_scales(engine):
-    x = Quantized((2, 3), [0.5, 1.0, 2.0], [0, 1, -1], axis=1)
-    found = run('"stablehlo.reverse"(%a) {dimensions = array<i64: 1>}', [x], x, engine)
-    np.testing.assert_array_equal(found, x.of(x.real[:, ::-1]))
+def test_only_some_ops_take_a_scale_for_each_index():
+    x = Quantized((2, 3), [0.5, 1.0, 2.0], [0, 1, -1], axis=1).type
+    with pytest.raises(hf.Error, match="takes one scale for a whole tensor"):
+        hf.parse(module('"stablehlo.reverse"(%a) {dimensions = array<i64: 1>}', [x], x))
 
 
 WINDOW = "window_dimensions = array<i64: 2>"

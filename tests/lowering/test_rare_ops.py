@@ -100,7 +100,7 @@ def test_broadcasting_sizes_that_only_the_run_knows(engine):
     program = hf.lower(hf.parse(text)).compile(engine)
     for a, b in ((M, V), (M[:, :1], V), (M, V[:1])):
         np.testing.assert_array_equal(program(a, b)[0], a - b)
-    with pytest.raises(hf.Error, match="cannot be broadcast"):
+    with pytest.raises(hf.Error, match="cannot broadcast"):
         program(M, V[:2])
 
 

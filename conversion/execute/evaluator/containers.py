@@ -1,6 +1,7 @@
 """The ops of the tensor and memref dialects."""
 
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,6 +32,8 @@ def numbers(frame: Frame, mixed: shaped.Mixed) -> list[int]:
 def allocate(frame: Frame, op: shaped.Allocation, *_: Any) -> Container:
     shape, dtype = numbers(frame, op.sizes), held_dtype(op.result.type.element)
     require_defined(min(shape, default=0) >= 0, "has a negative size")
+    if math.prod(filter(None, shape)) * dtype.itemsize > sys.maxsize:
+        raise MemoryError
     if isinstance(op, tensor.Empty):
         return Tensor(np.broadcast_to(np.zeros((), dtype), shape), np.broadcast_to(False, shape))
     return Buffer(np.zeros(shape, dtype), np.zeros(shape, bool))

@@ -80,6 +80,8 @@ class Frame:
                 if op.location is None and op.parent is not None and op.parent.scalar:
                     raise  # a shared body has no location; the op that runs it does
                 raise ExecutionError(f"'{op.name}' {undefined}", op.location) from None
+            except MemoryError:
+                raise ExecutionError(f"'{op.name}' runs out of memory", op.location) from None
             if op.result_count == 1:
                 values[op.results[0]] = outcome
             elif op.results:

@@ -140,6 +140,8 @@ def expand(op: tensor.ExpandShape, scope: Scope) -> None:
 
 @buffer_rules.rule(DestinationStyle)
 def destination_style(op: DestinationStyle, scope: Scope) -> None:
+    if not op.outputs:  # it is there for its effect
+        return _write(op, [], scope)
     if not op.results:
         return scope.rebuild(op)
     if is_fill(op.result) and all(overwrites(*use) for use in op.result.uses):

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 from conversion.emit import Scalar
 from conversion.emit.functions import widened
 from conversion.ir import Operation, Region
+from conversion.ir.registries import record, register
 from conversion.rewrite.rules import Refusal
 from hlo_frontend.dialect.base import Elements, kind_of
 from hlo_frontend.dialect.elementwise import BitcastConvert
@@ -38,7 +39,9 @@ def scalar_rule(
     """
 
     def add(function: Function) -> Function:
-        TABLE.update({(kind, each): _Entry(function, widen, with_op) for each in elements})
+        for each in elements:
+            register(TABLE, (kind, each), _Entry(function, widen, with_op), function)
+        record(function, BODIES.clear)
         BODIES.clear()
         return function
 

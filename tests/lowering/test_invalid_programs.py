@@ -1,0 +1,125 @@
+"""What StableHLO's own verifier refuses, we refuse. Programs are valid ones with one change."""
+
+import random
+import re
+import string
+
+import pytest
+from jax.extend.mlir import ir
+from jax.extend.mlir.dialects import stablehlo
+from jax.interpreters import mlir
+from op_samples import ROWS, SAMPLES, Sample, is_vector, shape_of, type_of, vector_of
+
+import hlo_frontend as hf
+
+QUANTIZED = [
+    "i8:f32, 0.5", "i8:f32, 2.0", "i8:f32, 0.5:3", "u8:f32, 0.5", "i8:f64, 0.5", "i32:f32, 0.5",
+    "i8<-7:7>:f32, 0.5", "i8:f32:0, {0.5, 2.0, 4.0}", "i8:f32:1, {0.5, 2.0, 4.0}",
+    "i8:f32:0, {0.5, 2.0, 8.0}", "i8:f32:1, {0.5:1, 2.0, 4.0}", "i8:f32:2, {0.5, 2.0, 4.0}",
+]  # fmt: skip
+ELEMENTS = [
+    *("f16", "f32", "f64", "i1", "i8", "i32", "ui32", "i64", "i7", "index"),
+    *("complex<f32>", "complex<f16>"),
+    *(f"!quant.uniform<{parameters}>" for parameters in QUANTIZED),
+]
+ELEMENT = re.compile(r"(?<=[x<])(!quant\.uniform<[^>]*>|complex<f32>|u?[fi]\d+)>$")
+
+
+def variant(sample, rng):
+    """The text of a sample in which one type, one size or one attribute is changed."""
+    sizes = dict.fromkeys(string.ascii_lowercase, 3)
+    specs = sample.operands + sample.results
+    shapes = [list(shape_of(spec, sizes)) for spec in specs]
+    constants = {i: vector_of(x, sizes).tolist() for i, x in enumerate(specs) if is_vector(x)}
+    place, change = rng.randrange(len(specs)), rng.choice(["shape", "element", "all", "attribute"])
+    if change == "shape":
+        axis = rng.randrange(len(shapes[place]) + 1)
+        shapes[place][axis : axis + 1] = rng.choice([[], [0], [1], [2], [None], [3, 3]])
+    types = list(map(type_of, specs, shapes))
+    if change == "all":
+        old, new = ELEMENT.search(types[place])[1], rng.choice(ELEMENTS)
+        types = [type.replace(old, new) for type in types]
+        sample = sample._replace(regions=sample.regions.replace(old, new))
+    if change == "element" or (change == "all" and rng.random() < 0.5):
+        types[place] = ELEMENT.sub(rng.choice(ELEMENTS) + ">", types[place])
+    if change == "attribute" and (
+        numbers := list(re.finditer(r"(?<![\w-])-?\d+", sample.attributes))
+    ):
+        start, end = rng.choice(numbers).span()
+        new = rng.choice(["", "-1", "0", "1", "2", "7", "0, 0", "0, 1", "1, 0"])
+        sample = sample._replace(
+            attributes=sample.attributes[:start] + new + sample.attributes[end:]
+        )
+    count = len(sample.operands)
+    if change in ("shape", "element", "all") and rng.random() < 0.7:
+        constants = {}
+    return sample.text(types[:count], types[count:], constants)
+
+
+def is_valid(text, context):
+    """Only the serializer's own context knows quantized types, and only JAX's knows CHLO."""
+    try:
+        if "!quant" in text:
+            stablehlo.serialize_portable_artifact_str(text, stablehlo.get_current_version())
+        else:
+            ir.Module.parse(text, context)
+    except (ir.MLIRError, ValueError):
+        return False
+    return True
+
+
+def is_lowered(text):
+    try:
+        hf.lower(hf.parse(text))
+    except hf.Error:
+        return False
+    return True
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.op)
+def test_no_invalid_variant_is_lowered(sample):
+    rng, context = random.Random(sample.op + sample.signature), mlir.make_ir_context()
+    texts = {variant(sample, rng) for _ in range(40)}
+    # On quantized types, the specification allows these two more than the verifier does.
+    if "." in sample.op or sample.op in ("select", "triangular_solve"):
+        texts = {text for text in texts if "!quant" not in text}
+    invalid = [text for text in texts if not is_valid(text, context)]
+    assert invalid
+    assert list(filter(is_lowered, invalid)) == []
+
+
+SLICE, ALONE = "slice_sizes = array<i64: 1, 2>", "replica_groups = dense<0> : tensor<1x1xi64>"
+Q, OTHER = "!quant.uniform<i8:f32, 0.5>", "!quant.uniform<i8:f32, 2.0>"
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes", "operands", "result"),
+    [
+        ("reshape", "", [f"4x{Q}"], f"2x2x{OTHER}"),
+        ("reverse", "dimensions = array<i64: 0>", [f"4x{Q}"], f"4x{OTHER}"),
+        ("concatenate", "dimension = 0 : i64", [f"2x{Q}", f"2x{OTHER}"], f"4x{Q}"),
+        ("optimization_barrier", "", [f"4x{Q}"], f"4x{OTHER}"),
+        ("uniform_dequantize", "", ["2x!quant.uniform<i8:f32:3, {1.0, 2.0}>"], "2xf32"),
+        ("gather", f"{ROWS.replace('[1]', '[1 1]')}, {SLICE}", ["3x3xf32", "3x1xi32"], "3x2xf32"),
+        ("gather", f"{ROWS[:-1]}, offset_dims = [1]>, {SLICE}", ["3x3xf32", "3x1xi32"], "3x2xf32"),
+        ("all_gather", f"all_gather_dim = 0, {ALONE}", ["2xf32"], "2xi32"),
+        ("all_gather", f"all_gather_dim = 0, {ALONE.replace('1x1', '1x2')}", ["2xf32"], "2xf32"),
+    ],
+)
+def test_what_the_specification_forbids_is_refused(op, attributes, operands, result):
+    types = [f"tensor<{type}>" for type in (*operands, result)]
+    with pytest.raises(hf.Error, match=r"' op |dimension_numbers"):
+        hf.parse(Sample(op, "", attributes).text(types[:-1], types[-1:]))
+
+
+@pytest.mark.parametrize(
+    ("attributes", "message"),
+    [('name = "gelu"', "needs a name"), ('name = "a.b", version = "1"', "version")],
+)
+def test_a_composite_needs_a_name_in_a_namespace_and_a_numbered_version(attributes, message):
+    text = Sample("composite", "", f"{attributes}, decomposition = @f").text(*[["tensor<f32>"]] * 2)
+    with pytest.raises(hf.Error, match=message):
+        hf.parse(
+            text
+            + "func.func private @f(%x: tensor<f32>) -> tensor<f32> { return %x : tensor<f32> }"
+        )
