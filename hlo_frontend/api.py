@@ -18,6 +18,7 @@ from conversion.syntax.printer import print_op, print_pieces
 from hlo_frontend.importers.files import read_file, read_for_editing, read_stream
 from hlo_frontend.importers.forms import HEAD_BYTES, Form, form_of
 from hlo_frontend.importers.text import parse_text
+from hlo_frontend.normalize.xla_version import DEFAULT_XLA_VERSION
 from hlo_frontend.output import atomic_file
 from hlo_frontend.pipeline import steps_for
 from hlo_frontend.plugins import load_installed_plugins
@@ -106,6 +107,7 @@ def lower(
     entry: str | None = None,
     platform: str | None = None,
     allow_unregistered: bool = False,
+    xla_version: str = DEFAULT_XLA_VERSION,
     transform: Script | Module | str | os.PathLike[str] | None = None,
     after_each: Callable[[Step, Module, float], None] | None = None,
 ) -> Lowered:
@@ -113,9 +115,12 @@ def lower(
 
     With `entry`, only that function is lowered; else every public one is. `transform` is a
     transform script, or the path of one, to apply to the result. `after_each` gets each pass,
-    the module after it, and the seconds that it took.
+    the module after it, and the seconds that it took. `xla_version` is the release of jaxlib
+    whose values to give where XLA has changed them.
     """
-    passes = PassManager(steps_for(target, allow_unregistered=allow_unregistered))
+    passes = PassManager(
+        steps_for(target, allow_unregistered=allow_unregistered, xla_version=xla_version)
+    )
     with paused_collector():
         resolved = resolve(source, args, platform)
         module = resolved.module_to_change()

@@ -1,12 +1,11 @@
-"""The installed jaxlib, whose XLA decides the values that no specification does."""
+"""The installed jaxlib, which reads binary forms and whose XLA is the oracle."""
 
-import re
 from functools import cache
 
 
 @cache
-def jaxlib_release() -> tuple[int, ...]:
-    """Read from the package's metadata, since lowering does not import jaxlib."""
-    from importlib.metadata import version  # slow to import, and most lowerings never ask
+def jaxlib_release() -> str:
+    """Read from the package's metadata, since importing jaxlib takes far longer."""
+    from importlib.metadata import version  # slow to import, and few runs ask
 
-    return tuple(map(int, re.findall(r"\d+", version("jaxlib"))[:3]))
+    return version("jaxlib")

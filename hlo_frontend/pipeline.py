@@ -8,6 +8,7 @@ from conversion.rewrite.passes import Step
 from conversion.transforms import assertions, cleanup, dps, fusion, quant, sums
 from hlo_frontend.lowering import to_linalg, to_linalg_ext
 from hlo_frontend.normalize import normalize
+from hlo_frontend.normalize.xla_version import DEFAULT_XLA_VERSION, parse_xla_version
 from hlo_frontend.plugins import with_added_passes
 
 PASS_MODULES = (
@@ -27,11 +28,14 @@ PASS_MODULES = (
 TARGETS = "linalg-ext", "upstream", "iree"
 
 
-def steps_for(target: str, *, allow_unregistered: bool = False) -> list[Step]:
+def steps_for(
+    target: str, *, allow_unregistered: bool = False, xla_version: str = DEFAULT_XLA_VERSION
+) -> list[Step]:
     if target not in TARGETS:
         raise Error(f"there is no target '{target}'; choose one of {', '.join(TARGETS)}")
+    parse_xla_version(xla_version)
     steps = [
-        Step("hlo-normalize"),
+        Step("hlo-normalize", {"xla_version": xla_version}),
         Step("cse"),  # JAX repeats each constant and its broadcast, which is a third of all ops
         Step("hlo-to-linalg-ext"),
         Step("hlo-to-linalg", {"allow_unregistered": allow_unregistered}),

@@ -20,6 +20,7 @@ from hlo_frontend.batch.plan import ENDINGS, SHARED_ENDINGS, Job, plan
 from hlo_frontend.batch.report import FileReport, Report
 from hlo_frontend.batch.task import Limits, Options, Outcome, Worker
 from hlo_frontend.jaxlib_release import jaxlib_release
+from hlo_frontend.normalize.xla_version import DEFAULT_XLA_VERSION
 from hlo_frontend.output import atomic_file, partial_path
 from hlo_frontend.pipeline import steps_for
 from hlo_frontend.plugins import plugin_versions
@@ -38,6 +39,7 @@ def convert(
     target: str = "linalg-ext",
     entry: str | None = None,
     platform: str | None = None,
+    xla_version: str = DEFAULT_XLA_VERSION,
     check: bool = False,
     plugins: Sequence[str] = (),
     jobs: int | None = None,
@@ -55,8 +57,8 @@ def convert(
     if not roots or (jobs is not None and jobs < 1):
         raise Error("a batch needs at least one path and one job")
     include, plugins = ([x] if isinstance(x, str) else x for x in (include, plugins))
-    steps_for(target)  # a wrong target is the caller's fault, not every file's
-    options = Options(target, entry, platform, check, tuple(plugins))
+    steps_for(target, xla_version=xla_version)  # a wrong option is no fault of each file
+    options = Options(target, entry, platform, xla_version, check, tuple(plugins))
     limits = Limits(timeout, memory_limit or psutil.virtual_memory().total // 2)
     settings = repr((__version__, jaxlib_release(), options, plugin_versions(plugins)))
     with Journal(Path(output)) as journal:

@@ -24,6 +24,7 @@ class Options(NamedTuple):
     target: str
     entry: str | None
     platform: str | None
+    xla_version: str
     check: bool
     plugins: tuple[str, ...]
 
@@ -105,7 +106,8 @@ def _convert(source: Path, name: str, destination: Path, options: Options) -> Ou
             module = read_stream(file, name, options.platform)
             if options.entry is not None:
                 publish(module, options.entry)
-            lowered = lower(Source(module, is_borrowed=options.check), target=options.target)
+            program = Source(module, is_borrowed=options.check)
+            lowered = lower(program, target=options.target, xla_version=options.xla_version)
             with destination.open("wb") as output:
                 lowered.write(output)
         has_output = True

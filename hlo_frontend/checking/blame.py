@@ -45,7 +45,8 @@ def find_culprit(trial: Trial) -> Culprit:
 def _first_stage(trial: Trial, op: Operation | None) -> str:
     """XLA judges the first pass, and the reference engine each one that leaves no HLO."""
     module, is_runnable = trial.module.clone(), False
-    for i, step in enumerate(steps_for(trial.settings.target)):
+    steps = steps_for(trial.settings.target, xla_version=trial.settings.xla_version)
+    for i, step in enumerate(steps):
         PassManager([step]).run(module)
         is_runnable |= step.name == _FIRST_RUNNABLE
         try:

@@ -21,6 +21,7 @@ from hlo_frontend.checking.factorizations import law_of, satisfies
 from hlo_frontend.checking.fragments import Fragment, arguments_of
 from hlo_frontend.checking.oracle import run_on_xla
 from hlo_frontend.checking.report import Report
+from hlo_frontend.jaxlib_release import jaxlib_release
 from hlo_frontend.source import entry_of
 from typeconv import ComplexType, FloatType
 
@@ -34,9 +35,13 @@ class Settings:
     engine: str = "native"
     target: str = "linalg-ext"
     tolerance: Tolerance = field(factory=Tolerance)
+    xla_version: str = field(factory=jaxlib_release)  # that of the oracle
+
+    def lower(self, module: Module) -> Module:
+        return lower(module, target=self.target, xla_version=self.xla_version).module
 
     def compile(self, module: Module) -> Program:
-        lowered = lower(module, target=self.target).module
+        lowered = self.lower(module)
         return Program(lowered, entry_of(lowered), self.engine)
 
 

@@ -9,17 +9,20 @@ import argparse
 from pathlib import Path
 
 from hlo_frontend.api import explain
-from hlo_frontend.cli.inputs import add_program_options, read_program
+from hlo_frontend.cli.inputs import add_program_options, add_xla_version_option, read_program
 from hlo_frontend.output import output_file
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_program_options(parser)
+    add_xla_version_option(parser)
     parser.add_argument("-o", dest="output", type=Path, required=True, metavar="PAGE.html")
 
 
 def run(options: argparse.Namespace) -> int:
-    explanation = explain(read_program(options), target=options.target)
+    explanation = explain(
+        read_program(options), target=options.target, xla_version=options.xla_version
+    )
     with output_file(options.output) as file:
         file.write(explanation.html.encode())
     if explanation.error is not None:

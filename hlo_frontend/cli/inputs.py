@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from conversion.ir import Error
 from conversion.syntax.types import parse_type
 from hlo_frontend.importers.files import read_stream
+from hlo_frontend.normalize.xla_version import DEFAULT_XLA_VERSION, parse_xla_version
 from hlo_frontend.pipeline import TARGETS
 from hlo_frontend.plugins import load_plugin
 from hlo_frontend.source import Source, publish, resolve
@@ -47,6 +48,25 @@ def add_lowering_options(parser: argparse.ArgumentParser) -> None:
         "--platform", metavar="NAME", help="of an export for several platforms; default: cpu"
     )
     add_plugin_option(parser)
+
+
+def add_xla_version_option(parser: argparse.ArgumentParser) -> None:
+    """The commands that compare with XLA go without it: they take the installed one's values."""
+    parser.add_argument(
+        "--xla-version",
+        type=_xla_version,
+        default=DEFAULT_XLA_VERSION,
+        metavar="RELEASE",
+        help="where XLA has changed a value, give that of this jaxlib; default: %(default)s",
+    )
+
+
+def _xla_version(text: str) -> str:
+    try:
+        parse_xla_version(text)
+    except Error as error:
+        raise argparse.ArgumentTypeError(error.diagnostics[0].message) from None
+    return text
 
 
 def add_plugin_option(parser: argparse.ArgumentParser) -> None:

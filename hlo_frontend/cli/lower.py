@@ -11,12 +11,13 @@ from pathlib import Path
 
 from conversion.rewrite.passes import paused_collector
 from hlo_frontend.api import lower
-from hlo_frontend.cli.inputs import add_program_options, read_program
+from hlo_frontend.cli.inputs import add_program_options, add_xla_version_option, read_program
 from hlo_frontend.output import output_file
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_program_options(parser)
+    add_xla_version_option(parser)
     parser.add_argument(
         "-o", dest="output", type=Path, metavar="OUT", help="default: standard output"
     )
@@ -37,6 +38,7 @@ def run(options: argparse.Namespace) -> int:
         lowered = lower(
             read_program(options),
             target=options.target,
+            xla_version=options.xla_version,
             transform=options.transform,
             allow_unregistered=options.allow_unregistered_dialect,
         )

@@ -17,7 +17,6 @@ from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
 from conversion.execute.program import checked_argument
 from conversion.ir import Error
-from hlo_frontend.api import lower
 from hlo_frontend.checking.check import random_trial
 from hlo_frontend.checking.compare import Tolerance
 from hlo_frontend.checking.fragments import Fragment
@@ -71,7 +70,7 @@ def run(options: argparse.Namespace) -> int:
     settings = Settings(options.engine, options.target, Tolerance(options.rtol, options.atol))
 
     def prepare(module: Module) -> object:
-        return lower(module, target=options.target) if options.lowered else module
+        return settings.lower(module) if options.lowered else module
 
     symptom = own_failure(settings)
     if options.test is not None:

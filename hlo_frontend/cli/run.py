@@ -13,6 +13,7 @@ from hlo_frontend.api import lower
 from hlo_frontend.cli.inputs import (
     add_engine_options,
     add_program_options,
+    add_xla_version_option,
     read_arrays,
     read_program,
 )
@@ -21,6 +22,7 @@ from hlo_frontend.output import atomic_file
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_program_options(parser)
+    add_xla_version_option(parser)
     add_engine_options(parser)
     parser.add_argument(
         "-o",
@@ -36,8 +38,10 @@ def run(options: argparse.Namespace) -> int:
     source = read_program(options, arrays)
     if source.traced is not None:
         arrays = source.traced.flatten(arrays, {})
-    program = lower(source._replace(traced=None), target=options.target).compile(options.engine)
-    results = program(*arrays)
+    lowered = lower(
+        source._replace(traced=None), target=options.target, xla_version=options.xla_version
+    )
+    results = lowered.compile(options.engine)(*arrays)
     if options.output is None:
         for position, result in enumerate(results):
             print(f"result {position}: {result.dtype}{list(result.shape)}\n{result}")

@@ -19,7 +19,6 @@ from conversion.execute.program import Program
 from conversion.ir import Error
 from conversion.ir.redundancy import structure
 from conversion.rewrite.signatures import original_signature
-from hlo_frontend.api import lower
 from hlo_frontend.checking.check import trial_of
 from hlo_frontend.checking.oracle import OracleError
 from hlo_frontend.checking.report import Report
@@ -137,7 +136,7 @@ class _Subject:
         label, engine = next(iter(runs)), ""
         try:
             source = resolve(traced)
-            lowered = lower(source.module, target=self._plan.target).module
+            lowered = Settings(target=self._plan.target).lower(source.module)
             for engine in self._plan.engines:
                 compiled = self._compile(lowered, engine)
                 for label, args in runs.items():

@@ -105,7 +105,8 @@ class Square(Unary, name="chlo.square"):
 class BesselI1e(Unary, name="chlo.bessel_i1e"): ...
 
 
-class Digamma(Unary, name="chlo.digamma"): ...
+class Digamma(Unary, name="chlo.digamma"):
+    nan_at_zero = attribute(BOOL, default=False)  # ours: it asks for an older XLA's value
 
 
 class Lgamma(Unary, name="chlo.lgamma"): ...
@@ -132,10 +133,13 @@ class IsPosInf(Predicate, name="chlo.is_pos_inf"): ...
 class NextAfter(Binary, name="chlo.next_after"): ...
 
 
-class Polygamma(Binary, name="chlo.polygamma"): ...
+class Polygamma(Binary, name="chlo.polygamma"):
+    nan_at_zero = attribute(BOOL, default=False)  # as for digamma, which is its order 0
+    nan_at_infinity = attribute(BOOL, default=False)  # as for zeta, which gives its other orders
 
 
-class Zeta(Binary, name="chlo.zeta"): ...
+class Zeta(Binary, name="chlo.zeta"):
+    nan_at_infinity = attribute(BOOL, default=False)  # ours: it asks for an older XLA's value
 
 
 class MultiplyHigh(Binary, name="chlo.mulhi"):

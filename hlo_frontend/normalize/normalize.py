@@ -9,11 +9,12 @@ from hlo_frontend.normalize.quantized import quantized_rules
 from hlo_frontend.normalize.rules import normal_rules, symbolic_rules
 from hlo_frontend.normalize.signatures import clean_signatures
 from hlo_frontend.normalize.tuples import flatten_tuples_in
+from hlo_frontend.normalize.xla_version import DEFAULT_XLA_VERSION, mark_older_values
 from typeconv import QuantizedType, TensorType, Type
 
 
 @register_pass("hlo-normalize")
-def normalize(module: Module) -> None:
+def normalize(module: Module, *, xla_version: str = DEFAULT_XLA_VERSION) -> None:
     """Inlines calls, flattens tuples, and rewrites each op that has a more general equal."""
     rules = normal_rules + one_device_rules
     types = _types_in(module)
@@ -25,6 +26,7 @@ def normalize(module: Module) -> None:
     inline_calls(module)
     if not all(isinstance(type, TensorType) for type in types):
         flatten_tuples_in(module)
+    mark_older_values(module, xla_version)
     clean_signatures(module)
 
 

@@ -9,7 +9,6 @@ from conversion.emit import Scalar, where
 from conversion.emit import functions as f
 from hlo_frontend.dialect import chlo
 from hlo_frontend.dialect.base import FLOAT
-from hlo_frontend.jaxlib_release import jaxlib_release
 from hlo_frontend.lowering.scalar.table import scalar_rule
 from typeconv import F64
 
@@ -48,9 +47,9 @@ def lgamma(x: Scalar) -> Scalar:
     return where(f.is_inf(x), inf, result)
 
 
-@scalar_rule(chlo.Digamma, FLOAT, widen=True)
-def digamma(x: Scalar) -> Scalar:
-    """The derivative of the same series. The poles give NaN, but for that at 0 in a newer XLA."""
+@scalar_rule(chlo.Digamma, FLOAT, widen=True, with_op=True)
+def digamma(op: chlo.Digamma | chlo.Polygamma | None, x: Scalar) -> Scalar:
+    """The derivative of the same series. The poles below 0 give NaN."""
     shift, bernoulli = _series_plan(x)
     a = where(x < 0, 1 - x, x)
     y = a + shift
@@ -59,12 +58,12 @@ def digamma(x: Scalar) -> Scalar:
     steps = sum((1 / (a + k) for k in reversed(range(shift))), series + 0.5 / y)
     off = _off_whole(x)
     result = f.log(y) - steps - where(x < 0, pi / f.tan(off * pi), 0)
-    at_zero = -inf if jaxlib_release() >= (0, 11, 2) else nan
+    at_zero = nan if op and op.nan_at_zero else -inf
     return where(x.eq(0), at_zero, where((x < 0) & off.eq(0), nan, result))
 
 
-@scalar_rule(chlo.Zeta, FLOAT, widen=True)
-def zeta(s: Scalar, q: Scalar) -> Scalar:
+@scalar_rule(chlo.Zeta, FLOAT, widen=True, with_op=True)
+def zeta(op: chlo.Zeta | chlo.Polygamma | None, s: Scalar, q: Scalar) -> Scalar:
     """Hurwitz's: ten terms of the sum, and the rest by Euler and Maclaurin."""
     a = q + 10
     tail = s.like(0)
@@ -75,18 +74,18 @@ def zeta(s: Scalar, q: Scalar) -> Scalar:
     rest = where(last.eq(0), 0, last * (a / (s - 1) + 0.5 + s / a * tail))
     total = sum((f.power(q + k, -s) for k in reversed(range(10))), rest)
     is_undefined = (s < 1) | s.eq(inf) | ((q <= 0) & s.ne(f.floor(s)))
-    if jaxlib_release() < (0, 12, 1):  # a newer XLA gives the limit, 0
+    if op and op.nan_at_infinity:  # and not the limit, 0
         is_undefined |= q.eq(inf)
     is_pole = (q <= 0) & q.eq(f.floor(q))
     at_pole = where(s.rem(2).eq(0), s.like(inf), nan)
     return where(s.eq(1), inf, where(is_pole, at_pole, where(is_undefined, nan, total)))
 
 
-@scalar_rule(chlo.Polygamma, FLOAT, widen=True)
-def polygamma(n: Scalar, x: Scalar) -> Scalar:
+@scalar_rule(chlo.Polygamma, FLOAT, widen=True, with_op=True)
+def polygamma(op: chlo.Polygamma | None, n: Scalar, x: Scalar) -> Scalar:
     sign = n.rem(2) * 2 - 1
-    higher = sign * f.round_even(f.exp(lgamma(n + 1))) * zeta(n + 1, x)
-    return where((n < 0) | n.ne(f.floor(n)), nan, where(n.eq(0), digamma(x), higher))
+    higher = sign * f.round_even(f.exp(lgamma(n + 1))) * zeta(op, n + 1, x)
+    return where((n < 0) | n.ne(f.floor(n)), nan, where(n.eq(0), digamma(op, x), higher))
 
 
 # From M. Giles, "Approximating the erfinv function" (2010): in w - 2.5, and in sqrt(w) - 3.
