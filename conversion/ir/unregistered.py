@@ -1,10 +1,16 @@
 """Ops of dialects that we do not define."""
 
+import re
+from collections.abc import Iterator
 from weakref import WeakValueDictionary
 
+from conversion.ir.attributes import Attribute, DictAttr, OpaqueAttr, SymbolRef
 from conversion.ir.core import Operation
+from conversion.ir.errors import Diagnostic, ParseError
 from conversion.ir.fields import attribute, operands, regions
 from conversion.ir.kinds import DICTIONARY, STRING
+
+_SYMBOL = re.compile(r'@(?:([\w$.-]+)|"([^"]*)")')
 
 
 class UnregisteredOp(Operation):
@@ -16,6 +22,35 @@ class UnregisteredOp(Operation):
     properties = attribute(DICTIONARY, "<properties>", default=None)
     unread_syntax = attribute(STRING, "<syntax>", default=None)  # it was not in the generic form
 
+    @property
+    def symbols_named(self) -> Iterator[str]:
+        """The symbols in its attributes, at any depth."""
+        pending: list[Attribute] = list(self.attributes.values())
+        while pending:
+            match pending.pop():
+                case SymbolRef(name):
+                    yield name
+                case OpaqueAttr(_, str(body)):
+                    yield from (bare or quoted for bare, quoted in _SYMBOL.findall(body))
+                case DictAttr(entries):
+                    pending += (value for _, value in entries)
+                case tuple(members):
+                    pending += members
+
+
+def refuse_unread_ops(root: Operation) -> None:
+    """The operands and results of an unknown op in its own syntax are a guess: it cannot go on."""
+    note = "any op is read in the generic form, which --mlir-print-op-generic writes"
+    unread = [
+        Diagnostic(
+            f"'{op.name}' is not a known op, so its syntax cannot be read", op.location, (note,)
+        )
+        for op in root.walk()
+        if isinstance(op, UnregisteredOp) and op.unread_syntax is not None
+    ]
+    if unread:
+        raise ParseError.of_all(unread)
+
 
 _classes: WeakValueDictionary[str, type[UnregisteredOp]] = WeakValueDictionary()
 
@@ -25,3 +60,8 @@ def unregistered(name: str) -> type[UnregisteredOp]:
     return known or _classes.setdefault(
         name, type("UnregisteredOp", (UnregisteredOp,), {"name": name})
     )
+
+
+def unreadable(name: str) -> type[UnregisteredOp]:
+    """For an op with syntax that we passed over. The rules for its name would not see all of it."""
+    return type("UnregisteredOp", (UnregisteredOp,), {"name": name})

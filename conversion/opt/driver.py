@@ -7,6 +7,7 @@ from functools import partial
 from conversion.dialects.builtin import Module
 from conversion.ir import Diagnostic, Error
 from conversion.ir.location import Source
+from conversion.ir.unregistered import refuse_unread_ops
 from conversion.opt.expectations import discrepancies
 from conversion.opt.pipelines import parse_pipeline
 from conversion.rewrite.passes import PassManager, Step
@@ -38,6 +39,7 @@ def opt(
     def run(module: Module) -> str:
         with tracing(trace):
             manager.run(module, after_each)
+        refuse_unread_ops(module)
         return print_op(module, generic=generic, locations=locations)
 
     if isinstance(source, Module):

@@ -24,6 +24,7 @@ from conversion.ir.location import Source
 from conversion.ir.verifier import MAX_NESTING
 from conversion.syntax import literals
 from conversion.syntax.cursor import STRING, Cursor, token
+from conversion.syntax.resources import Resources, find_resources, resource_key
 from conversion.syntax.types import parse_type
 from typeconv import F64, I64, FloatType, FunctionType, IntegerType, Type
 
@@ -31,13 +32,17 @@ T = TypeVar("T")
 
 _TYPE_NAME = token(r"!?[A-Za-z_][\w$.]*+")
 _PLAIN_TYPE = token(r"tensor<[\w?]++>")
-_TYPE_ALIAS = re.compile(r"![\w$]++(?![.<])")
 _ATTRIBUTE_NAME = token(r"#[\w$.]++")
 _NUMBER = token(r"-?0x[0-9a-fA-F]++|[-+]?\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?|true\b|false\b")
 _ONE_STRING_ENTRY = token(r'\{([A-Za-z_][\w.]*+) = "([^"\\\n]*+)"\}')
 _SHORT_LOCATION = token(r"loc\(#[\w$.]++\)")
-_RESOURCE = re.compile(rf'([\w$.]++|{STRING})\s*+:\s*+"0x')
-_LONGEST_TYPE = 1 << 22  # aliases of aliases could otherwise double a type's size with each line
+_MAY_REFER = re.compile(r'[#!]|"0x|//|dense_resource')
+_REFERENCE = re.compile(
+    rf'"0x(?P<digits>\w{{8}})?@(?P<blob>\d++)"|{STRING}|(?P<comment>//[^\n]*+)'
+    r"|(?P<alias>(?:!|(?<![\w$.-])#)[\w$]++)(?![.<])|(?P<resource>\bdense_resource\s*+<)[^>]*+>"
+)
+_ALIGNMENT_DIGITS = 8
+_LONGEST_ALIAS = 1 << 22  # aliases of aliases could otherwise double a text with each line
 
 
 class AttributeParser(Cursor):
@@ -47,6 +52,8 @@ class AttributeParser(Cursor):
         self._type_aliases: dict[str, Type] = {}
         self._plain_types: dict[str, Type] = {}
         self._attribute_aliases: dict[str, Attribute] = {}
+        self._alias_spans: dict[str, tuple[int, int]] = {}
+        self._alias_texts: dict[str, str] = {}
         self._depth = 0
 
     @contextmanager
@@ -76,7 +83,10 @@ class AttributeParser(Cursor):
         if annotation := self.location():
             self.source.location_aliases[name] = annotation
         else:
+            start = self.position
             self._attribute_aliases[name] = self.attribute()
+            self._alias_spans[name] = start, self.position
+            self._alias_texts.pop(name, None)
 
     def location(self) -> str | None:
         """An optional `loc(...)`, as written."""
@@ -104,16 +114,7 @@ class AttributeParser(Cursor):
         start, text = self.position, self.need(_TYPE_NAME, "a type")
         if self.at("<"):
             text += f"<{self.balanced('<')}>"
-        return self.checked(start, lambda: parse_type(self._without_aliases(text)))
-
-    def _without_aliases(self, text: str) -> str:
-        aliases = set(_TYPE_ALIAS.findall(text))
-        if undefined := aliases - self._type_aliases.keys():
-            raise ValueError(f"undefined type alias '{min(undefined)}'")
-        spelled = {alias: str(self._type_aliases[alias]) for alias in aliases}
-        if sum(len(body) * text.count(alias) for alias, body in spelled.items()) > _LONGEST_TYPE:
-            raise ValueError(f"the type is longer than {_LONGEST_TYPE} characters")
-        return _TYPE_ALIAS.sub(lambda alias: spelled[alias[0]], text)
+        return self.checked(start, lambda: parse_type(self.self_contained(text)))
 
     def types(self) -> list[Type]:
         return self.separated(self.type)
@@ -185,7 +186,9 @@ class AttributeParser(Cursor):
     def _dialect_attribute(self) -> Attribute:
         start, name = self.position, self.need(_ATTRIBUTE_NAME, "an attribute")
         if self.at("<"):
-            return OpaqueAttr(name, self.balanced("<"))
+            text = f"{name}<{self.balanced('<')}>"
+            whole = self.checked(start, lambda: self.self_contained(text))
+            return OpaqueAttr(name, whole[len(name) + 1 : -1])
         if name in self._attribute_aliases:
             return self._attribute_aliases[name]
         if "." not in name:
@@ -223,13 +226,18 @@ class AttributeParser(Cursor):
         return literals.read_dense_list(re.sub(r"//.*", "", self.text[start:end]), type)
 
     def _dense_resource(self) -> DenseElements:
-        start, name = self.position, self.balanced("<").strip()
+        start = self.position
+        self.expect("<")
+        name = resource_key(self)
+        self.expect(">")
         type = self._dense_type()
-        if name not in self._resources:
-            raise self._elided(name, start)
-        alignment_digits = 8
-        data = self._hexadecimal(self._resources[name] + alignment_digits)
-        return literals.read_dense_bytes(data, type)
+        return literals.read_dense_bytes(self._resource(name, start), type)
+
+    def _resource(self, name: str, position: int) -> bytes:
+        value = self._resources.get("builtin", {}).get(name)
+        if value is None or not self.text.startswith('"0x', value):
+            raise self._elided(name, position)
+        return self._hexadecimal(value + len('"0x') + _ALIGNMENT_DIGITS)
 
     def _elided(self, name: str, position: int) -> ParseError:
         return self.error(
@@ -253,8 +261,48 @@ class AttributeParser(Cursor):
         return bytes.fromhex(digits)
 
     @cached_property
-    def _resources(self) -> dict[str, int]:
-        """Where the digits of each blob begin, in the `{-# ... #-}` sections that end the text."""
-        start = self.text.find("{-#")
-        blobs = _RESOURCE.finditer(self.text, start) if start >= 0 else ()
-        return {blob[1]: blob.end() for blob in blobs}
+    def _resources(self) -> Resources:
+        return find_resources(self.source)
+
+    # Text that we keep without understanding it
+
+    def self_contained(self, text: str) -> str:
+        """With each alias, blob and resource spelled out, since the output does not define them."""
+        if not _MAY_REFER.search(text):
+            return text
+        self._refuse_foreign_resources(text)
+        added = 0
+
+        def spelled(match: re.Match[str]) -> str:
+            nonlocal added
+            if match["blob"] and int(match["blob"]) < len(self._blobs):
+                return f'"0x{match["digits"] or ""}{self._blobs[int(match["blob"])].hex().upper()}"'
+            if match["resource"]:
+                name = match[0].partition("<")[2][:-1].strip().strip('"')
+                return f'dense<"0x{self._resource(name, self.position).hex().upper()}">'
+            if not match["alias"]:
+                return "" if match["comment"] else match[0]
+            body = self._spelled_alias(match[0])
+            if (added := added + len(body)) > _LONGEST_ALIAS:
+                raise ValueError(f"with its aliases it is longer than {_LONGEST_ALIAS} characters")
+            return body
+
+        return _REFERENCE.sub(spelled, text)
+
+    def _spelled_alias(self, name: str) -> str:
+        if name in self._type_aliases:
+            return str(self._type_aliases[name])
+        if name not in self._alias_spans:
+            kind = "type" if name.startswith("!") else "attribute"
+            raise ValueError(f"undefined {kind} alias '{name}'")
+        if name not in self._alias_texts:
+            start, end = self._alias_spans[name]
+            with self.nested():
+                self._alias_texts[name] = self.self_contained(self.text[start:end]).rstrip()
+        return self._alias_texts[name]
+
+    def _refuse_foreign_resources(self, text: str) -> None:
+        for dialect, entries in self._resources.items():
+            is_used = dialect != "builtin" and re.search(rf"[#!]{re.escape(dialect)}[.<]", text)
+            if is_used and (named := entries.keys() & re.findall(r"[\w$.-]+", text)):
+                raise ValueError(f"cannot keep '{min(named)}', a resource of '{dialect}'")

@@ -13,11 +13,12 @@ from conversion.ir.core import OP_CLASSES, Operation, Region, Value, type_of
 from conversion.ir.fields import SEGMENTS
 from conversion.ir.kinds import DICTIONARY, Kind
 from conversion.ir.location import Location, Source
-from conversion.ir.unregistered import UnregisteredOp, unregistered
+from conversion.ir.unregistered import UnregisteredOp, unreadable, unregistered
 from conversion.ir.verifier import verify
 from conversion.syntax.attribute_parser import AttributeParser
 from conversion.syntax.cursor import SPACE, token
 from conversion.syntax.format import Draft, format_of, parse_signature
+from conversion.syntax.resources import read_section
 from typeconv import Type
 
 T = TypeVar("T")
@@ -41,6 +42,8 @@ _LABEL = token(r"\^[\w$.-]++")
 _LINE = re.compile(  # a short one that defines a value, and that the next line does not continue
     rf"(%[^\r\n]{{1,600}}+)\r?\n{SPACE}(?=[%}}]|return\b|[\w\"]++\.)"
 )
+_OPERAND_LIST = token(rf"(?:{_NAME}(?:#\d++)?|[\s,()])*+")
+_DICTIONARY_START = re.compile(r'\{\s*+[\w$."]++\s*+[=,}]')
 _ALIASED_LOCATION = re.compile(r"loc\(#[\w$.]++\)")
 
 
@@ -103,8 +106,7 @@ class Parser(AttributeParser):
             if self.at(("#", "!")):
                 self.alias_definition()
             elif self.at("{-#"):
-                end = self.text.find("#-}", self.position)
-                self.move_to(len(self.text) if end < 0 else end + len("#-}"))
+                read_section(self, {})
             else:
                 body.insert(self.operation())
         only = body.first
@@ -314,7 +316,10 @@ class Parser(AttributeParser):
         return draft, draft.operands
 
     def _skip_unknown_op(self, draft: Draft, start: int) -> None:
-        """Passes a one-line op whose syntax we do not know, so that all are refused together."""
+        """Passes a one-line op whose syntax we do not know, so that all are refused together.
+
+        A rule may still lower it, if it has nothing but operands, attributes and types.
+        """
         name = draft.op_class.name
         end = self.text.find("\n", start)
         line = self.text[start : len(self.text) if end < 0 else end].partition(" loc(")[0]
@@ -323,7 +328,12 @@ class Parser(AttributeParser):
             note = "any op is read in the generic form, which --mlir-print-op-generic writes"
             raise self.error(f"unknown op '{name}'", start, note if "." in name else "")
         mentioned = _NAMES_IN_LINE.findall(head)
-        draft.fields["inputs"] = [self._scope[x] for x in mentioned if x in self._scope]
-        draft.attributes["<syntax>"] = line
+        inputs = draft.fields["inputs"] = [self._scope[x] for x in mentioned if x in self._scope]
+        self.take(_OPERAND_LIST)
+        if _DICTIONARY_START.match(self.text, self.position, start + len(head)):
+            self.attributes_into(draft)
+        if self.position != start + len(head) + len(" ") or len(inputs) < len(mentioned):
+            draft.op_class = unreadable(name)
+        draft.attributes["<syntax>"] = self.checked(start, lambda: self.self_contained(line))
         self.move_to(start + len(line) - len(re.split(r"->| to | into ", types)[-1]))
         draft.result_types = self.result_types() if self.at("(") else self.types()

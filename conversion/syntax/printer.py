@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from itertools import count
 
@@ -202,11 +202,12 @@ class Printer:
         self._namespace = outer
 
     def _generic_form(self, op: Operation) -> str:
-        declared = op.schema.by_key
+        declared: Set[str] = op.schema.by_key.keys()
         if isinstance(op, UnregisteredOp):
             properties = "" if op.properties is None else self.attribute(op.properties)
+            declared = {"<properties>"}  # any text that was not read is kept, as an attribute
         else:
-            spelled = declared.keys() - ({SEGMENTS} if op.implied_counts(op.operands) else set())
+            spelled = declared - ({SEGMENTS} if op.implied_counts(op.operands) else set())
             properties = self.op_attributes(op, [key for key in op.attributes if key in spelled])
         regions = ", ".join(map(self.region, op.regions))
         others = self.op_attributes(op, [key for key in op.attributes if key not in declared])
