@@ -53,8 +53,13 @@ class Location(NamedTuple):
         """The line of the program, such as a JAX function, that produced the op."""
         from conversion.syntax.locations import innermost_position
 
-        own = self.annotation and innermost_position(self.annotation, self.source.location_aliases)
-        return own or (self.caller.origin if self.caller else None)
+        place: Location | None = self
+        while place is not None:  # a chain of calls may be longer than Python's stack
+            aliases = place.source.location_aliases
+            if place.annotation and (own := innermost_position(place.annotation, aliases)):
+                return own
+            place = place.caller
+        return None
 
     def excerpt(self) -> str:
         """The source line, cut to a readable width, with a caret under the place."""

@@ -1,44 +1,92 @@
 """Replaces calls by the bodies of the functions that they call."""
 
+from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
 
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import CallLike, Func
-from conversion.ir import Error, Location, Operation, Value
+from conversion.ir import Error, Location, Operation, Region, Value
+from conversion.ir.unregistered import UnregisteredOp
+from conversion.ir.verifier import MAX_NESTING
 from conversion.rewrite.passes import register_pass
 
 MAX_INLINED_OPS = 5_000_000
+_OUTER_LEVELS = 2  # the bodies of the module and of the function
 
 
 @register_pass("inline")
 def inline_calls(module: Module) -> None:
     """Inlines every call of a defined function, and removes the private functions.
 
-    An op that names a function in any other way must be rewritten first.
+    A function that an unregistered op names stays. Any other op that names a function must be
+    rewritten first.
     """
-    defined = {
-        op.symbol: op for op in module.body if isinstance(op, Func) and not op.is_declaration
-    }
+    defined, pending, kept = plan_inlining(module)
+    while pending:
+        call = pending.pop()
+        pending += calls_among(inline_call(call, defined[call.callee]), defined)
+    for name, function in defined.items():
+        if name not in kept:
+            function.detach()
+
+
+class Plan(NamedTuple):
+    defined: dict[str, Func]
+    calls: list[CallLike]  # those in the functions that are kept
+    kept: set[str]
+
+
+def plan_inlining(module: Module) -> Plan:
+    """Refuses recursion, and a function that would become too large or too deep."""
+    defined = defined_functions(module)
     contents = {name: function.body.skim() for name, function in defined.items()}
-    calls = {name: _calls_among(ops, defined) for name, ops in contents.items()}
+    calls = {name: calls_among(ops, defined) for name, ops in contents.items()}
+    order = callees_first(calls)
     sizes: dict[str, int] = {}
-    for name in _callees_first(calls):
+    for name in order:
         sizes[name] = len(contents[name]) + sum(sizes[call.callee] for call in calls[name])
         if sizes[name] > MAX_INLINED_OPS:
             message = (
                 f"@{name} is past the limit of {MAX_INLINED_OPS:,} ops once its calls are inlined"
             )
             raise Error(message, defined[name].location)
+    kept = _staying(module, defined, contents)
+    if any(calls.values()):
+        _check_nesting(defined, contents, order, kept)
+    return Plan(defined, [call for name in defined if name in kept for call in calls[name]], kept)
 
-    pending = [
-        call for name, function in defined.items() if function.is_public for call in calls[name]
-    ]
-    while pending:
-        call = pending.pop()
-        pending += _calls_among(inline_call(call, defined[call.callee]), defined)
-    for function in defined.values():
-        if not function.is_public:
-            function.detach()
+
+def _staying(
+    module: Module, defined: dict[str, Func], contents: dict[str, list[Operation]]
+) -> set[str]:
+    names = {name for name, function in defined.items() if function.is_public}
+    if len(names) < len(defined):
+        outside = [x for op in module.body if not isinstance(op, Func) for x in op.skim()]
+        for ops in (outside, *contents.values()):
+            names.update(
+                x for op in ops if isinstance(op, UnregisteredOp) for x in op.symbols_named
+            )
+    return names
+
+
+def _check_nesting(
+    defined: dict[str, Func], contents: dict[str, list[Operation]], order: list[str], kept: set[str]
+) -> None:
+    """The verifier's limit, on the regions as they will be. Later passes recurse into them."""
+    deepest: dict[str, int] = {}
+    for name in order:
+        levels: dict[Region | None, int] = {defined[name].body: 0}
+        reaches = [0]
+        for op in contents[name]:
+            if op.stored_regions:
+                levels.update(dict.fromkeys(op.stored_regions, levels[op.parent] + 1))
+            elif isinstance(op, CallLike):
+                reaches.append(levels[op.parent] + deepest.get(op.callee, 0))
+        deepest[name] = max(*reaches, *levels.values())
+        if name in kept and _OUTER_LEVELS + deepest[name] > MAX_NESTING:
+            message = f"has regions nested more than {MAX_NESTING} deep once its calls are inlined"
+            raise Error(f"@{name} {message}", defined[name].location)
 
 
 def inline_call(call: Operation, function: Func) -> list[Operation]:
@@ -57,11 +105,15 @@ def inline_call(call: Operation, function: Func) -> list[Operation]:
     return copies
 
 
-def _calls_among(ops: list[Operation], defined: dict[str, Func]) -> list[CallLike]:
+def defined_functions(module: Module) -> dict[str, Func]:
+    return {op.symbol: op for op in module.body if isinstance(op, Func) and not op.is_declaration}
+
+
+def calls_among(ops: Iterable[Operation], defined: dict[str, Func]) -> list[CallLike]:
     return [op for op in ops if isinstance(op, CallLike) and op.callee in defined]
 
 
-def _callees_first(calls: dict[str, list[CallLike]]) -> list[str]:
+def callees_first(calls: dict[str, list[CallLike]]) -> list[str]:
     graph = {name: [call.callee for call in made] for name, made in calls.items()}
     try:
         return list(TopologicalSorter(graph).static_order())

@@ -9,7 +9,7 @@ from conversion.dialects.builtin import Module
 from conversion.dialects.func import Call, CallLike, Func, Return
 from conversion.execute.arrays import Array
 from conversion.ir import Operation, Region, Value
-from conversion.transforms.inline import inline_call
+from conversion.transforms.inline import inline_call, plan_inlining
 from hlo_frontend.checking.oracle import run_on_xla
 from hlo_frontend.dialect.calls import CustomCall
 from hlo_frontend.dialect.control import Branching, If, While
@@ -33,6 +33,7 @@ class Fragment(NamedTuple):
     @staticmethod
     def whole(module: Module) -> Fragment:
         """The entry function of a copy that has no calls or tuples."""
+        plan_inlining(module)  # for its limits
         home = module.clone()
         flatten_tuples_in(home)
         body, symbols = entry_of(home).body, home.symbols()
