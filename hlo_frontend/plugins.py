@@ -57,7 +57,7 @@ def scope() -> Iterator[None]:
 @cache
 def load_installed_plugins() -> None:
     """A plug-in may itself parse or lower while it loads; importing it again then does nothing."""
-    for module in _installed():
+    for module in installed_plugins():
         load_plugin(module)
 
 
@@ -65,14 +65,14 @@ def plugin_versions(names: Iterable[str]) -> list[str]:
     """Loads these and the installed plug-ins, and gives texts that change when one of them does."""
     from hashlib import sha256
 
-    installed = _installed()
+    installed = installed_plugins()
     modules = (module for name in (*installed, *names) for module in load_plugin(name))
     files = (Path(getattr(module, "__file__", None) or "") for module in modules)
     sources = (file.read_bytes() for file in files if file.suffix == ".py" and file.is_file())
     return [*installed.values(), *(sha256(source).hexdigest() for source in sources)]
 
 
-def _installed() -> dict[str, str]:
+def installed_plugins() -> dict[str, str]:
     """The module of each entry point, with the version of its package."""
     if not any(map(_may_declare_plugins, sys.path)):
         return {}

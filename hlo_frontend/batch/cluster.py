@@ -1,12 +1,14 @@
 """Runs a batch's workers on a Dask cluster. Files travel as bytes: no file system is shared."""
 
+import pickle
 import threading
+import uuid
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from conversion.ir import Error
-from hlo_frontend import __version__
+from hlo_frontend.batch.fingerprints import require_release
 from hlo_frontend.batch.task import Limits, Options, Outcome, Worker
 
 _CONNECT_SECONDS = 10
@@ -24,7 +26,8 @@ class Cluster:
         except ImportError:
             note = "install this package with its `dask` extra, here and on the workers"
             raise Error("a scheduler needs Dask, which is not installed", notes=[note]) from None
-        self._options, self._limits = options, limits
+        # Plain data, which a worker of any version can read far enough to refuse it.
+        self._batch = uuid.uuid4().hex, pickle.dumps((options, limits)), options.fingerprint.release
         try:
             self._client: Any = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -37,7 +40,7 @@ class Cluster:
     def convert(self, source: Path, name: str, destination: Path) -> Outcome:
         from distributed import KilledWorker
 
-        arguments = source.read_bytes(), name, self._options, self._limits, __version__
+        arguments = source.read_bytes(), name, *self._batch
         try:
             answer = self._client.submit(_convert_bytes, *arguments, pure=False).result()
         except KilledWorker:
@@ -56,17 +59,19 @@ class Cluster:
 
 
 def _convert_bytes(
-    data: bytes, name: str, options: Options, limits: Limits, version: str
+    data: bytes, name: str, batch: str, settings: bytes, release: str
 ) -> tuple[Outcome, bytes]:
-    """On a Dask worker. Each of its threads keeps a Worker, which takes the crashes for it."""
-    if version != __version__:
-        raise Error(f"a Dask worker has hlo-frontend {__version__}, but this is {version}")
-    settings, worker = getattr(_on_this_thread, "held", (None, None))
-    if settings != (options, limits):
+    """On a Dask worker. Each of its threads keeps a Worker, which takes the crashes for it.
+
+    Each batch gets a new one, since no process can unload a plug-in or what that has read.
+    """
+    served, worker = getattr(_on_this_thread, "held", (None, None))
+    if served != batch:
+        require_release(release)
         if worker is not None:
             worker.close()
-        worker = Worker(options, limits)
-        _on_this_thread.held = (options, limits), worker
+        worker = Worker(*pickle.loads(settings))
+        _on_this_thread.held = batch, worker
     assert worker is not None
     with TemporaryDirectory(prefix="hlo-frontend-") as folder:
         source, destination = Path(folder, "input"), Path(folder, "output")

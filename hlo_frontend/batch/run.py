@@ -13,17 +13,15 @@ from queue import SimpleQueue
 import psutil
 
 from conversion.ir import Error
-from hlo_frontend import __version__
 from hlo_frontend.batch.cluster import Cluster
+from hlo_frontend.batch.fingerprints import take_fingerprint
 from hlo_frontend.batch.journal import Journal, digest_of
 from hlo_frontend.batch.plan import ENDINGS, SHARED_ENDINGS, Job, plan
 from hlo_frontend.batch.report import FileReport, Report
 from hlo_frontend.batch.task import Limits, Options, Outcome, Worker
-from hlo_frontend.jaxlib_release import jaxlib_release
 from hlo_frontend.normalize.xla_version import DEFAULT_XLA_VERSION
 from hlo_frontend.output import atomic_file, partial_path
 from hlo_frontend.pipeline import steps_for
-from hlo_frontend.plugins import plugin_versions
 
 PathLike = str | os.PathLike[str]
 Converter = Worker | Cluster
@@ -58,9 +56,10 @@ def convert(
         raise Error("a batch needs at least one path and one job")
     include, plugins = ([x] if isinstance(x, str) else x for x in (include, plugins))
     steps_for(target, xla_version=xla_version)  # a wrong option is no fault of each file
-    options = Options(target, entry, platform, xla_version, check, tuple(plugins))
+    fingerprint, imported = take_fingerprint(plugins := tuple(plugins))
+    options = Options(target, entry, platform, xla_version, check, plugins, fingerprint)
     limits = Limits(timeout, memory_limit or psutil.virtual_memory().total // 2)
-    settings = repr((__version__, jaxlib_release(), options, plugin_versions(plugins)))
+    settings = repr((options, imported))
     with Journal(Path(output)) as journal:
         planned = plan(roots, include, journal)
         if not planned:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from conversion.ir import ConversionError, Diagnostic, Error, ParseError, VerificationError
 from conversion.rewrite.passes import paused_collector
 from hlo_frontend.api import check, lower
+from hlo_frontend.batch.fingerprints import Fingerprint, load_as_fingerprinted
 from hlo_frontend.child import Child, ChildFailure
 from hlo_frontend.importers.files import read_stream
-from hlo_frontend.plugins import load_installed_plugins, load_plugin
 from hlo_frontend.source import Source, publish
 
 _MOST_DIAGNOSTICS = 20
@@ -27,6 +27,7 @@ class Options(NamedTuple):
     xla_version: str
     check: bool
     plugins: tuple[str, ...]
+    fingerprint: Fingerprint
 
 
 class Limits(NamedTuple):
@@ -69,7 +70,7 @@ class Worker:
 
     def __init__(self, options: Options, limits: Limits) -> None:
         self._options, self._limits = options, limits
-        self._child = Child(prepare=partial(_prepare, options.plugins))
+        self._child = Child(prepare=partial(_prepare, options))
 
     def convert(self, source: Path, name: str, destination: Path) -> Outcome:
         seconds, memory = self._limits
@@ -84,10 +85,8 @@ class Worker:
         self._child.close()
 
 
-def _prepare(plugins: tuple[str, ...]) -> None:
-    load_installed_plugins()
-    for plugin in plugins:
-        load_plugin(plugin)
+def _prepare(options: Options) -> None:
+    load_as_fingerprinted(options.plugins, options.fingerprint)
     gc.freeze()
 
 
