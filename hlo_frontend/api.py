@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from io import BytesIO
 from pathlib import Path
@@ -11,9 +11,11 @@ from typing import IO, TYPE_CHECKING, Any
 
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
-from conversion.ir import verify
+from conversion.ir import Error, verify
 from conversion.ir.redundancy import eliminate_dead_code
+from conversion.ir.unregistered import refuse_unread_ops
 from conversion.rewrite.passes import PassManager, Step, paused_collector
+from conversion.rewrite.signatures import original_signature
 from conversion.syntax.printer import print_op, print_pieces
 from hlo_frontend.importers.files import read_file, read_for_editing, read_stream
 from hlo_frontend.importers.forms import HEAD_BYTES, Form, form_of
@@ -117,6 +119,8 @@ def lower(
     transform script, or the path of one, to apply to the result. `after_each` gets each pass,
     the module after it, and the seconds that it took. `xla_version` is the release of jaxlib
     whose values to give where XLA has changed them.
+
+    Any source but a function has its types already. `args` that do not fit them get a warning.
     """
     passes = PassManager(
         steps_for(target, allow_unregistered=allow_unregistered, xla_version=xla_version)
@@ -128,9 +132,26 @@ def lower(
         if entry is not None or "main" in module.symbols() or not is_library:
             publish(module, entry)
         passes.run(module, after_each)
+        if allow_unregistered:
+            refuse_unread_ops(module)
         if transform is not None:
             _apply_script(module, transform)
+    if args and not callable(source):
+        _compare_arguments(args, module, entry, resolved.traced)
     return Lowered(module, entry, resolved.traced)
+
+
+def _compare_arguments(
+    args: Sequence[Any], lowered: Module, entry: str | None, traced: Traced | None
+) -> None:
+    from hlo_frontend.arguments import fitting_arguments, warn_of_misfit  # it imports NumPy
+
+    try:
+        function = entry_of(lowered, entry)
+    except Error:
+        warn_of_misfit("it has several public functions, and none is named as the entry")
+    else:
+        fitting_arguments(args, original_signature(function).inputs, traced)
 
 
 def _apply_script(module: Module, script: Script | Module | str | os.PathLike[str]) -> None:

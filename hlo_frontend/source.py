@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,7 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
 from conversion.ir import Error
-from hlo_frontend.importers.conventions import specialize_platform
+from hlo_frontend.importers.conventions import (
+    platform_takers,
+    restore_constants,
+    specialize_platform,
+)
 from hlo_frontend.importers.files import read_file
 from hlo_frontend.importers.text import parse_text
 
@@ -31,7 +36,7 @@ def resolve(source: Any, args: Sequence[Any] = (), platform: str | None = None) 
     if isinstance(source, Source):
         return source
     if isinstance(source, Module):
-        return Source(source, is_borrowed=True)
+        return _for_platform(source, platform)
     if isinstance(source, str) and "\n" in source:
         raise Error("a string is taken as a path; read a module's text with `parse` first")
     if isinstance(source, str | os.PathLike):
@@ -40,8 +45,20 @@ def resolve(source: Any, args: Sequence[Any] = (), platform: str | None = None) 
 
     traced = trace(source, args)
     module = parse_text(traced.text, f"<{traced.name.strip('<>')}>")
+    if traced.constants:
+        restore_constants(module, traced.constants)
     specialize_platform(module, traced.platforms, platform)
     return Source(module, traced)
+
+
+def _for_platform(module: Module, platform: str | None) -> Source:
+    if platform is None:
+        return Source(module, is_borrowed=True)
+    if not platform_takers(module):
+        message = f"platform='{platform}' has no effect on a module that takes no platform index"
+        warnings.warn(f"{message}; give it to `load`, or lower the export itself", stacklevel=4)
+    specialize_platform(copy := module.clone(), (), platform)
+    return Source(copy)
 
 
 def entry_of(module: Module, name: str | None = None) -> Func:

@@ -9,14 +9,15 @@ import numpy as np
 
 from conversion.dialects.builtin import Module
 from conversion.execute.arrays import Array
-from conversion.execute.program import Program
+from conversion.execute.program import Program, checked_argument
+from hlo_frontend.arguments import fitting_arguments, is_abstract, shape_of
 from hlo_frontend.checking.blame import find_culprit
 from hlo_frontend.checking.compare import Tolerance, is_all_nan, is_inexact
 from hlo_frontend.checking.inputs import accepted_inputs, tamed
 from hlo_frontend.checking.oracle import OracleError
 from hlo_frontend.checking.report import Report
 from hlo_frontend.checking.verdict import Reference, Settings, Trial
-from hlo_frontend.importers.traced import Traced, is_raw, plain_array
+from hlo_frontend.importers.traced import Traced, is_raw, plain_leaves
 from hlo_frontend.source import Source, resolve
 
 
@@ -50,12 +51,32 @@ def trial_of(
     source: Source, program: Program, args: Sequence[Any], settings: Settings, seed: int = 0
 ) -> Trial:
     traced, is_missing = source.traced, not args and bool(program.signature.inputs)
-    if is_missing or any(isinstance(x, jax.ShapeDtypeStruct) for x in jax.tree.leaves(args)):
+    if is_missing:
         return random_trial(source.module, accepted_inputs(program, seed), settings)
+    if any(isinstance(x, jax.ShapeDtypeStruct) for x in jax.tree.leaves(args)):
+        return _trial_for_shapes(source, program, args, settings, seed)
     if traced is None or (not args and traced.dtypes):
         return Trial(source.module, program.checked(args), settings)
     inputs = program.checked(traced.flatten(args, {}))
     return Trial(source.module, inputs, settings, _reference(traced, args, inputs))
+
+
+def _trial_for_shapes(
+    source: Source, program: Program, args: Sequence[Any], settings: Settings, seed: int
+) -> Trial:
+    """The shapes choose the dynamic sizes, and the arrays among them are taken as they are."""
+    types = program.signature.inputs
+    given = fitting_arguments(args, types, source.traced)
+    if given is None:
+        return random_trial(source.module, accepted_inputs(program, seed), settings)
+    arrays = {
+        i: checked_argument(i, x, types[i]) for i, x in enumerate(given) if not is_abstract(x)
+    }
+    shaped = [type.with_shape(shape_of(arrays.get(i, given[i]))) for i, type in enumerate(types)]
+    inputs = accepted_inputs(program, seed, shaped)
+    if not arrays:
+        return random_trial(source.module, inputs, settings)
+    return Trial(source.module, [arrays.get(i, x) for i, x in enumerate(inputs)], settings)
 
 
 def random_trial(module: Module, inputs: Sequence[Array], settings: Settings) -> Trial:
@@ -68,8 +89,10 @@ def _nan_results(trial: Trial) -> list[int]:
     return [i for i, result in enumerate(trial.theirs) if is_all_nan(result)]
 
 
-def _reference(traced: Traced, args: Sequence[Any], original: Sequence[Array]) -> Reference:
+def _reference(traced: Traced, args: Sequence[Any], original: Sequence[Array]) -> Reference | None:
     """JAX's own run of the function, with other floats in place of those that the module takes."""
+    if (function := traced.reference) is None:
+        return None
 
     def run(inputs: Sequence[Array]) -> list[Array]:
         leaves, tree = jax.tree.flatten(tuple(args))
@@ -79,16 +102,16 @@ def _reference(traced: Traced, args: Sequence[Any], original: Sequence[Array]) -
                 leaves[position] = x.item() if is_python else x
         try:
             with jax.default_device(jax.devices("cpu")[0]):
-                results = traced.reference(*jax.tree.unflatten(tree, leaves))
+                results = function(*jax.tree.unflatten(tree, leaves))
         except (RuntimeError, TypeError, ValueError) as error:
             reason = str(error).partition("\n")[0]
             raise OracleError(f"JAX cannot run {traced.name}: {reason}") from error
-        return [_as_array(x) for x in jax.tree.leaves(results)]
+        return [_as_array(x) for x in plain_leaves(results)]
 
     return run
 
 
 def _as_array(result: Any) -> Array:
     """The gradient of an integer has no dtype in JAX, and is `false` in a module."""
-    array = np.asarray(plain_array(result))
+    array = np.asarray(result)
     return np.zeros(array.shape, bool) if array.dtype == jax.dtypes.float0 else array

@@ -33,9 +33,9 @@ def random_inputs(
     return [draw(type).astype(dtype_of(type.element)) for type in types]
 
 
-def accepted_inputs(program: Program, seed: int) -> list[Array]:
+def accepted_inputs(program: Program, seed: int, types: Sequence[Type] = ()) -> list[Array]:
     """Tries a few dynamic sizes, since a symbolic shape may have constraints."""
-    types = program.signature.inputs
+    types = types or program.signature.inputs
     for size in () if all(type.is_static for type in types) else _DYNAMIC_SIZES:
         with suppress(ExecutionError):
             program(*(inputs := random_inputs(types, seed, size)))

@@ -130,6 +130,7 @@ class _Subject:
             traced = attrs.evolve(traced, reference=reference or traced.reference)
         except Exception:  # whatever JAX raises
             return
+        assert traced.reference is not None  # only a program with tokens has none
         runs = {label: args for label, args in runs.items() if _is_taken(traced.reference, args)}
         if not runs:
             return

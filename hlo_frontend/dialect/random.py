@@ -1,6 +1,7 @@
 """Random numbers."""
 
 from conversion.ir import attribute, operand
+from conversion.ir.kinds import INT
 from hlo_frontend.dialect.base import BITS, FLOAT, INTEGER, HloOp, scalar_tensor
 from hlo_frontend.dialect.kinds import enum
 from hlo_frontend.dialect.sizes import Sizes
@@ -32,6 +33,7 @@ class Rng(HloOp, name="stablehlo.rng"):
     second = operand(TensorType)
     output_shape = operand(TensorType)
     distribution = attribute(enum("rng_distribution", "UNIFORM NORMAL"), "rng_distribution")
+    stream = attribute(INT, default=None)  # ours: normalization numbers the ops
     verified_by_form = False
     pure = False  # two draws with the same operands differ
     syntax = "$first, $second, $output_shape, distribution = $distribution$attrs : $signature"

@@ -42,13 +42,19 @@ class Explanation:
 
 
 def explain(source: Any, args: Sequence[Any], **options: Any) -> Explanation:
-    module = resolve(source, args, options.pop("platform", None)).module_to_change()
+    resolved = resolve(source, args, options.pop("platform", None))
+    module, examples = resolved.module_to_change(), () if callable(source) else args
     name, failure = module.location.source.name if module.location else "module", None
     with paused_collector():
         recorder = _Recorder(module)
         try:
             with tracing(recorder.hear):
-                lower(Source(module), after_each=recorder.add_pass, **options)
+                lower(
+                    Source(module, resolved.traced),
+                    *examples,
+                    after_each=recorder.add_pass,
+                    **options,
+                )
         except Error as error:
             failure = error
     data = {"columns": recorder.columns, "texts": list(recorder.texts), "tokens": TOKENS}

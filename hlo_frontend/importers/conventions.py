@@ -1,14 +1,17 @@
-"""Makes the module of a `jax.export` callable as the exported function is."""
+"""Makes the module of a JAX program callable as the program's function is."""
 
 from collections.abc import Sequence
 
 from conversion.dialects.builtin import Module
-from conversion.dialects.func import Func
-from conversion.ir import DenseElements, DictAttr, Error, Operation, Value
-from hlo_frontend.dialect.control import Case
-from hlo_frontend.dialect.elementwise import Clamp, Convert
-from hlo_frontend.dialect.movement import Constant
-from typeconv import FunctionType, IntegerType, Type
+from conversion.dialects.func import CallLike, Func
+from conversion.ir import DenseElements, DictAttr, Error, Value
+from hlo_frontend.normalize.platforms import (
+    fix_platform_index,
+    platform_argument,
+    take_platform_branches,
+)
+from hlo_frontend.normalize.signatures import fix_argument
+from typeconv import FunctionType, Type
 
 _DEFAULT_PLATFORM = "cpu"
 
@@ -18,23 +21,36 @@ def specialize_platform(module: Module, platforms: Sequence[str], choice: str | 
 
     Only an export's bytes list its `platforms`. For its text, `choice` must be the index itself.
     """
-    takers = {
-        op: position
-        for op in module.body
-        if isinstance(op, Func) and (position := _platform_argument(op)) is not None
-    }
-    if not (platforms or (takers and choice)):
+    takers = platform_takers(module) if platforms or choice else {}
+    if not (platforms or takers):
         return
     index = _platform_index(platforms, choice)
     for function, position in takers.items():
-        argument = function.body.args[position]
-        value = DenseElements.of([index], argument.type.element, ())
-        constant = Constant((), [value.type], {"value": value}, location=function.location)
-        function.body.insert(constant, function.body.first)
-        argument.replace_with(constant.result)
-        _take_known_branches(function)
-        if function.is_public:
-            _splice_arguments(function, slice(position, position + 1), [])
+        fix_platform_index(function, position, index)
+        _splice_arguments(function, slice(position, position + 1), [])
+    if takers:
+        take_platform_branches(module)
+
+
+def platform_takers(module: Module) -> dict[Func, int]:
+    """The functions that get a platform index from outside the module, each with its position."""
+    public = (op for op in module.body if isinstance(op, Func) and op.is_public)
+    takers = {op: position for op in public if (position := platform_argument(op)) is not None}
+    called = {op.callee for op in module.skim() if isinstance(op, CallLike)} if takers else set()
+    return {op: position for op, position in takers.items() if op.symbol not in called}
+
+
+def restore_constants(module: Module, constants: Sequence[bytes]) -> None:
+    """Gives `main` back the closed-over arrays that JAX has turned into arguments."""
+    main = module.symbols()["main"]
+    assert isinstance(main, Func)
+    marks = enumerate(main.argument_attributes)
+    positions = [position for position, entry in marks if ("jax.const", True) in entry.entries]
+    if len(positions) != len(constants):
+        raise Error("cannot tell which arguments stand for the arrays that JAX has hoisted")
+    for position, data in reversed(list(zip(positions, constants, strict=True))):
+        fix_argument(main, position, DenseElements.from_bytes(main.type.inputs[position], data))
+        _splice_arguments(main, slice(position, position + 1), [])
 
 
 def restore_arguments(module: Module, dropped: Sequence[Type | None]) -> None:
@@ -46,16 +62,6 @@ def restore_arguments(module: Module, dropped: Sequence[Type | None]) -> None:
     for position, type in enumerate(dropped, first):
         if type is not None:
             _splice_arguments(main, slice(position, position), [Value(type)])
-
-
-def _platform_argument(function: Func) -> int | None:
-    for position, (argument, attributes) in enumerate(
-        zip(function.body.args, function.argument_attributes, strict=False)
-    ):
-        is_marked = attributes.as_dict().get("jax.global_constant") == "_platform_index"
-        if is_marked and isinstance(argument.type.element, IntegerType) and not argument.type.rank:
-            return position
-    return None
 
 
 def _platform_index(platforms: Sequence[str], choice: str | None) -> int:
@@ -75,33 +81,6 @@ def _platform_index(platforms: Sequence[str], choice: str | None) -> int:
         f"the module was not exported for '{choice}'",
         notes=[f"choose a platform, one of: {', '.join(platforms)}"],
     )
-
-
-def _take_known_branches(function: Func) -> None:
-    """Another platform's branch may call what we cannot lower, so it has to go before we try."""
-    for op in function.body.skim():
-        if isinstance(op, Case) and op.parent and (index := _known(op.selector)) is not None:
-            branch = op.branches[index if 0 <= index < len(op.branches) else -1]
-            for inner in branch.body():
-                inner.detach()
-                op.parent.insert(inner, op)
-            op.replace_with(list(branch.yielded))
-
-
-def _known(value: Value, depth: int = 8) -> int | None:
-    """The value of an index, as far as JAX's platform switches compute one."""
-    op: Operation | None = value.producer
-    element = value.type.element
-    if not depth or value.type.rank or not isinstance(element, IntegerType) or element.width == 1:
-        return None
-    if isinstance(op, Constant):
-        return int(op.value.scalar().value.real)
-    if not isinstance(op, Clamp | Convert):
-        return None
-    numbers = [x for operand in op.operands if (x := _known(operand, depth - 1)) is not None]
-    if len(numbers) < len(op.operands):
-        return None
-    return element.wrap(min(max(numbers[:2]), numbers[-1]))
 
 
 def _splice_arguments(function: Func, place: slice, arguments: list[Value]) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 from attrs import frozen
+from jax.extend.core import Token
 
 from conversion.execute.arrays import Array
 from conversion.ir import Error, ExecutionError
@@ -20,26 +21,46 @@ class Traced:
     name: str
     in_tree: Any  # of `(args, kwargs)`
     out_tree: Any
-    dtypes: Sequence[Any]  # of the leaves of the arguments, as JAX sees them
-    kept: Sequence[int]  # the leaves that the module takes
-    reference: Callable[..., Any]  # runs the program on JAX
+    dtypes: Sequence[Any]  # of the leaves of the arguments, as JAX sees them; None for a token
+    kept: Sequence[int]  # the leaves that the lowered module takes
+    tokens: Sequence[int]  # the leaves of the results that the lowered module leaves out
+    reference: Callable[..., Any] | None  # runs the program on JAX, if JAX can
     platforms: Sequence[str] = ()  # those that an export is for
+    constants: Sequence[bytes] = ()  # the closed-over arrays that `text` takes as arguments
+    obstacle: str | None = None  # why the module cannot be called as the function is
 
     def flatten(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         """The module's arguments, from those of the function."""
+        if self.obstacle is not None:
+            raise ExecutionError(f"{self.name} cannot be called: {self.obstacle}")
         leaves, tree = jax.tree.flatten((tuple(args), kwargs))
         if tree != self.in_tree:
             raise ExecutionError(f"{self.name} takes arguments like {self.in_tree}, but got {tree}")
         return [_as_jax_reads(leaves[i], self.dtypes[i]) for i in self.kept]
 
     def unflatten(self, results: Sequence[Array]) -> Any:
-        return jax.tree.unflatten(self.out_tree, results)
+        leaves: list[Any] = list(results)
+        for position in self.tokens:
+            leaves.insert(position, jax.lax.create_token())
+        return jax.tree.unflatten(self.out_tree, leaves)
 
 
 def plain_array(leaf: Any) -> Any:
     """A module takes and gives a random key as its data."""
-    is_key = isinstance(leaf, jax.Array) and jax.numpy.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-    return jax.random.key_data(leaf) if is_key else leaf
+    if isinstance(leaf, jax.Array) and _is_key(leaf):
+        return jax.random.key_data(leaf)
+    if isinstance(leaf, jax.ShapeDtypeStruct) and _is_key(leaf):
+        return jax.eval_shape(jax.random.key_data, leaf)
+    return leaf
+
+
+def plain_leaves(tree: Any) -> list[Any]:
+    """As a lowered module takes or gives them, and so without tokens."""
+    return [plain_array(x) for x in jax.tree.leaves(tree) if not isinstance(x, Token)]
+
+
+def _is_key(leaf: Any) -> bool:
+    return bool(jax.numpy.issubdtype(leaf.dtype, jax.dtypes.prng_key))
 
 
 def is_raw(leaf: Any) -> bool:
@@ -49,6 +70,8 @@ def is_raw(leaf: Any) -> bool:
 
 def _as_jax_reads(leaf: Any, dtype: Any) -> Any:
     """A 64-bit array narrows to the 32-bit type that JAX traced it as."""
+    if isinstance(leaf, np.ndarray) and leaf.dtype == jax.dtypes.float0:
+        return np.zeros(leaf.shape, bool)  # the gradient of an integer, as a module takes it
     if isinstance(leaf, np.ndarray | np.generic) and leaf.dtype != dtype and not is_raw(leaf):
         return leaf.astype(jax.dtypes.canonicalize_dtype(leaf.dtype))
     return plain_array(leaf)
@@ -58,13 +81,15 @@ def trace(source: Any, args: Sequence[Any]) -> Traced:
     if isinstance(source, Traced):
         return source
     if isinstance(source, jax.export.Exported):
-        return _from_export(source, source.call)
+        return _from_export(source, None if _tokens_among(source.out_avals) else source.call)
     if isinstance(source, jax.stages.Lowered):
         return _from_lowered(source)
     if not callable(source):
         raise Error(f"a {type(source).__name__} is not a module, a path or a JAX program")
     jitted = source if isinstance(source, jax.stages.Wrapped) else jax.jit(source, keep_unused=True)
     try:
+        if any(isinstance(x, Token) for x in jax.tree.leaves(args)):  # no export takes one
+            return _from_lowered(jitted.trace(*args).lower(lowering_platforms=("cpu",)))
         exported = _export(jitted, args)
     except Exception as error:  # whatever the user's function raises while it is traced
         raise Error(
@@ -90,28 +115,59 @@ def _name_of(function: Any) -> str:
     return getattr(function, "__name__", "the function")
 
 
-def _from_export(exported: jax.export.Exported, reference: Callable[..., Any]) -> Traced:
+def _from_export(exported: jax.export.Exported, reference: Callable[..., Any] | None) -> Traced:
+    dtypes = _dtypes_of(exported.in_avals)
     return Traced(
         exported.mlir_module(),
         exported.fun_name,
         exported.in_tree,
         exported.out_tree,
-        [aval.dtype for aval in exported.in_avals],
-        exported.module_kept_var_idx,
+        dtypes,
+        [i for i in exported.module_kept_var_idx if dtypes[i] is not None],
+        _tokens_among(exported.out_avals),
         reference,
         exported.platforms,
     )
 
 
 def _from_lowered(lowered: jax.stages.Lowered) -> Traced:
-    arguments = jax.tree.leaves(lowered.args_info)
-    kept = lowered._lowering.compile_args["kept_var_idx"]
+    """JAX counts the arrays that it has hoisted as the first arguments, though no caller does."""
+    lowering: Any = lowered._lowering
+    details, hoisted = lowering.compile_args, len(lowering.const_args)
+    dtypes = _dtypes_of(details["all_args_info"].in_avals[hoisted:])
+    kept = sorted(i - hoisted for i in details["kept_var_idx"] if i >= hoisted)
+    is_whole = len(dtypes) == len(jax.tree.leaves(lowered.args_info))
+    takes_tokens = any(dtype is None for dtype in dtypes)
     return Traced(
         lowered.as_text(debug_info=True),
         "the lowered function",
         lowered.in_tree,
         lowered.out_tree,
-        [argument.dtype for argument in arguments],
-        sorted(kept),
-        lambda *args, **kwargs: lowered.compile()(*args, **kwargs),
+        dtypes,
+        [i for i in kept if i < len(dtypes) and dtypes[i] is not None],
+        _tokens_among(details["global_out_avals"]),
+        None if takes_tokens else lambda *args, **kwargs: lowered.compile()(*args, **kwargs),
+        lowering._platforms or (),
+        list(map(_bytes_of, lowering.const_args, details["global_in_avals"])),
+        _obstacle_to_calling(details, is_whole=is_whole),
     )
+
+
+def _obstacle_to_calling(details: dict[str, Any], *, is_whole: bool) -> str | None:
+    if details.get("mut"):
+        return "it reads or writes a `jax.Ref`; pass and return arrays instead"
+    if set(details["shape_poly_state"].dim_vars) - {"_platform_index"}:
+        return "its module takes the symbolic sizes as arguments; use `jax.export` instead"
+    return None if is_whole else "it closes over values that JAX is still tracing"
+
+
+def _bytes_of(constant: Any, aval: Any) -> bytes:
+    return np.asarray(plain_array(constant), None if _is_key(aval) else aval.dtype).tobytes()
+
+
+def _dtypes_of(avals: Sequence[Any]) -> list[Any]:
+    return [getattr(aval, "dtype", None) for aval in avals]
+
+
+def _tokens_among(avals: Sequence[Any]) -> list[int]:
+    return [position for position, dtype in enumerate(_dtypes_of(avals)) if dtype is None]

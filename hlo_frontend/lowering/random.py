@@ -166,12 +166,13 @@ def draw(op: Rng, new: Rng, b: Rewriter) -> Value:
     element = op.result.type.element
     shape = dims_from(b, op.output_shape, new.output_shape, op.result.type.shape)
     first, second = (b.extract(x, (), element) for x in new.operands[:2])
+    stream = _stream_of(op.location) if op.stream is None else op.stream
 
     def sample(*indices: Scalar) -> Scalar:
         position = b.constant(0, INDEX)
         for index, size in zip(indices, shape, strict=True):
             position = position * size + index
-        key, turn = b.constant(_stream_of(op.location), U64), b.constant(0, U64)
+        key, turn = b.constant(stream, U64), b.constant(0, U64)
         for counter in _TURNS.get():
             turn = turn * _GOLDEN_RATIO + counter.to(U64)
         words = _philox(key, position.to(U64), turn)

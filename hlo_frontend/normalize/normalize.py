@@ -1,13 +1,18 @@
 """The pass that every module goes through before it is lowered."""
 
 from conversion.dialects.builtin import Module
+from conversion.dialects.func import Func
+from conversion.ir import Operation
 from conversion.rewrite.greedy import apply_greedily
 from conversion.rewrite.passes import register_pass
 from conversion.transforms.inline import inline_calls
+from hlo_frontend.dialect.random import Rng
 from hlo_frontend.normalize.one_device import one_device_rules
+from hlo_frontend.normalize.platforms import platform_argument, take_platform_branches
 from hlo_frontend.normalize.quantized import quantized_rules
 from hlo_frontend.normalize.rules import normal_rules, symbolic_rules
 from hlo_frontend.normalize.signatures import clean_signatures
+from hlo_frontend.normalize.streams import number_streams
 from hlo_frontend.normalize.tuples import flatten_tuples_in
 from hlo_frontend.normalize.xla_version import DEFAULT_XLA_VERSION, mark_older_values
 from typeconv import QuantizedType, TensorType, Type
@@ -17,19 +22,23 @@ from typeconv import QuantizedType, TensorType, Type
 def normalize(module: Module, *, xla_version: str = DEFAULT_XLA_VERSION) -> None:
     """Inlines calls, flattens tuples, and rewrites each op that has a more general equal."""
     rules = normal_rules + one_device_rules
-    types = _types_in(module)
+    ops = module.skim()
+    types, draws = _types_in(ops), Rng in set(map(type, ops))
     if any(isinstance(type.element, QuantizedType) for type in types):
         rules += quantized_rules
     if module.attributes.get("jax.uses_shape_polymorphism"):
         rules += symbolic_rules
     apply_greedily(module, rules, fold=False, skim=True)
+    if any(isinstance(op, Func) and platform_argument(op) is not None for op in module.body):
+        take_platform_branches(module)
     inline_calls(module)
     if not all(isinstance(type, TensorType) for type in types):
         flatten_tuples_in(module)
+    if draws:
+        number_streams(module)
     mark_older_values(module, xla_version)
     clean_signatures(module)
 
 
-def _types_in(module: Module) -> set[Type]:
-    ops = module.skim()
+def _types_in(ops: list[Operation]) -> set[Type]:
     return {x.type for op in ops for x in (op.regions[0].args if op.isolated else op.results)}

@@ -5,8 +5,9 @@ from typing import Any
 
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
-from conversion.ir import Attribute, DictAttr, Operation
+from conversion.ir import Attribute, DenseElements, DictAttr, Operation
 from conversion.rewrite.signatures import ORIGINAL_TYPE, annotate
+from hlo_frontend.dialect.movement import Constant
 from hlo_frontend.dialect.sharding import Mesh
 from typeconv import Type, TypeConverter
 from typeconv.rules import drop_encoding, quantized_storage, without_sign
@@ -35,6 +36,13 @@ def clean_signatures(module: Module) -> None:
             annotate(function, key, [_note_of(type) for type in types])
             if not any(entry.entries for entry in function.attributes[key]):
                 function.attributes = {k: v for k, v in function.attributes.items() if k != key}
+
+
+def fix_argument(function: Func, position: int, value: DenseElements) -> None:
+    """The body reads a constant in place of an argument."""
+    constant = Constant((), [value.type], {"value": value}, location=function.location)
+    function.body.insert(constant, function.body.first)
+    function.body.args[position].replace_with(constant.result)
 
 
 def _drop_hints(op: Operation) -> None:

@@ -27,6 +27,6 @@ def mark_older_values(module: Module, xla_version: str) -> None:
     """The marks travel with the ops, so that no lowering needs to know the version."""
     version = parse_xla_version(xla_version)
     for release, mark, kinds in _CHANGES:
-        for op in module.walk() if version < release else ():
+        for op in module.skim() if version < release else ():
             if issubclass(op.plain if isinstance(op, chlo.Broadcasting) else type(op), kinds):
                 op.set_attribute(mark, True)
