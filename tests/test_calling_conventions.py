@@ -203,7 +203,37 @@ def test_a_token_may_be_an_argument_or_the_only_result(engine):
     assert hf.check(lambda x: lax.create_token(), X, engine=engine).ok
 
 
+def test_a_token_goes_with_symbolic_shapes(engine):
+    _, named, last = hf.lower(with_tokens, ANY_LENGTH).compile(engine)(X)
+    assert_gives([named["sum"], last], [X + 1, 2 * X])
+    hf.testing.assert_matches_jax(with_tokens, X, also=["lower", "symbolic"], engine=engine)
+
+
 def test_a_saved_module_leaves_its_tokens_out(engine):
     module = hf.parse(jax.jit(with_tokens).lower(X).as_text())
     assert_gives(hf.lower(module).compile(engine)(X), [X + 1, 2 * X])
     assert hf.check(module, engine=engine).ok
+
+
+@pytest.mark.parametrize("target", ["linalg-ext", "upstream", "iree"])
+def test_tokens_pass_through_loops_calls_and_tuples(target, engine):
+    token, count = "!stablehlo.token", "tensor<i32>"
+    module = hf.parse(f"""
+    func.func @main(%t: {token} {{jax.token = true}}, %n: {count})
+        -> ({token} {{jax.token = true}}, tuple<{token}, {count}> {{jax.result_info = "r"}}) {{
+      %nine = stablehlo.constant dense<9> : {count}
+      %r:2 = stablehlo.while(%u = %t, %i = %n) : {token}, {count} cond {{
+        %go = stablehlo.compare LT, %i, %nine : ({count}, {count}) -> tensor<i1>
+        stablehlo.return %go : tensor<i1>
+      }} do {{
+        %v = func.call @wait(%u) : ({token}) -> {token}
+        %j = stablehlo.add %i, %nine : {count}
+        stablehlo.return %v, %j : {token}, {count}
+      }}
+      %both = stablehlo.tuple %r#0, %r#1 : tuple<{token}, {count}>
+      return %r#0, %both : {token}, tuple<{token}, {count}> }}
+    func.func private @wait(%t: {token}) -> {token} {{
+      %u = stablehlo.after_all %t : {token}
+      return %u : {token} }}""")
+    assert hf.lower(module, target=target).compile(engine)(2) == (11,)
+    assert hf.check(module, target=target, engine=engine).ok

@@ -79,3 +79,12 @@ def test_a_check_takes_the_sizes_and_the_arrays_that_it_is_given(monkeypatch):
     assert seen[-1][0].tolist() == [3] * 4
     with pytest.warns(UserWarning, match=r"has shape \(13,\)"):
         assert hf.check(hf.parse(ADD), Shape((13,), np.float32), engine="numpy").ok
+
+
+def test_the_shapes_for_which_a_function_is_traced_fit_it():
+    key = jax.eval_shape(jax.random.key, 0)
+    scaled = jax.jit(lambda x, factor: x * factor, static_argnums=1)
+    assert hf.check(scaled, Shape((4,), np.float32), 3, engine="numpy").ok
+    warnings.filterwarnings("ignore", "Explicitly requested dtype")  # JAX's own
+    wide = Shape((4,), np.float64)
+    assert hf.check(lambda x, key: x + jax.random.uniform(key), wide, key, engine="numpy").ok

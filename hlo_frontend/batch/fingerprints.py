@@ -96,12 +96,12 @@ def _compiling_afresh(
     the second of its time stamp.
     """
     libraries = sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()
-    others = [Path(folder).resolve() for folder in (*libraries, *_OUR_FOLDERS)]
+    others = [folder.resolve() for folder in (*map(Path, libraries), *_OUR_FOLDERS)]
     sources: list[tuple[str, str]] = []
     cached_code = SourceFileLoader.get_code
 
     def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
-        file = Path(str(loader.path))
+        file = Path(loader.path)
         path = file.resolve()
         is_named = name.partition(".")[0] in packages or path in files
         if not is_named and any(map(path.is_relative_to, others)):

@@ -37,6 +37,8 @@ def check(
     """
     resolved, settings = resolve(source, args), Settings(engine, target, Tolerance(rtol, atol))
     program = settings.compile(resolved.module)
+    if callable(source) and _has_shapes(args) and not _are_all_traced(args, resolved):
+        args = ()  # some are static, and the module has the types of the rest
     trial = trial_of(resolved, program, args, settings, seed)
     report = trial.report(program(*trial.inputs))
     if not report.ok:
@@ -53,12 +55,20 @@ def trial_of(
     traced, is_missing = source.traced, not args and bool(program.signature.inputs)
     if is_missing:
         return random_trial(source.module, accepted_inputs(program, seed), settings)
-    if any(isinstance(x, jax.ShapeDtypeStruct) for x in jax.tree.leaves(args)):
+    if _has_shapes(args):
         return _trial_for_shapes(source, program, args, settings, seed)
     if traced is None or (not args and traced.dtypes):
         return Trial(source.module, program.checked(args), settings)
     inputs = program.checked(traced.flatten(args, {}))
     return Trial(source.module, inputs, settings, _reference(traced, args, inputs))
+
+
+def _has_shapes(args: Sequence[Any]) -> bool:
+    return any(isinstance(x, jax.ShapeDtypeStruct) for x in jax.tree.leaves(args))
+
+
+def _are_all_traced(args: Sequence[Any], source: Source) -> bool:
+    return source.traced is None or jax.tree.structure((tuple(args), {})) == source.traced.in_tree
 
 
 def _trial_for_shapes(

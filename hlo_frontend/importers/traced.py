@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 from jax.extend.core import Token
 
 from conversion.execute.arrays import Array
@@ -63,6 +63,11 @@ def _is_key(leaf: Any) -> bool:
     return bool(jax.numpy.issubdtype(leaf.dtype, jax.dtypes.prng_key))
 
 
+def _is_float0(leaf: Any) -> bool:
+    """The gradient of an integer has no dtype in JAX, and is `false` in a module."""
+    return bool(leaf.dtype == jax.dtypes.float0)
+
+
 def is_raw(leaf: Any) -> bool:
     """An `.npy` file holds bfloat16 and its kin as bytes, with no name for their type."""
     return isinstance(leaf, np.ndarray) and leaf.dtype.type is np.void
@@ -70,8 +75,11 @@ def is_raw(leaf: Any) -> bool:
 
 def _as_jax_reads(leaf: Any, dtype: Any) -> Any:
     """A 64-bit array narrows to the 32-bit type that JAX traced it as."""
-    if isinstance(leaf, np.ndarray) and leaf.dtype == jax.dtypes.float0:
-        return np.zeros(leaf.shape, bool)  # the gradient of an integer, as a module takes it
+    if isinstance(leaf, jax.ShapeDtypeStruct) and not _is_key(leaf):
+        own = leaf.dtype if leaf.dtype == dtype else jax.dtypes.canonicalize_dtype(leaf.dtype)
+        return jax.ShapeDtypeStruct(leaf.shape, bool if _is_float0(leaf) else own)
+    if isinstance(leaf, np.ndarray) and _is_float0(leaf):
+        return np.zeros(leaf.shape, bool)
     if isinstance(leaf, np.ndarray | np.generic) and leaf.dtype != dtype and not is_raw(leaf):
         return leaf.astype(jax.dtypes.canonicalize_dtype(leaf.dtype))
     return plain_array(leaf)
@@ -88,14 +96,48 @@ def trace(source: Any, args: Sequence[Any]) -> Traced:
         raise Error(f"a {type(source).__name__} is not a module, a path or a JAX program")
     jitted = source if isinstance(source, jax.stages.Wrapped) else jax.jit(source, keep_unused=True)
     try:
-        if any(isinstance(x, Token) for x in jax.tree.leaves(args)):  # no export takes one
-            return _from_lowered(jitted.trace(*args).lower(lowering_platforms=("cpu",)))
-        exported = _export(jitted, args)
+        return _from_function(jitted, args)
     except Exception as error:  # whatever the user's function raises while it is traced
         raise Error(
             f"JAX cannot export {_name_of(source)}: {type(error).__name__}: {error}"
         ) from error
-    return _from_export(exported, jitted)
+
+
+def _from_function(jitted: Any, args: Sequence[Any]) -> Traced:
+    """JAX exports no function that takes a token, nor one of symbolic shapes that gives one."""
+    if any(isinstance(x, Token) for x in jax.tree.leaves(args)):
+        return _without_tokens(jitted, args)
+    try:
+        return _from_export(_export(jitted, args), jitted)
+    except AssertionError:
+        if not _tokens_among(jitted.trace(*args).jaxpr.out_avals):
+            raise
+    return _without_tokens(jitted, args)
+
+
+def _without_tokens(jitted: Any, args: Sequence[Any]) -> Traced:
+    """Exports a function of the arrays alone, and puts the original pytrees around it."""
+    leaves, in_tree = jax.tree.flatten((tuple(args), {}))
+    kept = [position for position, leaf in enumerate(leaves) if not isinstance(leaf, Token)]
+    staged = jitted.trace(*args)
+    tokens = _tokens_among(staged.jaxpr.out_avals)
+
+    def of_arrays(*arrays: Any) -> list[Any]:
+        given = dict(zip(kept, arrays, strict=True))
+        whole = [given[i] if i in given else jax.lax.create_token() for i in range(len(leaves))]
+        results = jax.tree.leaves(jitted(*jax.tree.unflatten(in_tree, whole)[0]))
+        return [result for position, result in enumerate(results) if position not in tokens]
+
+    exported = _export(jax.jit(of_arrays, keep_unused=True), [leaves[i] for i in kept])
+    return evolve(
+        _from_export(exported, jitted),
+        name=_name_of(jitted),
+        in_tree=in_tree,
+        out_tree=staged.out_tree,
+        dtypes=_dtypes_of(staged.jaxpr.in_avals),
+        kept=kept,
+        tokens=tokens,
+    )
 
 
 def _export(jitted: Any, args: Sequence[Any]) -> jax.export.Exported:
