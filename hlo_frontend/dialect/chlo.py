@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 from conversion.emit import Dim, equal
 from conversion.ir import Number, ScalarAttr, Value, attribute, operand, operands, region, segments
 from conversion.ir.attributes import Attribute, OpaqueAttr
-from conversion.ir.kinds import ANY, BOOL, INT, INT_LIST
+from conversion.ir.kinds import ANY, BOOL, INT, INT_LIST, ListOf
 from conversion.syntax.format import parse_signature
 from hlo_frontend.dialect import elementwise as hlo
 from hlo_frontend.dialect.base import BITS, COMPLEX, FLOAT, INEXACT, INTEGER, NUMBER, HloOp, kind_of
@@ -291,7 +291,9 @@ class RaggedDot(Product, name="chlo.ragged_dot"):
         ),
         "ragged_dot_dimension_numbers",
     )
-    precision = attribute(ANY, "precision_config", default=())
+    precision = attribute(
+        ListOf(enum("precision", "DEFAULT HIGH HIGHEST", "chlo")), "precision_config", default=()
+    )
 
     @property
     def counting_axes(self) -> Sequence[int]:

@@ -5,10 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from conversion.ir import OpaqueAttr, attribute, operand
-from conversion.ir.kinds import ANY
+from conversion.ir import attribute, operand
 from hlo_frontend.dialect.base import HloOp, other_axes, quantized_axis
 from hlo_frontend.dialect.kinds import PRECISIONS, Struct
+from hlo_frontend.dialect.precision import (
+    DOT_ALGORITHM,
+    DOT_EXTENSION,
+    check_algorithm,
+    check_precision_config,
+)
 from hlo_frontend.dialect.sizes import Sizes
 from typeconv import QuantizedType, TensorType, Type
 
@@ -55,9 +60,15 @@ class Product(HloOp):
     lhs = operand(TensorType)
     rhs = operand(TensorType)
     precision = attribute(PRECISIONS, "precision_config", default=())
-    algorithm = attribute(ANY, default=None)
+    algorithm = attribute(DOT_ALGORITHM, default=None)
     takes_per_axis = True
     shows = ("precision_config", "algorithm")
+
+    def verify(self) -> None:
+        super().verify()
+        check_precision_config(self, self.precision, "C11")
+        if self.algorithm:
+            check_algorithm(self, self.algorithm, self.precision)
 
     def product_type(self, sizes: Sizes, dims: DotDims, without: Sequence[int] = ()) -> Type:
         """`without` lists free axes of `rhs` that the result does not have."""
@@ -84,19 +95,13 @@ class Product(HloOp):
         if parser.accept(", precision ="):
             draft.attributes["precision_config"] = parser.attribute_of(PRECISIONS, "precision")
         if parser.accept(", algorithm ="):
-            draft.attributes["algorithm"] = OpaqueAttr(
-                "#stablehlo.dot_algorithm", parser.balanced("<")
-            )
+            draft.attributes["algorithm"] = parser.attribute_of(DOT_ALGORITHM, "algorithm")
 
     def print_options(self, printer: Printer) -> str:
         text = (
             f", precision = {PRECISIONS.print(self.precision, printer)}" if self.precision else ""
         )
-        return (
-            f"{text}, algorithm = <{self.algorithm.body}>"
-            if isinstance(self.algorithm, OpaqueAttr)
-            else text
-        )
+        return f"{text}, algorithm = <{self.algorithm}>" if self.algorithm else text
 
 
 class DotGeneral(Product, name="stablehlo.dot_general"):
@@ -106,6 +111,8 @@ class DotGeneral(Product, name="stablehlo.dot_general"):
         Struct("#stablehlo.dot", DotDims, " ".join(f"{x}_dimensions" for x in DotDims._fields)),
         "dot_dimension_numbers",
     )
+    block_scaling_config = attribute(DOT_EXTENSION, default=None)
+    sparsity_config = attribute(DOT_EXTENSION, default=None)
     syntax = "$lhs, $rhs, $dims$options$attrs : $signature"
 
     def infer(self, sizes: Sizes) -> Type:
@@ -121,6 +128,8 @@ class DotGeneral(Product, name="stablehlo.dot_general"):
             parser.expect("x")
             return lhs, parser.integers()
 
+        if parser.at("["):
+            raise parser.error("a block_scaling_config or sparsity_config is not supported")
         batching: tuple[tuple[int, ...], tuple[int, ...]] = (), ()
         if parser.accept("batching_dims ="):
             batching = pair()

@@ -13,6 +13,7 @@ from conversion.syntax.cursor import token
 from hlo_frontend.dialect.base import INTEGER, kind_of
 from hlo_frontend.dialect.contraction import check_quantized_product
 from hlo_frontend.dialect.kinds import PAIRS, PRECISIONS, Struct
+from hlo_frontend.dialect.precision import check_precision_config
 from hlo_frontend.dialect.sizes import Sizes
 from hlo_frontend.dialect.windows import Sliding, Window, windows_of
 from typeconv import FloatType, QuantizedType, TensorType, Type
@@ -98,6 +99,10 @@ class AnyConvolution(Sliding):
     batch_groups = attribute(INT, "batch_group_count")
     precision = attribute(PRECISIONS, "precision_config", default=())
     takes_per_axis = True
+
+    def verify(self) -> None:
+        super().verify()
+        check_precision_config(self, self.precision, "C24")
 
     def windows(self, kernel: Sequence[Dim], padding: Sequence[Sequence[Dim]]) -> list[Window]:
         sizes = [kernel[axis] for axis in self.dims.kernel_spatial]

@@ -26,6 +26,7 @@ from hlo_frontend.dialect.base import (
     same_baseline,
 )
 from hlo_frontend.dialect.kinds import enum
+from hlo_frontend.dialect.precision import RESULT_ACCURACY, check_accuracy
 from hlo_frontend.dialect.sizes import Sizes
 from typeconv import F32, F64, I1, ComplexType, FloatType, QuantizedType, TensorType, Type
 from typeconv.types import spell_types
@@ -72,7 +73,13 @@ class Binary(Elementwise):
 class Function(Unary):
     """A function of real or complex numbers."""
 
+    accuracy = attribute(RESULT_ACCURACY, "result_accuracy", default=None)
     accepts = INEXACT
+
+    def verify(self) -> None:
+        super().verify()
+        if self.accuracy:
+            check_accuracy(self, self.accuracy)
 
 
 class ToReal(Unary):

@@ -1,6 +1,7 @@
 """Sums of products."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from conversion.dialects.linalg_named import CONTRACTIONS
 from conversion.emit import Builder, Dim, Scalar
@@ -10,7 +11,9 @@ from conversion.rewrite.rules import require
 from hlo_frontend.dialect.base import FLOAT, INEXACT, SIGNED, kind_of
 from hlo_frontend.dialect.contraction import DotGeneral
 from hlo_frontend.dialect.elementwise import Add, Multiply
+from hlo_frontend.dialect.precision import DotAlgorithm
 from hlo_frontend.lowering.base import accumulator_for, cached_body, converted_to, lowerings
+from hlo_frontend.lowering.precision import product_by_algorithm
 from hlo_frontend.lowering.quantized import Factors
 from hlo_frontend.lowering.scalar import compute
 from hlo_frontend.lowering.scalar.conversion import convert
@@ -25,12 +28,16 @@ def contract(
     elements: Sequence[Type],
     maps: Sequence[AffineMap],
     shape: Sequence[Dim],
+    algorithm: DotAlgorithm | None = None,
 ) -> Value:
     """Sums the products of two inputs over the loops that the last map, the result's, leaves out.
 
     `elements` are the original element types of the inputs and of the result.
     """
     require(not any(isinstance(x, QuantizedType) for x in elements), "it has quantized elements")
+    if algorithm:
+        product = partial(contract, b, maps=maps, shape=shape)
+        return product_by_algorithm(b, algorithm, inputs, elements, product)
     *factors, result = elements
     inexact = [x for x in (result, *factors) if kind_of(x) in INEXACT]
     widest = max(inexact, key=lambda x: (kind_of(x) is not FLOAT, x.width), default=result)
@@ -74,7 +81,9 @@ def dot_general(op: DotGeneral, new: DotGeneral, b: Rewriter) -> Value:
     ]
     shape = [b.dim(new.lhs, axis) for axis in (*dims.lhs_batching, *lhs_free)]
     shape += [b.dim(new.rhs, axis) for axis in rhs_free]
+    is_in_integers = isinstance(op.lhs.type.element, QuantizedType)
+    require(not (op.algorithm and is_in_integers), "it has an algorithm, but sums integers")
     factors, rhs = Factors(b, op, new), op.rhs.type.element
-    sums = contract(b, factors.values, factors.elements, maps, shape)
+    sums = contract(b, factors.values, factors.elements, maps, shape, op.algorithm)
     scaled = rhs.axis if isinstance(rhs, QuantizedType) else None
     return factors.result(sums, None if scaled is None else maps[1].dims[scaled])

@@ -28,7 +28,7 @@ def ragged_dot(op: RaggedDot, new: RaggedDot, b: Rewriter) -> Value:
     if ragged not in dims.lhs_batching:
         inputs[0], lhs = _by_group(b, op, new, "".join(lhs)), ["g", *lhs]
     elements = [value.type.element for value in (op.lhs, op.rhs, op.result)]
-    return contract(b, inputs, elements, *loops_of(b, [lhs, rhs, result], inputs))
+    return contract(b, inputs, elements, *loops_of(b, [lhs, rhs, result], inputs), op.algorithm)
 
 
 def _by_group(b: Builder, op: RaggedDot, new: RaggedDot, lhs: str) -> Value:

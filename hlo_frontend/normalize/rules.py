@@ -104,7 +104,8 @@ def return_from_function(op: Return, b: Builder) -> Sequence[Value]:
 
 @normal_rules.rule(legacy.Dot)
 def dot_to_general(op: legacy.Dot, b: Builder) -> Value:
-    return b.emit(DotGeneral, op.operands, op.result.type, {"dot_dimension_numbers": op.dims})
+    attributes = {**op.attributes, "dot_dimension_numbers": op.dims}
+    return b.emit(DotGeneral, op.operands, op.result.type, attributes)
 
 
 @normal_rules.rule(chlo.MhloTopK)

@@ -1,13 +1,13 @@
 """The functions that IREE lacks, or expands into formulas that fail on part of their domain."""
 
-from math import exp, factorial, inf, nan, pi, sqrt
+from math import exp, factorial, inf, log, nan, pi, sqrt
 
 from conversion.dialects import math
-from conversion.emit import Scalar, where
+from conversion.emit import Scalar, clamp, where
 from conversion.emit import functions as f
 from conversion.targets.repairs import APPROXIMATE, Repairs, expm1
 from conversion.transforms import approximations
-from typeconv import F32, F64
+from typeconv import F32, F64, I32, I64
 
 
 def _power(x: Scalar, y: Scalar) -> Scalar:
@@ -31,6 +31,16 @@ def _cbrt(x: Scalar) -> Scalar:
     """One step of Newton's method makes up for the rounding of the logarithm."""
     guess = f.copysign(f.exp(f.log(abs(x)) / 3), x)
     return where(x.eq(0) | f.is_inf(x), x, guess + (x / (guess * guess) - guess) / 3)
+
+
+def _exp2(x: Scalar) -> Scalar:
+    """IREE's is exp(x log 2), whose error grows with x. Whole powers are exact, in two halves."""
+    x = clamp(-1100, x, 1100)
+    whole = f.saturate(x, I32)
+    result = f.exp((x - whole.to(F64)) * log(2))
+    for half in (whole >> 1, whole - (whole >> 1)):
+        result *= (half.to(I64) + F64.format.bias << F64.format.mantissa_bits).bitcast(F64)
+    return result
 
 
 def _erf_near_zero(x: Scalar) -> Scalar:
@@ -66,6 +76,7 @@ REPAIRS: Repairs = {
     (math.Tan, F32): approximations.tan,
     (math.PowF, F64): _power,
     (math.Cbrt, F64): _cbrt,
+    (math.Exp2, F64): _exp2,
     (math.ExpM1, F64): expm1,
     (math.Log1p, F64): lambda x: approximations.log1p(x, f.log),
     (math.Erf, F64): _erf,

@@ -1,6 +1,7 @@
 """The one table of scalar meanings, which serves elementwise ops and every region."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from conversion.emit import Scalar
@@ -10,6 +11,7 @@ from conversion.ir.registries import record, register
 from conversion.rewrite.rules import Refusal
 from hlo_frontend.dialect.base import Elements, kind_of
 from hlo_frontend.dialect.elementwise import BitcastConvert
+from hlo_frontend.lowering.scalar.accuracy import with_accuracy
 from hlo_frontend.lowering.scalar.quantized import from_real, to_real
 from typeconv import F32
 from typeconv.caching import Recent
@@ -69,4 +71,7 @@ def compute_op(op: Operation, operands: Sequence[Scalar]) -> Scalar:
     typed = [x.viewed_as(type.element) for x, type in zip(operands, op.operand_types, strict=True)]
     if isinstance(op, BitcastConvert):
         return compute(type(op), *typed, op=op)
-    return from_real(compute(type(op), *map(to_real, typed), op=op), op.result.type.element)
+    function, reals = partial(compute, type(op), op=op), list(map(to_real, typed))
+    is_exacting = "result_accuracy" in op.attributes
+    result = with_accuracy(op, function, reals[0]) if is_exacting else function(*reals)
+    return from_real(result, op.result.type.element)
