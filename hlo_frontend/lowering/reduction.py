@@ -19,13 +19,16 @@ from hlo_frontend.lowering.base import (
     stored,
 )
 from hlo_frontend.lowering.scalar.conversion import convert
+from hlo_frontend.lowering.wide_sums import with_wide_sums
 from typeconv import Type
 
 
 def widened_reducer(reducer: Region) -> Region:
-    """A plain sum or product of narrow floats as one of f32; any other region as it is."""
+    """A plain sum or product of narrow floats as one of f32. Other results stay as they are."""
     kind, element = applied_op(reducer), reducer.args[0].type.element
     wide = accumulator_for(element)
+    if kind is None:
+        return with_wide_sums(reducer)
     return applying(kind, wide) if kind in (Add, Multiply) and wide is not element else reducer
 
 

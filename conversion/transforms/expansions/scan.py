@@ -17,7 +17,10 @@ from conversion.transforms.expansions.lines import (
 from typeconv import IntegerType
 
 BLOCK = 1024
-"""Floats are totalled block by block, or a long sum would lose its small terms."""
+"""More floats than these are totalled part by part, or a long sum would lose its small terms."""
+
+_PARTS = 1 << 21, 1 << 14, 1 << 7
+"""The lengths of the parts. Each is made of parts of the next length."""
 
 
 def is_one_block(op: Scan) -> bool:
@@ -27,6 +30,13 @@ def is_one_block(op: Scan) -> bool:
 
 def scan(op: Scan, b: Builder) -> Sequence[Value]:
     length, count = b.dim(op.inputs[0], op.dimension), len(op.inputs)
+    parts = [] if is_one_block(op) else [n for n in _PARTS if not _is_at_most(length, n)]
+
+    def joined(
+        has_left: Scalar | bool, left: Sequence[Scalar], right: Sequence[Scalar]
+    ) -> list[Scalar]:
+        """The body has no known neutral element to stand for a total of nothing."""
+        return b.if_else(has_left, lambda: b.inline(op.body, [*left, *right]), lambda: right)
 
     def scan_line(line: Line, *outputs: Value) -> Sequence[Value]:
         def place(i: Dim) -> list[Dim]:
@@ -34,28 +44,40 @@ def scan(op: Scan, b: Builder) -> Sequence[Value]:
 
         def sweep(
             start: Dim, stop: Dim, earlier: Sequence[Scalar], outputs: Sequence[Value]
-        ) -> Sequence[Value]:
-            """`earlier` is the total before `start`, if there is one."""
+        ) -> list[Any]:
+            """The total from `start` to `stop`, and the outputs. `earlier` is that before."""
 
             def emit(i: Dim, totals: Sequence[Scalar], outputs: Sequence[Value]) -> list[Carried]:
-                whole = b.inline(op.body, [*earlier, *totals]) if earlier else totals
-                return [*totals, *write_all(b, whole, outputs, place(i))]
+                return [
+                    *totals,
+                    *write_all(b, joined(start > 0, earlier, totals), outputs, place(i)),
+                ]
 
             def step(i: Scalar, *carried: Any) -> Sequence[Carried]:
                 totals = b.inline(op.body, [*carried[:count], *read_all(b, op.inputs, place(i))])
                 return emit(i, totals, carried[count:])
 
             first = emit(start, read_all(b, op.inputs, place(start)), outputs)
-            return b.for_range(start + 1, stop, step, first)[count:]
+            return b.for_range(start + 1, stop, step, first)
 
-        def later_block(start: Scalar, *outputs: Value) -> Sequence[Value]:
-            earlier = read_all(b, outputs, place(start - 1))
-            return sweep(start, minimum(start + BLOCK, length), earlier, outputs)
+        def sweep_parts(
+            depth: int, start: Dim, stop: Dim, earlier: Sequence[Scalar], outputs: Sequence[Value]
+        ) -> list[Any]:
+            if depth == len(parts):
+                return sweep(start, stop, earlier, outputs)
 
-        if is_one_block(op):
-            return sweep(0, length, (), outputs)
-        begun = sweep(0, minimum(length, BLOCK), (), outputs)
-        return b.for_range(BLOCK, length, later_block, begun, step=BLOCK)
+            def one_part(at: Scalar, *carried: Any) -> Sequence[Carried]:
+                totals, end = carried[:count], minimum(at + parts[depth], stop)
+                before = b.if_else(
+                    at > start, lambda: joined(start > 0, earlier, totals), lambda: earlier
+                )
+                swept = sweep_parts(depth + 1, at, end, before, carried[count:])
+                return [*joined(at > start, totals, swept[:count]), *swept[count:]]
+
+            return b.for_range(start, stop, one_part, [*earlier, *outputs], step=parts[depth])
+
+        unread = [b.constant(0, element) for element in op.elements] if parts else []
+        return sweep_parts(0, 0, length, unread, outputs)[count:]
 
     outputs = b.if_else(
         length > 0,
@@ -63,3 +85,7 @@ def scan(op: Scan, b: Builder) -> Sequence[Value]:
         lambda: op.outputs,
     )
     return finished(b, op, outputs)
+
+
+def _is_at_most(length: Dim, limit: int) -> bool:
+    return isinstance(length, int) and length <= limit

@@ -1,0 +1,92 @@
+"""Keeps long floating-point sums accurate in a compiler that adds their terms one by one.
+
+The error of such a sum grows with its length, and at last it stops growing at all: in f32,
+2^24 + 1 is 2^24. A sum of partial sums does not, and its parts can run in parallel.
+"""
+
+from math import prod
+
+from conversion.dialects.builtin import Module
+from conversion.dialects.linalg import REDUCTION, Structured
+from conversion.emit import Builder
+from conversion.rewrite.passes import register_pass
+from conversion.transforms.sums.outputs import float_sums, with_only
+from conversion.transforms.sums.parts import can_slice, slides
+from conversion.transforms.sums.splitting import by_blocks, by_outer_loops, by_tiles
+from typeconv import DYNAMIC
+
+LONGEST_SUM = 4096
+LONGEST_MATRIX_SUM = 32768
+"""A matrix product has many sums, so its partial sums would take much memory."""
+
+
+@register_pass("linalg-split-long-sums")
+def split_long_sums(module: Module) -> None:
+    """Turns each long or dynamically sized sum of floats into a sum of partial sums."""
+    b = Builder()
+    pending = [
+        op
+        for op in module.skim()
+        if isinstance(op, Structured) and REDUCTION in op.iterators and op.results
+    ]
+    while pending:
+        op = pending.pop()
+        if _is_long(op) and (sums := float_sums(op)):
+            b.move_before(op)
+            pending += _shorten(b, op) if len(sums) == len(op.results) else _separate(b, op, sums)
+
+
+def _is_long(op: Structured) -> bool:
+    sizes = op.loop_sizes
+    terms = [sizes[loop] for loop in op.reductions]
+    if 0 in sizes:
+        return False
+    return DYNAMIC in terms or (prod(terms) > LONGEST_SUM and prod(terms) > _limit(op))
+
+
+def _limit(op: Structured) -> int:
+    """In a matrix product, each element of each input goes into several sums."""
+    parallel = set(range(len(op.iterators))).difference(op.reductions)
+    input_maps = op.maps[: len(op.inputs)]
+    is_matrix = len(input_maps) > 1 and not any(parallel <= m.used_dims for m in input_maps)
+    return LONGEST_MATRIX_SUM if is_matrix else LONGEST_SUM
+
+
+def _separate(b: Builder, op: Structured, sums: list[int]) -> list[Structured]:
+    """The other outputs, such as an argmax, may depend on the order. They get their own op."""
+    others = [position for position in range(len(op.results)) if position not in sums]
+    first, second = with_only(b, op, sums), with_only(b, op, others)
+    results = dict(zip(sums + others, [*first.results, *second.results], strict=True))
+    op.replace_with([results[position] for position in sorted(results)])
+    return [first, second]
+
+
+def _shorten(b: Builder, op: Structured) -> list[Structured]:
+    """Cuts at the innermost loop that makes the sum too long. Gives the sums that may still be."""
+    sizes, reductions, limit = op.loop_sizes, op.reductions, _limit(op)
+    is_dynamic = any(sizes[loop] == DYNAMIC for loop in reductions)
+    if is_dynamic and (limit > LONGEST_SUM or any(slides(op, loop) for loop in reductions)):
+        # Nothing bounds the memory that all their partial sums would take at once.
+        if all(can_slice(op, loop) for loop in reductions):
+            by_tiles(b, op, max(limit // 4, LONGEST_SUM))
+        return []
+
+    terms = 1
+    for loop in reversed(reductions):
+        if sizes[loop] == DYNAMIC or terms * sizes[loop] > limit:
+            break
+        terms *= sizes[loop]
+    block = max(1, limit // 4 // terms)
+    if outer := [other for other in reductions if other < loop or (other == loop and block == 1)]:
+        return by_outer_loops(b, op, outer)
+    total = by_blocks(b, op, loop, _dividing(sizes[loop], block))
+    if sizes[loop] != DYNAMIC:
+        return [total]
+    b.move_before(total)
+    by_blocks(b, total, 0, LONGEST_SUM // 4)  # three levels are enough for 2^32 terms
+    return []
+
+
+def _dividing(size: int, block: int) -> int:
+    """A block size that leaves no remainder, if there is one near."""
+    return next((n for n in range(block, block // 2, -1) if size > 0 and size % n == 0), block)
