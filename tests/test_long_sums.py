@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from outside import with_iree, with_stock_mlir
+from outside import assert_runs, with_iree, with_stock_mlir
 from support import after, evaluate, sample
 
 import hlo_frontend as hf
@@ -126,6 +126,21 @@ EXACT = {
     "convolution": (dilated, [(2, 2, 66_020), (3, 2, 33_001)], ("2, 2, 2 * n + 18", "3, 2, n")),
     "images": (correlate, [(2, 5, 70, 61), (3, 5, 68, 59)], ("b, c, h + 2, w + 2", "3, c, h, w")),
     "matrices": (weighted_by_place, [(5, 33_001), (33_001, 6)], ("m, k", "k, 6")),
+    "two axes": (
+        lambda x, y: jnp.einsum("abi,abj->ij", x, y),
+        [(37, 1001, 3), (37, 1001, 4)],
+        ("a, b, 3", "a, b, 4"),
+    ),
+    "long static axis": (
+        lambda x, y: jnp.einsum("abi,abj->ij", x, y),
+        [(2, 33_001, 3), (2, 33_001, 4)],
+        ("a, 33001, 3", "a, 33001, 4"),
+    ),
+    "large images": (
+        correlate,
+        [(1, 2, 203, 182), (2, 2, 201, 180)],
+        ("1, 2, h + 2, w + 2", "2, 2, h, w"),
+    ),
     "running total": (lambda x: lax.cumsum(x, 0, reverse=True), [(16_600, 2)], ("n, 2",)),
 }
 
@@ -157,6 +172,13 @@ def test_other_compilers_count_each_term_once(name, is_symbolic, through, tmp_pa
     found = through(hf.export(function, *specs), args, expected, tmp_path)
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_array_equal(ours.view(theirs.dtype), theirs)
+
+
+@pytest.mark.oracle
+def test_iree_runs_dynamic_sums_that_are_short(tmp_path):
+    gradient = jax.grad(lambda q, k: (jax.nn.softmax(q @ k.T / 9) @ k).sum(), (0, 1))
+    args = sample(np.float32, 9, 8), sample(np.float32, 11, 8, seed=1)
+    assert_runs(with_iree, gradient, args, tmp_path, ("n, 8", "m, 8"))
 
 
 def test_a_dynamic_product_of_any_length(engine):

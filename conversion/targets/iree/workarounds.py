@@ -31,7 +31,13 @@ def _is_plain(op: Operation) -> bool:
     reduces_fill = REDUCTION in op.iterators and any(
         isinstance(x.producer, Fill) for x in op.inputs
     )
-    return 0 not in op.loop_sizes and not reduces_fill and not _unread_ends(op)
+    return 0 not in op.loop_sizes and not (reduces_fill or _unread_ends(op) or _continued(op))
+
+
+def _continued(op: Structured) -> list[int]:
+    """The operands from which a reduction starts, and which are results of another."""
+    producers = enumerate((x.producer for x in op.outputs if op.reductions), len(op.inputs))
+    return [i for i, x in producers if isinstance(x, Structured) and x.reductions]
 
 
 def _unread_ends(op: Structured) -> list[tuple[int, int, int]]:
@@ -62,6 +68,14 @@ def reduction_of_fill(op: Structured, new: Structured, b: Rewriter) -> None:
     for position, value in enumerate(op.inputs):
         if isinstance(value.producer, Fill):
             op.set_operand(position, fenced(b, value))
+
+
+@_rules.rule(Structured)
+def continued_reduction(op: Structured, new: Structured, b: Rewriter) -> None:
+    """IREE puts both into one dispatch, which it then cannot distribute."""
+    require(_continued(op), "it continues no reduction")
+    for position in _continued(op):
+        op.set_operand(position, fenced(b, op.operands[position]))
 
 
 @_rules.rule(Structured)

@@ -8,11 +8,12 @@ from math import prod
 
 from conversion.dialects.builtin import Module
 from conversion.dialects.linalg import REDUCTION, Structured
-from conversion.emit import Builder
+from conversion.emit import Builder, Dim, maximum, where
+from conversion.emit.tensors import product
 from conversion.rewrite.passes import register_pass
 from conversion.transforms.sums.outputs import float_sums, with_only
 from conversion.transforms.sums.parts import can_slice, slides
-from conversion.transforms.sums.splitting import by_blocks, by_outer_loops, by_tiles
+from conversion.transforms.sums.splitting import by_blocks, by_outer_loops
 from typeconv import DYNAMIC
 
 LONGEST_SUM = 4096
@@ -66,9 +67,7 @@ def _shorten(b: Builder, op: Structured) -> list[Structured]:
     sizes, reductions, limit = op.loop_sizes, op.reductions, _limit(op)
     is_dynamic = any(sizes[loop] == DYNAMIC for loop in reductions)
     if is_dynamic and (limit > LONGEST_SUM or any(slides(op, loop) for loop in reductions)):
-        # Nothing bounds the memory that all their partial sums would take at once.
-        if all(can_slice(op, loop) for loop in reductions):
-            by_tiles(b, op, max(limit // 4, LONGEST_SUM))
+        _shorten_on_demand(b, op, limit)
         return []
 
     terms = 1
@@ -79,12 +78,44 @@ def _shorten(b: Builder, op: Structured) -> list[Structured]:
     block = max(1, limit // 4 // terms)
     if outer := [other for other in reductions if other < loop or (other == loop and block == 1)]:
         return by_outer_loops(b, op, outer)
-    total = by_blocks(b, op, loop, _dividing(sizes[loop], block))
+    block = _dividing(sizes[loop], block)
+    _, total = by_blocks(b, op, loop, block, _size(b, op, loop) // block)
     if sizes[loop] != DYNAMIC:
         return [total]
     b.move_before(total)
-    by_blocks(b, total, 0, LONGEST_SUM // 4)  # three levels are enough for 2^32 terms
+    block = LONGEST_SUM // 4  # with this third level, there is room for 2^32 terms
+    by_blocks(b, total, 0, block, _size(b, total, 0) // block)
     return []
+
+
+def _shorten_on_demand(b: Builder, op: Structured, limit: int) -> None:
+    """For sums that share their inputs, whose partial sums may far outgrow these.
+
+    Blocks are cut from the outermost loop in. A sum that is short when it runs has none. There is
+    no `scf.for` over the blocks, since IREE computes wrong values around such a loop.
+    """
+    sizes, terms = op.loop_sizes, max(limit // 4, LONGEST_SUM)
+    dynamic = [loop for loop in op.reductions if sizes[loop] == DYNAMIC]
+    static = [loop for loop in op.reductions if sizes[loop] != DYNAMIC]
+    lengths = [_size(b, op, loop) for loop in dynamic + static]
+    for level, loop in enumerate(dynamic + static):
+        length, inner = lengths[level], maximum(product(lengths[level + 1 :]), 1)
+        loop += level  # each level puts a loop in front
+        if isinstance(rest := length * inner, int) and rest <= limit:
+            return
+        if not can_slice(op, loop):
+            return
+        if isinstance(inner, int) or not slides(op, loop):
+            block = maximum(terms // inner, 1)
+            blocks = length // block
+        else:
+            block, blocks = 1, where(rest > limit, length, 0)
+        op, _ = by_blocks(b, op, loop, block, blocks)
+        b.move_before(op)
+
+
+def _size(b: Builder, op: Structured, loop: int) -> Dim:
+    return b.dim(*op.loop_sources()[loop])
 
 
 def _dividing(size: int, block: int) -> int:

@@ -1,7 +1,7 @@
-"""A structured op over a part of its reduction loops."""
+"""A structured op over a part of one of its reduction loops."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from conversion.dialects.linalg import Structured
 from conversion.dialects.linalg_named import Named
@@ -39,49 +39,44 @@ def can_slice(op: Structured, loop: int) -> bool:
 
 
 def inputs_for(
-    b: Builder, op: Structured, spans: Mapping[int, Span]
+    b: Builder, op: Structured, loop: int, span: Span
 ) -> tuple[list[Value], list[AffineMap]]:
-    """The inputs as far as these parts of some loops read them, with their maps."""
-    whole = [Span(0, b.dim(*source)) for source in op.loop_sources()]
-    starts, sizes = zip(*(spans.get(loop, span) for loop, span in enumerate(whole)), strict=True)
+    """The inputs as far as a part of one loop reads them, with their maps."""
+    sizes = [span.size if i == loop else b.dim(*x) for i, x in enumerate(op.loop_sources())]
     inputs, maps = [], []
     for value, input_map in zip(op.inputs, op.maps, strict=False):
-        window, places = [Span(0, size) for size in b.shape(value)], list(input_map.results)
-        is_cut = False
+        places = list(input_map.results)
         for axis, place in enumerate(input_map.results):
-            if not any(_uses(place, loop) for loop in spans):
-                continue
-            if place.dim is not None:
-                window[axis], is_cut = spans[place.dim], True
-            elif _rises(place):  # an empty part may begin past the end
-                extent = window[axis].size
-                start = minimum(place.evaluate(starts) - place.constant, extent)
-                window[axis] = Span(start, clamp(0, place.span(sizes)[1] + 1, extent - start))
-                is_cut = True
-            else:
-                places[axis] = place.evaluate([dim(i) + at for i, at in enumerate(starts)])
-        offsets, lengths = [span.start for span in window], [span.size for span in window]
-        inputs.append(b.slice(value, offsets, lengths) if is_cut else value)
-        maps.append(AffineMap.of(input_map.dim_count, places))
+            if place.dim == loop:
+                value = b.slice_along(value, axis, *span)
+            elif _uses(place, loop) and _rises(place):
+                extent = b.dim(value, axis)  # an empty part may begin past it
+                start = minimum(span.start * place.coefficient(loop), extent)
+                length = clamp(0, place.span(sizes)[1] + 1, extent - start)
+                value = b.slice_along(value, axis, start, length)
+            elif _uses(place, loop):
+                places[axis] = place.evaluate(_moved([*map(dim, range(len(sizes)))], loop, span))
+        inputs.append(value)
+        maps.append(AffineMap.of(len(sizes), places))
     return inputs, maps
 
 
-def part_of(
-    b: Builder, op: Structured, spans: Mapping[int, Span], outputs: Sequence[Value]
-) -> list[Value]:
-    """Adds the terms within the spans to `outputs`."""
-    inputs, maps = inputs_for(b, op, spans)
-    outputs = [_refilled(b, output) for output in outputs]
+def part_of(b: Builder, op: Structured, loop: int, span: Span) -> list[Value]:
+    """The op's results, if it ran over only a part of one loop."""
+    inputs, maps = inputs_for(b, op, loop, span)
+    operands = [*inputs, *(_refilled(b, output) for output in op.outputs)]
     if isinstance(op, Named):
         copy = b.insert(op.clone())
-        copy.set_operands([*inputs, *outputs])
+        copy.set_operands(operands)
         return copy.results
+    maps += op.output_maps
+    return with_loops(
+        b, op, operands, maps, op.reductions, lambda at: _moved(at, loop, span)
+    ).results
 
-    def counters(at: Sequence[Dim]) -> list[Dim]:
-        return [x + spans[loop].start if loop in spans else x for loop, x in enumerate(at)]
 
-    operands = [*inputs, *outputs]
-    return with_loops(b, op, operands, [*maps, *op.output_maps], op.reductions, counters).results
+def _moved(counters: Sequence[Any], loop: int, span: Span) -> list[Any]:
+    return [x + span.start if i == loop else x for i, x in enumerate(counters)]
 
 
 def _refilled(b: Builder, output: Value) -> Value:

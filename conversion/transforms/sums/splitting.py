@@ -1,14 +1,13 @@
-"""Three ways to turn an op whose outputs are all sums into partial sums."""
+"""Two ways to turn an op whose outputs are all sums into partial sums."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from operator import add
 
 from conversion.dialects.linalg import Structured
-from conversion.emit import Builder, Dim, Scalar, clamp, minimum
-from conversion.emit.tensors import product
+from conversion.emit import Builder, Dim, Scalar
 from conversion.ir import AffineMap, Value
 from conversion.ir.affine import dim
-from conversion.transforms.generics import cast_like, with_loops
+from conversion.transforms.generics import with_loops
 from conversion.transforms.sums.parts import Span, inputs_for, part_of
 from typeconv import ComplexType
 
@@ -26,20 +25,22 @@ def by_outer_loops(b: Builder, op: Structured, outer: Sequence[int]) -> list[Str
     return [partials, total]
 
 
-def by_blocks(b: Builder, op: Structured, loop: int, block: int) -> Structured:
-    """One partial sum for each whole block of a loop. What is left over is added last.
+def by_blocks(
+    b: Builder, op: Structured, loop: int, block: Dim, blocks: Dim
+) -> tuple[Structured, Structured]:
+    """One partial sum for each of a loop's first blocks. They are added to the sum of the rest.
 
-    Gives the op that adds up the partial sums.
+    Gives the inner and the outer sum. Only a loop that does not slide may have a dynamic `block`.
     """
-    size, count = b.dim(*op.loop_sources()[loop]), len(op.iterators)
-    blocks = size // block
-    head = blocks * block
+    size, count, head = b.dim(*op.loop_sources()[loop]), len(op.iterators), blocks * block
 
     # The blocks are counted by a new first loop.
     own = [dim(i + 1) for i in range(count)]
-    moved = [x + dim(0) * block if i == loop else x for i, x in enumerate(own)]
+    moved = list(own)
+    if isinstance(block, int):
+        moved[loop] += dim(0) * block
     inputs, maps = [], []
-    for value, input_map in zip(*inputs_for(b, op, {loop: Span(0, head)}), strict=True):
+    for value, input_map in zip(*inputs_for(b, op, loop, Span(0, head)), strict=True):
         shape: list[Dim] = []
         groups, places = [], []
         for axis, place in enumerate(input_map.results):
@@ -57,63 +58,21 @@ def by_blocks(b: Builder, op: Structured, loop: int, block: int) -> Structured:
 
     reductions = [i + 1 for i in op.reductions]
     partials = with_loops(b, op, [*inputs, *zeros], maps, reductions, counters)
-    total = _add_up(b, partials.results, op.outputs, 1)
-    whole = total.results
+    outputs = op.outputs
     if not isinstance(size, int) or size != head:
-        # It starts from zeros: IREE cannot compile one reduction that continues another.
-        whole = _with_part(b, op, {loop: Span(head, size - head)}, whole)
-    op.replace_with(cast_like(b, whole, op))
-    return total
-
-
-def by_tiles(b: Builder, op: Structured, terms: int) -> None:
-    """Adds one partial sum of at most so many terms at a time. A short sum is the first alone."""
-    sources = op.loop_sources()
-    tiling: dict[int, tuple[Dim, Dim, Dim]] = {}  # a loop's size, step and number of steps
-    room: Dim = terms
-    for loop in reversed(op.reductions):
-        size = b.dim(*sources[loop])
-        step = clamp(1, size, room)
-        room //= step
-        if step != size:
-            tiling[loop] = size, step, (size + step - 1) // step
-
-    def add_tile(tile: Dim, *totals: Value) -> list[Value]:
-        spans = {}
-        for loop, (size, step, count) in tiling.items():
-            start, tile = tile % count * step, tile // count
-            spans[loop] = Span(start, minimum(step, size - start))
-        return _with_part(b, op, spans, totals)
-
-    first = {loop: Span(0, minimum(step, size)) for loop, (size, step, _) in tiling.items()}
-    tiles = product(count for _, _, count in tiling.values())
-    totals = b.for_range(1, tiles, add_tile, part_of(b, op, first, op.outputs))
-    op.replace_with(cast_like(b, totals, op))
-
-
-def _with_part(
-    b: Builder, op: Structured, spans: Mapping[int, Span], totals: Sequence[Value]
-) -> list[Value]:
-    """The totals, plus the partial sums over the spans."""
-    partials = part_of(b, op, spans, [_restarted(b, output) for output in op.outputs])
-    return [b.map(pair, pair[0].type.element, add) for pair in zip(totals, partials, strict=True)]
-
-
-def _zero(output: Value) -> complex:
-    """-0 is what adding leaves every number unchanged by, -0 included."""
-    return -0j if isinstance(output.type.element, ComplexType) else -0.0
+        outputs = part_of(b, op, loop, Span(head, size - head))
+    total = _add_up(b, partials.results, outputs, 1)
+    op.replace_with(total.results)
+    return partials, total
 
 
 def _zeros(b: Builder, op: Structured, leading: Sequence[Dim]) -> list[Value]:
-    return [b.full([*leading, *b.shape(x)], _zero(x), x.type.element) for x in op.outputs]
-
-
-def _restarted(b: Builder, output: Value) -> Value:
-    """Zeros like an output. Its own, if it starts so: then all tiles can share one kernel."""
-    filler = b.splat_value(output)
-    if filler is not None and filler.known == 0:
-        return output
-    return b.cast(b.full(b.shape(output), _zero(output), output.type.element), output.type)
+    """-0 is what adding leaves every number unchanged by, -0 included."""
+    elements = (output.type.element for output in op.outputs)
+    zeros = (b.constant(-0j if isinstance(x, ComplexType) else -0.0, x) for x in elements)
+    return [
+        b.full([*leading, *b.shape(x)], zero) for x, zero in zip(op.outputs, zeros, strict=True)
+    ]
 
 
 def _add_up(
