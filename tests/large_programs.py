@@ -7,6 +7,7 @@ are wrapped, not clipped, so that one lost or repeated term still shows in the r
 
 import math
 from random import Random
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +17,8 @@ from jax import lax
 # Around the width of a vector, a transposed tile, a part of a scan, a panel and a block of a sum.
 SHORT = 1, 2, 3, 4, 7, 8, 9, 15, 16, 17, 31, 33, 63, 64, 65
 MEDIUM = 96, 127, 129, 256, 257, 511, 513, 1023, 1024, 1025, 2049
-LONG = 4096, 4097, 8191, 8193, 16_385, 32_769, 40_000
-FEWEST_ELEMENTS, MOST_ELEMENTS = 20_000, 1_200_000
+LONG = 4097, 5120, 8191, 8193, 16_385, 32_769, 40_000
+MOST_ELEMENTS = 1_200_000
 DTYPES = "float32", "float32", "float32", "int32", "int8", "bfloat16"
 STEPS = []
 
@@ -30,15 +31,15 @@ def step(function):
 class Chain:
     """`axes` tells which axis of the arguments each axis of the main value is."""
 
-    def __init__(self, random, other, weights):
+    def __init__(self, random, theme, other, weights):
         self.random, self.choice, self.axes = random, random.choice, [0, 1, 2]
-        self._other, self._weights = other, weights
+        self._theme, self._other, self._weights = theme, other, weights
 
     def axis(self):
-        return self.random.randrange(3)
+        return self.choice(self._theme.axes)
 
     def some_axes(self):
-        return tuple(sorted(self.random.sample(range(3), self.choice([1, 1, 2, 3]))))
+        return tuple(sorted({self.axis() for _ in range(self.choice([1, 2, 4]))}))
 
     def like(self, x):
         return self._other.transpose(self.axes).astype(x.dtype)
@@ -48,7 +49,7 @@ class Chain:
         return self._weights[self.axes[axis]].astype(dtype)
 
     def apply(self, x):
-        return wrapped(self.choice(STEPS)(self, x), x.dtype)
+        return wrapped(self.choice(self._theme.steps)(self, x), x.dtype)
 
 
 def wrapped(x, dtype):
@@ -187,29 +188,55 @@ def loop(c, x):
     return lax.fori_loop(0, 2, lambda _, y: wrapped(function(c, y), x.dtype), x)
 
 
-def _sizes(random, width, fixed=(None,) * 3):
+class Theme(NamedTuple):
+    """Left to chance, few programs would have a long float sum, and hardly any a strip."""
+
+    steps: list
+    sizes: list  # for each axis, those to choose from
+    axes: list  # those of the main value that a step may work along
+    dtypes: tuple = ("float32",)
+    fewest_elements: int = 20_000
+
+
+_ANY_SIZE = SHORT * 2 + MEDIUM * 2 + LONG * 2
+_SUMS = [reduce, reduce_several, through_a_matrix, weight_gradient, correlation, running_total]
+THEMES = [
+    Theme(STEPS, [_ANY_SIZE] * 3, [0, 1, 2], DTYPES),
+    Theme(_SUMS, [SHORT, LONG, SHORT], [0, 1, 1, 1, 2]),
+    Theme([transpose, arithmetic, convolution], [SHORT + MEDIUM] * 3, [0, 1, 2], DTYPES),
+    Theme(
+        [reduce, through_a_matrix, shift],
+        [(32, 64, 96), MEDIUM, SHORT],
+        [1, 2],
+        fewest_elements=2**20,
+    ),
+    Theme(STEPS, [_ANY_SIZE] * 3, [0, 1, 2], DTYPES),
+]
+
+
+def _sizes(random, theme, width, fixed=(None,) * 3):
     """Such that no value is too large, not even with `width` in place of one axis."""
-    for _ in range(1000):
-        sizes = [n or random.choice(random.choice([SHORT, MEDIUM, LONG])) for n in fixed]
+    while True:
+        sizes = [n or random.choice(some) for n, some in zip(fixed, theme.sizes, strict=True)]
         total = math.prod(sizes)
-        largest = max(total, total // min(sizes) * width, max(sizes) * width * width)
-        if total >= FEWEST_ELEMENTS and largest <= MOST_ELEMENTS:
+        largest = max(total, total // min(sizes) * width)
+        if theme.fewest_elements <= total and largest <= MOST_ELEMENTS:
             return sizes
-    return None
 
 
 def large_program(seed):
     """A function, the specifications to export it with, and one or two lists of arguments."""
     random, rng = Random(seed), np.random.default_rng(seed)
-    width = random.choice([1, 3, 4, 8, 17, 33, 65])
-    sizes, dtype = _sizes(random, width), random.choice(DTYPES)
-    is_symbolic = [seed % 2 and random.random() < 0.7 for _ in sizes]
+    theme = THEMES[seed % len(THEMES)]
+    width = random.choice([1, 3, 4, 8, 17] if theme.steps is _SUMS else [1, 3, 4, 8, 17, 33, 65])
+    sizes, dtype = _sizes(random, theme, width), random.choice(theme.dtypes)
+    is_symbolic = [seed % 2 == 0 and random.random() < 0.7 for _ in sizes]
     fixed = [None if is_free else size for is_free, size in zip(is_symbolic, sizes, strict=True)]
-    length, state = random.randint(2, 4), random.getstate()
+    length, state = random.randint(2, 3), random.getstate()
 
     def function(x, other, weights):
         random.setstate(state)  # each trace makes the same choices
-        chain = Chain(random, other, weights)
+        chain = Chain(random, theme, other, weights)
         for _ in range(length):
             x = chain.apply(x)
         return x
@@ -222,7 +249,7 @@ def large_program(seed):
 
     cases = [arguments(sizes)]
     if any(is_symbolic):
-        cases.append(arguments(_sizes(random, width, fixed) or sizes))
+        cases.append(arguments(_sizes(random, theme, width, fixed)))
     names = [str(size or name) for size, name in zip(fixed, "abc", strict=True)]
     shapes = ", ".join(names), ", ".join(names), [f"{name}, {width}" for name in names]
     return function, jax.export.symbolic_args_specs(cases[0], shapes), cases

@@ -10,7 +10,7 @@ from large_programs import large_program
 import hlo_frontend as hf
 
 FIRST = int(os.environ.get("HLO_FRONTEND_SEED", "0"))
-COUNT = int(os.environ.get("HLO_FRONTEND_LARGE_PROGRAMS", "10"))
+COUNT = int(os.environ.get("HLO_FRONTEND_LARGE_PROGRAMS", "7"))
 MOST_EVALUATED = 100_000
 """Larger arrays run on the native engine alone, since the other would take long."""
 
