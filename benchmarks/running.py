@@ -9,7 +9,7 @@ from measure import Row, in_turns, steady_time, wall_time
 from workloads import WORKLOADS
 
 import hlo_frontend as hf
-from conversion.execute.native import NativeFunction
+from conversion.codegen import NativeFunction
 from hlo_frontend.source import entry_of
 
 

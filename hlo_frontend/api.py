@@ -93,7 +93,7 @@ class Lowered:
 
     def compile(self, engine: str = "native") -> Callable[..., Any]:
         """A function of arrays. Lowered from JAX it keeps the pytrees; else it gives a tuple."""
-        from conversion.execute.program import Program
+        from conversion.engines.program import Program
 
         program = Program(self.module, entry_of(self.module, self._entry), engine)
         traced = self._traced

@@ -7,9 +7,9 @@ import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from conversion.execute.arrays import dtype_of
-from conversion.execute.program import checked_argument
+from conversion.engines.program import checked_argument
 from conversion.ir import ExecutionError
+from conversion.runtime.arrays import dtype_of
 from typeconv import DYNAMIC, Shape, Type
 
 if TYPE_CHECKING:

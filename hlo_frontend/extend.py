@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import hlo_frontend.dialect.all  # noqa: F401 (it registers the ops that are named here)
 from conversion.execute.library import routine
 from conversion.ir import Error, Operation
-from conversion.ir.registries import record, register
 from conversion.ir.unregistered import UnregisteredOp
+from conversion.registries import record, register
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.passes import Step, register_pass
 from conversion.rewrite.rules import Outcome

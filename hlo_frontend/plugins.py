@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 
 from conversion.ir import Error
-from conversion.ir.registries import record, recording, register
+from conversion.registries import record, recording, register
 from conversion.rewrite.passes import Step
 
 ENTRY_POINT_GROUP = "hlo_frontend.plugins"

@@ -1,6 +1,6 @@
 import pytest
 
-from conversion.execute.native import kernels
+from conversion.codegen import outlining
 
 ENGINES = ["numpy", "native"]
 
@@ -13,4 +13,4 @@ def engine(request):
 @pytest.fixture
 def every_kernel_optimised(monkeypatch):
     """LLVM exploits undefined behaviour only where it optimises, and small kernels skip that."""
-    monkeypatch.setattr(kernels, "_SMALLEST_HOT_ARRAY", 0)
+    monkeypatch.setattr(outlining, "_SMALLEST_HOT_ARRAY", 0)

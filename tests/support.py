@@ -11,7 +11,7 @@ from filecheck.parser import Parser, pattern_for_opts
 
 import hlo_frontend as hf
 from conversion.dialects.func import Func
-from conversion.execute.program import Program
+from conversion.engines.program import Program
 from conversion.rewrite.passes import PassManager
 
 

@@ -13,8 +13,10 @@ from support import sample
 
 import hlo_frontend as hf
 from conversion.emit import functions, where
-from conversion.execute import lapack, library, program
+from conversion.engines import program
+from conversion.execute import library
 from conversion.rewrite.passes import PASSES
+from conversion.runtime import lapack
 from hlo_frontend.checking.compare import Tolerance, agree
 from hlo_frontend.checking.variants import variant
 from hlo_frontend.dialect import elementwise as hlo

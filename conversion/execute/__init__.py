@@ -1,1 +1,1 @@
-"""The two engines that run linalg-level IR, and what they share."""
+"""Import paths that a release made public. Each names what now lives elsewhere."""

@@ -8,9 +8,9 @@ from typing import TypeVar
 import numpy as np
 
 from conversion.dialects.linalg_ext import Fft, LibraryCall
-from conversion.execute.arrays import Array
 from conversion.ir import Attribute, ExecutionError
-from conversion.ir.registries import register
+from conversion.registries import register
+from conversion.runtime.arrays import Array
 
 Routine = Callable[[Sequence[Array], Sequence[Array], Mapping[str, Attribute]], None]
 """Gets the inputs, the outputs to fill, and the call's options. It must keep none of the arrays."""
@@ -36,7 +36,7 @@ def bind(op: Fft | LibraryCall) -> BoundRoutine:
     if isinstance(op, Fft):
         return partial(_transform, op.kind, op.lengths)
     if op.routine.startswith("lapack."):
-        import_module("conversion.execute.lapack")
+        import_module("conversion.runtime.lapack")
     if op.routine not in ROUTINES:
         raise ExecutionError(f"no routine is bound to the name '{op.routine}'", op.location)
     function, options = ROUTINES[op.routine], op.options.as_dict()

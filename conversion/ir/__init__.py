@@ -1,5 +1,14 @@
 """The in-memory IR: values, ops, regions, attributes, locations, and the verifier."""
 
+from conversion.diagnostics.errors import (
+    ConversionError,
+    Diagnostic,
+    Error,
+    ExecutionError,
+    ParseError,
+    VerificationError,
+)
+from conversion.diagnostics.location import Location
 from conversion.ir.affine import AffineExpr, AffineMap
 from conversion.ir.attributes import (
     UNIT,
@@ -13,16 +22,7 @@ from conversion.ir.attributes import (
     SymbolRef,
 )
 from conversion.ir.core import Operation, Region, Value
-from conversion.ir.errors import (
-    ConversionError,
-    Diagnostic,
-    Error,
-    ExecutionError,
-    ParseError,
-    VerificationError,
-)
 from conversion.ir.fields import attribute, operand, operands, region, regions, segments
-from conversion.ir.location import Location
 from conversion.ir.verifier import verify
 
 __all__ = [

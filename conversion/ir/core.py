@@ -7,11 +7,11 @@ from operator import attrgetter
 from threading import Lock
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from conversion.diagnostics.errors import VerificationError
+from conversion.diagnostics.location import Location
 from conversion.ir.attributes import DenseElements, ScalarAttr, by_bits
-from conversion.ir.errors import VerificationError
 from conversion.ir.fields import Schema
-from conversion.ir.location import Location
-from conversion.ir.registries import register
+from conversion.registries import register
 from typeconv import Type
 
 OP_CLASSES: dict[str, type[Operation]] = {}

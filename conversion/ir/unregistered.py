@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from weakref import WeakValueDictionary
 
+from conversion.diagnostics.errors import Diagnostic, ParseError
 from conversion.ir.attributes import Attribute, DictAttr, OpaqueAttr, SymbolRef
 from conversion.ir.core import Operation
-from conversion.ir.errors import Diagnostic, ParseError
 from conversion.ir.fields import attribute, operands, regions
 from conversion.ir.kinds import DICTIONARY, STRING
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
+from conversion.diagnostics.location import Source
 from conversion.dialects.builtin import Module
 from conversion.ir import Diagnostic, Error
-from conversion.ir.location import Source
 from conversion.ir.unregistered import refuse_unread_ops
 from conversion.opt.expectations import discrepancies
 from conversion.opt.pipelines import parse_pipeline

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from conversion.diagnostics.errors import Note
+from conversion.diagnostics.location import Source
 from conversion.ir import Diagnostic, Location
-from conversion.ir.errors import Note
-from conversion.ir.location import Source
 
 _COMMENT = re.compile(
     r"expected-(error|note|warning|remark)(-re)? *(?:@ *([-+]\d+|above|below))? *\{\{(.*)\}\}"

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from conversion.dialects.builtin import Module
 from conversion.ir import Error, verify
-from conversion.ir.registries import register
+from conversion.registries import register
 
 PassFunction = TypeVar("PassFunction", bound=Callable[..., None])
 

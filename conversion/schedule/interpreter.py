@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from conversion.diagnostics.errors import Note
 from conversion.dialects import transform
 from conversion.dialects.builtin import Module
 from conversion.ir import Error, Operation, Region, Value
-from conversion.ir.errors import Note
 from conversion.rewrite.passes import register_pass
 from conversion.syntax.parser import parse_module
 

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TypeVar
 
+from conversion.diagnostics.errors import ParseError
+from conversion.diagnostics.location import Source
 from conversion.ir.attributes import (
     UNIT,
     Attribute,
@@ -19,8 +21,6 @@ from conversion.ir.attributes import (
     SymbolRef,
     decode_element,
 )
-from conversion.ir.errors import ParseError
-from conversion.ir.location import Source
 from conversion.ir.verifier import MAX_NESTING
 from conversion.syntax import literals
 from conversion.syntax.cursor import STRING, Cursor, token

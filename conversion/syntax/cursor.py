@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
-from conversion.ir.errors import ParseError
-from conversion.ir.location import Location, Source
-from conversion.syntax.literals import unquote
+from conversion.diagnostics.errors import ParseError
+from conversion.diagnostics.location import Location, Source
+from conversion.diagnostics.strings import unquote
 from typeconv.caching import recent
 
 T = TypeVar("T")

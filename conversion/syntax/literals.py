@@ -1,31 +1,18 @@
-"""Strings, numbers and dense tensors, to and from their MLIR spelling."""
+"""Names, numbers and dense tensors, to and from their MLIR spelling."""
 
 from __future__ import annotations
 
 import math
 import re
 
+from conversion.diagnostics.strings import quote
 from conversion.ir.attributes import DenseElements, ScalarAttr
 from typeconv import I1, ComplexType, FloatType, IntegerType, QuantizedType, ShapedType, Type
 
 _LONGEST_LIST = 100  # as in MLIR, larger tensors are printed as hexadecimal
-_ESCAPES = {b"n": b"\n", b"t": b"\t"}
 _IDENTIFIER = re.compile(r"[A-Za-z_][\w$.]*", re.ASCII)
 _ATOM = r"[^\s,\[\]()]++"
 _ELEMENT = re.compile(rf"\(\s*{_ATOM}\s*,\s*{_ATOM}\s*\)|{_ATOM}")
-
-
-def quote(text: str) -> str:
-    raw = text.encode(errors="surrogateescape")
-    return '"' + re.sub(rb'[^ -~]|["\\]', lambda m: b"\\%02X" % m[0][0], raw).decode() + '"'
-
-
-def unquote(literal: str) -> str:
-    def unescape(match: re.Match[bytes]) -> bytes:
-        return bytes.fromhex(match[1].decode()) if match[1] else _ESCAPES.get(match[2], match[2])
-
-    raw = literal[1:-1].encode(errors="surrogateescape")
-    return re.sub(rb"\\(?:([0-9A-Fa-f]{2})|(.))", unescape, raw).decode(errors="surrogateescape")
 
 
 def spell_identifier(name: str) -> str:

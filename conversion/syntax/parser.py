@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NamedTuple, TypeVar
 
+from conversion.diagnostics.location import Location, Source
 from conversion.dialects.builtin import Module
 from conversion.ir.attributes import DictAttr
 from conversion.ir.core import OP_CLASSES, Operation, Region, Value, type_of
 from conversion.ir.fields import SEGMENTS
 from conversion.ir.kinds import DICTIONARY, Kind
-from conversion.ir.location import Location, Source
 from conversion.ir.unregistered import UnregisteredOp, unreadable, unregistered
 from conversion.ir.verifier import verify
 from conversion.syntax.attribute_parser import AttributeParser

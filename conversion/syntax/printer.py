@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from itertools import count
 
+from conversion.diagnostics.strings import quote
 from conversion.dialects.builtin import Module
 from conversion.ir.affine import AffineMap
 from conversion.ir.attributes import (
@@ -22,7 +23,7 @@ from conversion.ir.fields import SEGMENTS
 from conversion.ir.unregistered import UnregisteredOp
 from conversion.syntax.blobs import MARK, SMALLEST_BLOB, with_blobs
 from conversion.syntax.format import format_of, print_signature
-from conversion.syntax.literals import quote, spell_dense, spell_element, spell_identifier
+from conversion.syntax.literals import spell_dense, spell_element, spell_identifier
 from typeconv import I1, I64
 
 _SHORT_NAMES = {"builtin.module": "module", "func.return": "return"}

@@ -2,7 +2,7 @@
 
 import re
 
-from conversion.ir.location import Source
+from conversion.diagnostics.location import Source
 from conversion.syntax.cursor import STRING, Cursor, token
 
 Resources = dict[str, dict[str, int]]

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 
+from conversion.algorithms import expansions
+from conversion.algorithms.fourier import fft
 from conversion.dialects import arith, math, scf, tensor
 from conversion.dialects import linalg_ext as ext
 from conversion.dialects.builtin import Module
@@ -18,8 +20,6 @@ from conversion.rewrite.rules import Outcome, Refusal, RuleSet
 from conversion.rewrite.signatures import annotate
 from conversion.targets.repairs import Repairs, expm1, repairs
 from conversion.transforms.dps import destination
-from conversion.transforms.expansions import expansions
-from conversion.transforms.expansions.fourier import fft
 from conversion.transforms.narrow_floats import emulation
 from typeconv import BF16, DYNAMIC, F16, F32, F64, TensorType
 

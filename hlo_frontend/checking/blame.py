@@ -4,7 +4,7 @@ from bisect import bisect_left
 from itertools import islice
 from typing import NamedTuple
 
-from conversion.execute.program import Program
+from conversion.engines.program import Program
 from conversion.ir import Error, Operation
 from conversion.rewrite.passes import PassManager
 from hlo_frontend.checking.compare import agree

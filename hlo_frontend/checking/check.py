@@ -8,8 +8,8 @@ import jax
 import numpy as np
 
 from conversion.dialects.builtin import Module
-from conversion.execute.arrays import Array
-from conversion.execute.program import Program, checked_argument
+from conversion.engines.program import Program, checked_argument
+from conversion.runtime.arrays import Array
 from hlo_frontend.arguments import fitting_arguments, is_abstract, shape_of
 from hlo_frontend.checking.blame import find_culprit
 from hlo_frontend.checking.compare import Tolerance, is_all_nan, is_inexact

@@ -8,8 +8,8 @@ import ml_dtypes
 import numpy as np
 from attrs import frozen
 
-from conversion.execute.arrays import Array
 from conversion.ir import Error
+from conversion.runtime.arrays import Array
 
 RTOL = {"float64": 1e-9, "float32": 1e-4, "float16": 2.0**-7, "bfloat16": 2.0**-5}
 """By the precision in which a result is computed. Narrower floats must be equal."""

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from conversion.execute.arrays import Array
 from conversion.ir import Operation
+from conversion.runtime.arrays import Array
 from hlo_frontend.checking.compare import RTOL, precision_of, widest
 from hlo_frontend.dialect.calls import CustomCall
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Call, CallLike, Func, Return
-from conversion.execute.arrays import Array
 from conversion.ir import Operation, Region, Value
+from conversion.runtime.arrays import Array
 from conversion.transforms.inline import inline_call, plan_inlining
 from hlo_frontend.checking.oracle import run_on_xla
 from hlo_frontend.dialect.calls import CustomCall

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from conversion.execute.arrays import Array, dtype_of
-from conversion.execute.program import Program
+from conversion.engines.program import Program
 from conversion.ir import Error, ExecutionError
+from conversion.runtime.arrays import Array, dtype_of
 from hlo_frontend.checking.compare import is_inexact, widest
 from typeconv import DYNAMIC, ComplexType, FloatType, Type
 

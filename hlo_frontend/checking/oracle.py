@@ -9,10 +9,10 @@ from typing import Any
 
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Call, Func, Return
-from conversion.execute.arrays import Array
 from conversion.ir import Error, Region
 from conversion.rewrite.greedy import apply_greedily
 from conversion.rewrite.rules import RuleSet
+from conversion.runtime.arrays import Array
 from hlo_frontend.child import Child, ChildFailure
 from hlo_frontend.dialect.elementwise import Convert
 from hlo_frontend.normalize.rules import normal_rules

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from conversion.dialects.builtin import Module
-from conversion.execute.arrays import Array
 from conversion.ir import Error, Value
+from conversion.runtime.arrays import Array
 from hlo_frontend.checking.blame import first_departure
 from hlo_frontend.checking.fragments import Fragment, Known, arguments_of, runs_inside
 from hlo_frontend.checking.inputs import random_inputs

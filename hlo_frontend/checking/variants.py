@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from conversion.execute.arrays import Array
 from conversion.ir import Error
+from conversion.runtime.arrays import Array
 from hlo_frontend.importers.traced import trace
 
 Function = Callable[..., Any]

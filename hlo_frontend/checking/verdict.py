@@ -10,10 +10,10 @@ import numpy as np
 from attrs import field, frozen
 
 from conversion.dialects.builtin import Module
-from conversion.execute.arrays import Array, dtype_of
-from conversion.execute.evaluator.scalars import flushed, flushing_subnormals
-from conversion.execute.program import Program
+from conversion.engines.program import Program
+from conversion.evaluator.scalars import flushed, flushing_subnormals
 from conversion.ir import Error, Value
+from conversion.runtime.arrays import Array, dtype_of
 from hlo_frontend.api import lower
 from hlo_frontend.checking import compare
 from hlo_frontend.checking.compare import RTOL, Tolerance, disagreement, is_inexact

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from conversion.execute.program import ENGINES
+from conversion.engines.program import ENGINES
 from hlo_frontend.conformance import run as runner
 from hlo_frontend.conformance.results import DTYPES, Plan, Result
 from hlo_frontend.output import atomic_file

@@ -19,7 +19,7 @@ from hlo_frontend.plugins import load_plugin
 from hlo_frontend.source import Source, publish, resolve
 
 if TYPE_CHECKING:
-    from conversion.execute.arrays import Array
+    from conversion.runtime.arrays import Array
 
 _JAX_NAMES = {"bool": "i1", "pred": "i1", "c64": "complex<f32>", "c128": "complex<f64>"}
 
@@ -142,7 +142,7 @@ def _arguments(options: argparse.Namespace, arrays: list[Array]) -> list[Any]:
 def _abstract_arguments(options: argparse.Namespace) -> list[Any]:
     import jax
 
-    from conversion.execute.arrays import dtype_of
+    from conversion.runtime.arrays import dtype_of
 
     scope, arguments = jax.export.SymbolicScope(), []
     for text in options.arg:

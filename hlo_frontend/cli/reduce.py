@@ -15,7 +15,7 @@ import numpy as np
 
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
-from conversion.execute.program import checked_argument
+from conversion.engines.program import checked_argument
 from conversion.ir import Error
 from hlo_frontend.checking.check import random_trial
 from hlo_frontend.checking.compare import Tolerance

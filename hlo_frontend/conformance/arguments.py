@@ -10,7 +10,7 @@ import jax
 import ml_dtypes
 import numpy as np
 
-from conversion.execute.arrays import Array
+from conversion.runtime.arrays import Array
 from hlo_frontend.checking.compare import is_inexact
 
 SIZE = 5

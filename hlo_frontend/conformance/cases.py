@@ -14,11 +14,11 @@ import jax
 import numpy as np
 
 from conversion.dialects.builtin import Module
-from conversion.execute.arrays import Array
-from conversion.execute.program import Program
+from conversion.engines.program import Program
 from conversion.ir import Error
 from conversion.ir.redundancy import structure
 from conversion.rewrite.signatures import original_signature
+from conversion.runtime.arrays import Array
 from hlo_frontend.checking.check import trial_of
 from hlo_frontend.checking.oracle import OracleError
 from hlo_frontend.checking.report import Report

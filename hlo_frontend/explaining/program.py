@@ -6,8 +6,9 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from conversion.ir.location import Location, Position
-from conversion.syntax.locations import positions
+from conversion.diagnostics.annotations import positions
+from conversion.diagnostics.location import Location
+from conversion.diagnostics.position import Position
 from hlo_frontend.explaining.snapshots import Snapshot, shortened
 
 _CONTEXT_LINES = 3

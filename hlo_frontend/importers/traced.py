@@ -9,8 +9,8 @@ import numpy as np
 from attrs import evolve, frozen
 from jax.extend.core import Token
 
-from conversion.execute.arrays import Array
 from conversion.ir import Error, ExecutionError
+from conversion.runtime.arrays import Array
 
 
 @frozen

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from conversion.dialects import linalg_ext as ext
 from conversion.emit import Dim, Scalar
 from conversion.ir import DenseArray, DenseElements, DictAttr, ScalarAttr, Value
-from conversion.ir.registries import register
+from conversion.registries import register
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import Refusal, require
 from hlo_frontend.dialect.base import INTEGER, kind_of

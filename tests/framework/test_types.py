@@ -5,7 +5,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from conversion.execute.arrays import dtype_of
+from conversion.runtime.arrays import dtype_of
 from conversion.syntax.types import parse_type
 from typeconv import (
     DYNAMIC,

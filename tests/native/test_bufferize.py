@@ -10,11 +10,11 @@ from oracles import mlir_opt
 from support import assert_matches_symbolically, sample
 
 import hlo_frontend as hf
+from conversion.codegen.loops import convert_to_loops
 from conversion.dialects import linalg_named, memref, scf
-from conversion.execute.program import Program
+from conversion.engines.program import Program
 from conversion.ir import verify
 from conversion.transforms.bufferize import bufferize
-from conversion.transforms.loops import convert_to_loops
 from hlo_frontend.source import entry_of
 
 X = sample(np.float32, 6, 4)

@@ -7,8 +7,9 @@ from jax import lax
 from support import assert_matches_symbolically, sample
 
 import hlo_frontend as hf
-from conversion.execute.native import NativeFunction, host, strips
-from conversion.execute.native.compiler import compile_function
+from conversion.codegen import host, strips
+from conversion.codegen.compiler import compile_function
+from conversion.codegen.function import NativeFunction
 from hlo_frontend.source import entry_of
 from hlo_frontend.testing import assert_matches_jax
 

@@ -6,7 +6,7 @@ import pytest
 import scipy.special
 from support import run_text
 
-from conversion.execute.arrays import dtype_of
+from conversion.runtime.arrays import dtype_of
 from typeconv import FloatType
 from typeconv.floats import FORMATS
 

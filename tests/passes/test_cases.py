@@ -23,7 +23,7 @@ from support import evaluate, filecheck
 
 import hlo_frontend as hf
 from conversion.dialects.func import Func
-from conversion.execute.arrays import dtype_of
+from conversion.runtime.arrays import dtype_of
 from typeconv import DYNAMIC, INDEX, MemRefType
 
 

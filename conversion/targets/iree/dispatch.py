@@ -6,6 +6,8 @@ that is stored. And a dispatch has a small stack, so its scratch memory must be 
 
 from collections.abc import Sequence
 
+from conversion.algorithms import expansions
+from conversion.algorithms.sort import merge_sort, scratch_shape
 from conversion.dialects import linalg_ext as ext
 from conversion.dialects.linalg_named import Copy
 from conversion.emit import Builder, Dim
@@ -15,8 +17,6 @@ from conversion.ir.fields import SEGMENTS
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import RuleSet
 from conversion.targets.iree import ops as iree
-from conversion.transforms.expansions import expansions
-from conversion.transforms.expansions.sort import merge_sort, scratch_shape
 from typeconv import I32, INDEX, OpaqueType, TensorType, Type
 
 dispatch_rules = RuleSet()

@@ -6,6 +6,8 @@ are never used.
 
 from collections.abc import Sequence
 
+from conversion.algorithms.scan import is_one_block
+from conversion.algorithms.scatter import window_start
 from conversion.dialects import linalg_ext as ext
 from conversion.emit import Scalar
 from conversion.ir import Value
@@ -14,8 +16,6 @@ from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import RuleSet, require
 from conversion.targets.iree import ops as iree
 from conversion.targets.iree.dispatch import fenced
-from conversion.transforms.expansions.scan import is_one_block
-from conversion.transforms.expansions.scatter import window_start
 from typeconv import I1, I32, I64, ComplexType
 
 extension_rules = RuleSet()

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from conversion.emit import Scalar
 from conversion.emit.functions import widened
 from conversion.ir import Operation, Region
-from conversion.ir.registries import record, register
+from conversion.registries import record, register
 from conversion.rewrite.rules import Refusal
 from hlo_frontend.dialect.base import Elements, kind_of
 from hlo_frontend.dialect.elementwise import BitcastConvert

@@ -1,0 +1,144 @@
+"""Loops, branches, calls, and tasks for the thread pool."""
+
+from collections.abc import Sequence
+
+from conversion.codegen.llvm.writer import (
+    Field,
+    Unit,
+    Writer,
+    instructions,
+    llvm_type,
+    spell,
+)
+from conversion.dialects import cf, scf
+from conversion.dialects.func import Call, Func
+from conversion.ir import Value
+
+Arrival = tuple[str, Sequence[Field]]
+"""A block, and the values that it brings to the next."""
+
+
+def _phis(fields: Sequence[Field], *arrivals: Arrival) -> list[str]:
+    return [
+        f"{name} = phi {type} "
+        + ", ".join(f"[{given[i][1]}, %{block}]" for block, given in arrivals)
+        for i, (type, name) in enumerate(fields)
+    ]
+
+
+def _jump(w: Writer, target: str, values: Sequence[Value]) -> Arrival:
+    w.line(f"br label %{target}")
+    return w.block, w.fields(values)
+
+
+@instructions.rule(cf.Assert)
+def check(op: cf.Assert, w: Writer) -> None:
+    w.fail_unless(w.scalars[op.condition], op.message, op.location)
+
+
+@instructions.rule(scf.If)
+def branch(op: scf.If, w: Writer) -> None:
+    blocks, join, arrivals = (w.fresh(), w.fresh()), w.fresh(), []
+    w.line(f"br i1 {w.scalars[op.condition]}, label %{blocks[0]}, label %{blocks[1]}")
+    for block, region in zip(blocks, op.regions, strict=True):
+        w.begin(block)
+        w.write(region)
+        arrivals.append(_jump(w, join, region.yielded if region.last else ()))
+    w.begin(join)
+    fields = w.new_fields(op.results)
+    w.reserve()(_phis(fields, *arrivals))
+    w.bind(op.results, fields)
+
+
+@instructions.rule(scf.For)
+def counted_loop(op: scf.For, w: Writer) -> None:
+    head, body, done = w.fresh(), w.fresh(), w.fresh()
+    entry = _jump(w, head, [op.lower, *op.initials])
+    w.begin(head)
+    fields, write_phis = w.new_fields(op.body.args), w.reserve()
+    w.bind(op.body.args, fields)
+    counter = spell(fields[:1])
+    goes_on = w.let(f"icmp slt {counter}, {w.scalars[op.upper]}")
+    w.line(f"br i1 {goes_on}, label %{body}, label %{done}")
+    w.begin(body)
+    w.write(op.body)
+    following = llvm_type(op.step.type), w.let(f"add nsw {counter}, {w.scalars[op.step]}")
+    block, carried = _jump(w, head, op.body.yielded)
+    write_phis(_phis(fields, entry, (block, [following, *carried])))
+    w.begin(done)
+    w.bind(op.results, fields[1:])
+
+
+@instructions.rule(scf.While)
+def while_loop(op: scf.While, w: Writer) -> None:
+    head, body, done = w.fresh(), w.fresh(), w.fresh()
+    entry = _jump(w, head, op.initials)
+    w.begin(head)
+    fields, write_phis = w.new_fields(op.before.args), w.reserve()
+    w.bind(op.before.args, fields)
+    w.write(op.before)
+    condition, *passed = op.before.yielded
+    w.bind(op.after.args, w.fields(passed))
+    w.bind(op.results, w.fields(passed))
+    w.line(f"br i1 {w.scalars[condition]}, label %{body}, label %{done}")
+    w.begin(body)
+    w.write(op.after)
+    write_phis(_phis(fields, entry, _jump(w, head, op.after.yielded)))
+    w.begin(done)
+
+
+def symbol(name: str) -> str:
+    """A user's name as one that LLVM can spell, and that no library has."""
+    return f"function.{name.encode().hex()}"
+
+
+def _unaliased(fields: Sequence[Field]) -> list[str]:
+    return [f"{type}{' noalias' * (type == 'ptr')} {name}" for type, name in fields]
+
+
+def write_kernel(unit: Unit, kernel: Func, *, is_hot: bool) -> None:
+    w = Writer(unit, symbol(kernel.symbol), is_hot=is_hot)
+    parameters = w.new_fields(kernel.body.args)
+    w.bind(kernel.body.args, parameters)
+    w.write(kernel.body)
+    w.finish(_unaliased(parameters))
+
+
+@instructions.rule(Call)
+def call(op: Call, w: Writer) -> None:
+    name = symbol(op.callee)
+    w.line(f"call void @{name}({spell([('ptr', '%context'), *w.fields(op.operands)])}) noinline")
+    if name in w.unit.may_fail:
+        w.return_if_failed()
+
+
+@instructions.rule(scf.Parallel)
+def tasks(op: scf.Parallel, w: Writer) -> None:
+    """The body becomes a function, which gets what it reads through a record on the stack."""
+    task = Writer(w.unit, f"{w.name}.{w.fresh()}")
+    given: dict[str, str] = {}
+    for value in op.body.captures():
+        if value in w.memories:
+            pointer, sizes, strides = task.memories[value] = w.memories[value]
+            given |= {pointer: "ptr"} | {str(x): "i64" for x in (*sizes, *strides)}
+        else:
+            type, task.scalars[value] = w.typed(value)
+            given[w.scalars[value]] = type
+    fields = [(type, name) for name, type in given.items() if name.startswith("%")]
+    task.scalars[op.body.args[0]] = "%index"
+    task.write(op.body)
+    task.finish(["i64 %index", *_unaliased(fields)])
+
+    record, start = w.on_stack(16 * len(fields) + 1), Writer(w.unit, f"{task.name}.start")
+    arguments = [("ptr", "%context"), ("i64", "%index")]
+    for position, (type, name) in enumerate(fields):
+        w.line(f"store {type} {name}, ptr {w.offset(record, 16 * position)}")
+        arguments.append(
+            (type, start.let(f"load {type}, ptr {start.offset('%record', 16 * position)}"))
+        )
+    start.line(f"call void @{task.name}({spell(arguments)}) noinline")
+    start.finish(["ptr %record", "i64 %index"])
+    job = [("ptr", "%context"), ("ptr", f"@{start.name}"), ("ptr", record), w.typed(op.uppers[0])]
+    w.call("void", "runtime_run_tasks", job)
+    if task.name in w.unit.may_fail:
+        w.return_if_failed()

@@ -1,0 +1,241 @@
+"""One LLVM function in the making: its text, and what each value is called in it."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Iterable, Sequence
+from itertools import count
+from typing import NamedTuple
+
+from conversion.dialects.linalg_ext import Fft, LibraryCall
+from conversion.ir import ExecutionError, Location, Operation, Region, ScalarAttr, Value
+from conversion.rewrite.rules import RuleSet
+from conversion.runtime.arrays import Array
+from typeconv import (
+    DYNAMIC,
+    F16,
+    F32,
+    F64,
+    ComplexType,
+    FloatType,
+    IntegerType,
+    MemRefType,
+    Type,
+    VectorType,
+)
+from typeconv.caching import recent
+
+instructions = RuleSet()
+"""A rule is `rule(op, writer)`. It writes the op, and names its results."""
+
+Index = int | str
+"""A number, or the name of an i64."""
+
+
+class Memory(NamedTuple):
+    """A memref. The pointer leads to its first element."""
+
+    pointer: str
+    sizes: Sequence[Index]
+    strides: Sequence[Index]
+
+
+Field = tuple[str, str]
+"""An LLVM type and a value of it."""
+
+
+_MACHINE_FLOATS: dict[Type, str] = {F16: "half", F32: "float", F64: "double"}
+
+
+@recent
+def llvm_type(type: Type) -> str:
+    """A float that the machine lacks is only ever moved, so it is held as its bits."""
+    if isinstance(type, VectorType):
+        return f"<{type.size} x {llvm_type(type.element)}>"
+    if isinstance(type, ComplexType):
+        return f"[2 x {llvm_type(type.part)}]"
+    if not isinstance(type, IntegerType | FloatType):
+        raise ExecutionError(f"the native engine has no values of type {type}")
+    return _MACHINE_FLOATS.get(type, f"i{type.width}")
+
+
+def literal(constant: ScalarAttr) -> str:
+    """LLVM spells an f32 as the f64 that equals it."""
+    type, bits = constant.type, constant.bits
+    if type is F32:
+        is_nan = bits & 0x7FFFFFFF > 0x7F800000
+        [widened] = struct.unpack("Q", struct.pack("d", constant.value))
+        bits = bits >> 31 << 63 | 0x7FF << 52 | (bits & 0x7FFFFF) << 29 if is_nan else widened
+    if type in _MACHINE_FLOATS:
+        return f"0xH{bits:04X}" if type is F16 else f"0x{bits:016X}"
+    return str(bits if type.width == 1 else IntegerType(type.width).wrap(bits))
+
+
+class Unit:
+    """What the functions of one program share."""
+
+    def __init__(self) -> None:
+        self.numbers = count()  # names are unique in the unit, so a task can keep those it captures
+        self.definitions: list[str] = []
+        self.declarations: dict[str, str] = {}
+        self.failures: list[tuple[str, Location | None]] = []  # a code is a place in it, plus 1
+        self.may_fail: set[str] = set()
+        self.host_calls: list[Fft | LibraryCall] = []
+        self.constants: dict[str, Array] = {}
+
+    def text(self) -> str:
+        return "\n".join([*self.definitions, *self.declarations.values()])
+
+
+class Writer:
+    """Every function takes `%context` first. One that fails notes why in there, and returns."""
+
+    def __init__(self, unit: Unit, name: str, *, is_hot: bool = True) -> None:
+        self.unit, self.name, self._is_hot = unit, name, is_hot
+        self.scalars: dict[Value, str] = {}
+        self.memories: dict[Value, Memory] = {}
+        self.places: dict[Operation, str] = {}  # the allocations that have their memory already
+        self.block = "entry"
+        self._numbers = unit.numbers
+        self._stack: list[str] = []
+        self._lines: list[str] = []
+
+    # Text
+
+    def fresh(self) -> str:
+        return f"v{next(self._numbers)}"
+
+    def line(self, text: str) -> None:
+        self._lines.append(text)
+
+    def let(self, text: str) -> str:
+        name = f"%v{next(self._numbers)}"
+        self._lines.append(f"{name} = {text}")
+        return name
+
+    def begin(self, block: str) -> None:
+        self._lines.append(f"{block}:")
+        self.block = block
+
+    def reserve(self) -> Callable[[Iterable[str]], None]:
+        """A place for lines that can only be written later."""
+        position = len(self._lines)
+        self._lines.append("")
+        return lambda lines: self._lines.__setitem__(position, "\n".join(lines))
+
+    def on_stack(self, byte_count: int) -> str:
+        name = f"%{self.fresh()}"
+        self._stack.append(f"{name} = alloca [{byte_count} x i8], align 64")
+        return name
+
+    def call(self, result: str, function: str, arguments: Sequence[Field]) -> str:
+        """Calls an intrinsic, or a function of libm or of the runtime."""
+        types = ", ".join(type for type, _ in arguments)
+        self.unit.declarations[function] = f"declare {result} @{function}({types})"
+        text = f"call {result} @{function}({spell(arguments)})"
+        if result != "void":
+            return self.let(text)
+        self.line(text)
+        return ""
+
+    def finish(self, parameters: Iterable[str], linkage: str = "internal") -> None:
+        signature = f"void @{self.name}({', '.join(['ptr %context', *parameters])})"
+        header = f"define {linkage} {signature} {'' if self._is_hot else 'noinline optnone '}#0"
+        body = ["entry:", *self._stack, *self._lines, "ret void", "failed:", "ret void"]
+        self.unit.definitions.append("\n".join([f"{header} {{", *body, "}"]))
+
+    # Failing
+
+    def fail_unless(self, condition: str, message: str, location: Location | None) -> None:
+        self.unit.failures.append((message, location))
+        self.unit.may_fail.add(self.name)
+        failing, going = self.fresh(), self.fresh()
+        self.line(f"br i1 {condition}, label %{going}, label %{failing}")
+        self.begin(failing)
+        self.line(f"store i64 {len(self.unit.failures)}, ptr %context\nbr label %failed")
+        self.begin(going)
+
+    def return_if_failed(self) -> None:
+        self.unit.may_fail.add(self.name)
+        going = self.fresh()
+        is_well = self.let(f"icmp eq i64 {self.let('load i64, ptr %context')}, 0")
+        self.line(f"br i1 {is_well}, label %{going}, label %failed")
+        self.begin(going)
+
+    # Ops and values
+
+    def write(self, region: Region) -> None:
+        """All ops but the terminator."""
+        for op in region.body():
+            rules = instructions[type(op)]
+            if not rules:
+                raise ExecutionError(f"the native engine cannot run '{op.name}'", op.location)
+            rules[0].apply(op, self)
+
+    def typed(self, value: Value) -> Field:
+        return llvm_type(value.type), self.scalars[value]
+
+    def index(self, number: int | Value) -> Index:
+        name = str(number) if isinstance(number, int) else self.scalars[number]
+        return name if name.startswith("%") else int(name)
+
+    def multiply(self, a: Index, b: Index) -> Index:
+        if isinstance(a, int) and isinstance(b, int):
+            return a * b
+        return 0 if 0 in (a, b) else a if b == 1 else b if a == 1 else self.let(f"mul i64 {a}, {b}")
+
+    def offset(self, pointer: str, byte_count: Index) -> str:
+        return (
+            self.let(f"getelementptr i8, ptr {pointer}, i64 {byte_count}")
+            if byte_count
+            else pointer
+        )
+
+    def contiguous(self, pointer: str, sizes: Sequence[Index], unit: Index = 1) -> Memory:
+        strides = [unit] * len(sizes)
+        for axis in reversed(range(1, len(sizes))):
+            strides[axis - 1] = self.multiply(strides[axis], sizes[axis])
+        return Memory(pointer, sizes, strides)
+
+    # A value crosses the edge of a function or a block as fields: what its type does not tell.
+
+    def fields(self, values: Iterable[Value]) -> list[Field]:
+        fields = []
+        for value in values:
+            if isinstance(value.type, MemRefType):
+                pointer, sizes, strides = self.memories[value]
+                pairs = zip([*sizes, *strides], _declared(value.type), strict=False)
+                fields += [("ptr", pointer), *(("i64", str(x)) for x, n in pairs if n == DYNAMIC)]
+            else:
+                fields.append(self.typed(value))
+        return fields
+
+    def new_fields(self, values: Iterable[Value]) -> list[Field]:
+        types = []
+        for type in (value.type for value in values):
+            is_memory = isinstance(type, MemRefType)
+            types.append("ptr" if is_memory else llvm_type(type))
+            types += ["i64"] * _declared(type).count(DYNAMIC)
+        return [(type, f"%{self.fresh()}") for type in types]
+
+    def bind(self, values: Iterable[Value], fields: Iterable[Field]) -> None:
+        names = (name for _, name in fields)
+        for value in values:
+            first, rank = next(names), value.type.rank
+            if isinstance(value.type, MemRefType):
+                numbers = [next(names) if n == DYNAMIC else n for n in _declared(value.type)]
+                self.memories[value] = (
+                    self.contiguous(first, numbers)
+                    if value.type.layout is None
+                    else Memory(first, numbers[:rank], numbers[rank:])
+                )
+            else:
+                self.scalars[value] = first
+
+
+def _declared(type: Type) -> tuple[int, ...]:
+    return type.shape + (type.layout or ()) if isinstance(type, MemRefType) else ()
+
+
+def spell(fields: Iterable[Field]) -> str:
+    return ", ".join(f"{type} {name}" for type, name in fields)

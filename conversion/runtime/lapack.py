@@ -1,0 +1,121 @@
+"""SciPy's LAPACK, bound to the `lapack.*` library calls. Operands are those of JAX's kernels.
+
+A matrix that is not finite would make some routines loop or complain, so it gives NaN at once.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from conversion.execute.library import routine
+from conversion.ir import Attribute, ExecutionError
+from conversion.runtime.arrays import Array
+
+Kernel = Callable[..., Sequence[Any]]
+"""Takes the operands for one matrix, and the options. It gives each output, or None to leave 0."""
+
+
+def _batched(kernel: Kernel) -> Kernel:
+    name = f"lapack.{kernel.__name__}"
+
+    @routine(name)
+    def run(
+        inputs: Sequence[Array], outputs: Sequence[Array], options: Mapping[str, Attribute]
+    ) -> None:
+        numbers = {key: int(str(option)) for key, option in options.items()}
+        for output in outputs:
+            output[...] = 0
+        for at in np.ndindex(inputs[0].shape[:-2]) if inputs[0].size else ():
+            operands, places = [x[at] for x in inputs], [x[*at, ...] for x in outputs]
+            results: Sequence[Any] = [1 if x.dtype.kind == "i" else np.nan for x in outputs]
+            try:
+                if np.isfinite(operands[0]).all():
+                    results = kernel(*operands, **numbers)
+                for place, result in zip(places, results, strict=True):
+                    place[...] = 0 if result is None else result
+            except (TypeError, ValueError):
+                raise ExecutionError(f"{name} does not take such operands and results") from None
+
+    return kernel
+
+
+def _lapack(a: Array, real: str, complex: str = "") -> Any:
+    from scipy.linalg import get_lapack_funcs
+
+    return get_lapack_funcs(complex if complex and a.dtype.kind == "c" else real, [a])
+
+
+def _svd(name: str, a: Array, mode: int) -> Sequence[Any]:
+    has_vectors = chr(mode) != "N"
+    u, s, vt, info = _lapack(a, name)(a, compute_uv=has_vectors, full_matrices=chr(mode) == "A")
+    return (a, s, u, vt, info) if has_vectors else (a, s, None, None, info)
+
+
+@_batched
+def gesdd(a: Array, mode: int) -> Sequence[Any]:
+    return _svd("gesdd", a, mode)
+
+
+@_batched
+def gesvd(a: Array, mode: int) -> Sequence[Any]:
+    return _svd("gesvd", a, mode)
+
+
+@_batched
+def syevd(a: Array, mode: int, uplo: int) -> Sequence[Any]:
+    values, vectors, info = _lapack(a, "syevd", "heevd")(a, lower=chr(uplo) == "L")
+    return vectors, values, info
+
+
+@_batched
+def geev(a: Array, compute_left: int, compute_right: int) -> Sequence[Any]:
+    wanted = [chr(letter) == "V" for letter in (compute_left, compute_right)]
+    *values, left, right, info = _lapack(a, "geev")(a, *wanted)
+    vectors = [
+        (x if a.dtype.kind == "c" else _paired(x, values[1])) if is_wanted else None
+        for x, is_wanted in zip((left, right), wanted, strict=True)
+    ]
+    return *values, *vectors, info
+
+
+def _paired(packed: Array, imaginary: Array) -> Array:
+    """Two real columns hold the parts of a pair of conjugate eigenvectors."""
+    vectors, firsts = packed + 0j, np.flatnonzero(imaginary > 0)
+    vectors[:, firsts] += 1j * packed[:, firsts + 1]
+    vectors[:, firsts + 1] = vectors[:, firsts].conj()
+    return vectors
+
+
+@_batched
+def gees(a: Array, mode: int, sort: int) -> Sequence[Any]:
+    if chr(sort) != "N":
+        raise ExecutionError("lapack.gees cannot sort the eigenvalues")
+    form, count, *values, vectors, _, info = _lapack(a, "gees")(lambda *_: None, a)
+    return form, vectors, *values, count, info
+
+
+@_batched
+def gehrd(a: Array, low: int, high: int) -> Sequence[Any]:
+    return (a, None, 0) if len(a) == 1 else _lapack(a, "gehrd")(a, low - 1, high - 1)
+
+
+@_batched
+def sytrd(a: Array, uplo: int) -> Sequence[Any]:
+    if len(a) == 1:
+        return a, a[0].real, None, None, 0
+    return tuple(_lapack(a, "sytrd", "hetrd")(a, lower=chr(uplo) == "L"))
+
+
+@_batched
+def geqp3(a: Array, fixed_columns: Array) -> Sequence[Any]:
+    if fixed_columns.any():
+        raise ExecutionError("lapack.geqp3 cannot hold columns in place")
+    return tuple(_lapack(a, "geqp3")(a)[:3])
+
+
+@_batched
+def ormqr(a: Array, scales: Array, c: Array, left: int, transpose: int) -> Sequence[Any]:
+    form = "N" if not transpose else "C" if a.dtype.kind == "c" else "T"
+    multiply, room = _lapack(a, "ormqr", "unmqr"), 64 * max(c.shape)
+    return [multiply("L" if left else "R", form, a[:, : len(scales)], scales, c, room)[0]]
