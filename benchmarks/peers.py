@@ -38,7 +38,7 @@ def _print_time(run):
 
 
 def first_native(text):
-    import conversion.codegen  # noqa: F401
+    import conversion.codegen.generate  # noqa: F401
     import hlo_frontend as hf
 
     _print_time(lambda inputs: hf.lower(hf.parse(text)).compile()(*inputs))

@@ -9,8 +9,8 @@ from measure import Row, in_turns, steady_time, wall_time
 from workloads import WORKLOADS
 
 import hlo_frontend as hf
-from conversion.codegen import NativeFunction
-from hlo_frontend.source import entry_of
+from conversion.codegen.options import Options
+from conversion.engines.native import native_executable
 
 
 class Run(NamedTuple):
@@ -31,10 +31,10 @@ def measure(name):
         lambda: steady_time(lambda: jax.block_until_ready(jitted(*on_device))),
     )
     numpy_time = min(wall_time(lambda: reference(*args)) for _ in range(2))
-    bare = NativeFunction(lowered.module, entry_of(lowered.module))
-    bare(jax.tree.leaves(args))
+    bare = native_executable(lowered.module, Options())
+    bare(*jax.tree.leaves(args))
     xla_scratch = jitted.lower(*args).compile().memory_analysis().temp_size_in_bytes
-    return Run(*times, numpy_time, bare.scratch_bytes, xla_scratch)
+    return Run(*times, numpy_time, bare.peak_bytes, xla_scratch)
 
 
 def measure_all(names=WORKLOADS):

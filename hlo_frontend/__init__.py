@@ -5,6 +5,7 @@ from typing import Any
 
 from conversion.ir import Error
 from hlo_frontend.api import Lowered, check, explain, export, load, lower, opt, parse
+from hlo_frontend.compiled import load_program
 from hlo_frontend.lowering.custom_calls import custom_call
 
 __version__ = "0.1.0"
@@ -16,6 +17,7 @@ __all__ = [
     "explain",
     "export",
     "load",
+    "load_program",
     "lower",
     "opt",
     "parse",

@@ -17,6 +17,7 @@ from conversion.ir.unregistered import refuse_unread_ops
 from conversion.rewrite.passes import PassManager, Step, paused_collector
 from conversion.rewrite.signatures import original_signature
 from conversion.syntax.printer import print_op, print_pieces
+from hlo_frontend.compiled import Compiled
 from hlo_frontend.importers.files import read_file, read_for_editing, read_stream
 from hlo_frontend.importers.forms import HEAD_BYTES, Form, form_of
 from hlo_frontend.importers.text import parse_text
@@ -91,15 +92,40 @@ class Lowered:
                 pieces = (piece.encode(errors="surrogateescape") for piece in pieces)
             output.writelines(pieces)
 
-    def compile(self, engine: str = "native") -> Callable[..., Any]:
-        """A function of arrays. Lowered from JAX it keeps the pytrees; else it gives a tuple."""
-        from conversion.engines.program import Program
+    def compile(self, engine: str = "native", *, donate: bool = False) -> Compiled:
+        """A function of arrays. Lowered from JAX it keeps the pytrees; else it gives a tuple.
 
-        program = Program(self.module, entry_of(self.module, self._entry), engine)
-        traced = self._traced
-        if traced is None:
-            return program
-        return lambda *args, **kwargs: traced.unflatten(program(*traced.flatten(args, kwargs)))
+        With `donate`, it may overwrite the arguments that the program marks as donated.
+        """
+        from conversion.dialects.linalg_ext import LibraryCall
+        from conversion.engines.program import build
+
+        executable = build(self.module, entry_of(self.module, self._entry), engine, donate=donate)
+        calls = (op for op in self.module.skim() if isinstance(op, LibraryCall))
+        return Compiled(executable, self._traced, has_effects=any(x.has_side_effect for x in calls))
+
+    def compile_to(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        name: str | None = None,
+        triple: str | None = None,
+        cpu: str | None = None,
+        threads: int | None = None,
+        donate: bool = False,
+    ) -> None:
+        """Writes a shared library (`.so`) or an object file (`.o`), and its C header beside it.
+
+        `name` begins its functions' names. By default it is for this processor and its threads.
+        """
+        from conversion.codegen.library.saving import prefix_for, save
+        from conversion.codegen.options import Options
+        from conversion.engines.native import artifact_for
+        from conversion.runtime.machine import machine_for
+
+        prefix, machine = prefix_for(Path(path), name), machine_for(triple, cpu, threads)
+        options = Options(entry_of(self.module, self._entry).symbol, donate, library=prefix)
+        save(artifact_for(self.module, machine, options), Path(path), prefix)
 
 
 def lower(
@@ -110,6 +136,7 @@ def lower(
     platform: str | None = None,
     allow_unregistered: bool = False,
     xla_version: str = DEFAULT_XLA_VERSION,
+    donate: bool = False,
     transform: Script | Module | str | os.PathLike[str] | None = None,
     after_each: Callable[[Step, Module, float], None] | None = None,
 ) -> Lowered:
@@ -118,12 +145,15 @@ def lower(
     With `entry`, only that function is lowered; else every public one is. `transform` is a
     transform script, or the path of one, to apply to the result. `after_each` gets each pass,
     the module after it, and the seconds that it took. `xla_version` is the release of jaxlib
-    whose values to give where XLA has changed them.
+    whose values to give where XLA has changed them. With `donate`, the `upstream` target marks
+    donated arguments as writable.
 
     Any source but a function has its types already. `args` that do not fit them get a warning.
     """
     passes = PassManager(
-        steps_for(target, allow_unregistered=allow_unregistered, xla_version=xla_version)
+        steps_for(
+            target, allow_unregistered=allow_unregistered, xla_version=xla_version, donate=donate
+        )
     )
     with paused_collector():
         resolved = resolve(source, args, platform)

@@ -6,13 +6,13 @@ from functools import partial
 from typing import Any, TypeVar
 
 import hlo_frontend.dialect.all  # noqa: F401 (it registers the ops that are named here)
-from conversion.execute.library import routine
 from conversion.ir import Error, Operation
 from conversion.ir.unregistered import UnregisteredOp
 from conversion.registries import record, register
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.passes import Step, register_pass
 from conversion.rewrite.rules import Outcome
+from conversion.runtime.routines import routine
 from conversion.syntax.parser import find_op_class
 from hlo_frontend.dialect.base import FLOAT, Elements
 from hlo_frontend.lowering import to_linalg  # our rules come first, so that a plug-in's win

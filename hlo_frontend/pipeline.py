@@ -29,7 +29,11 @@ TARGETS = "linalg-ext", "upstream", "iree"
 
 
 def steps_for(
-    target: str, *, allow_unregistered: bool = False, xla_version: str = DEFAULT_XLA_VERSION
+    target: str,
+    *,
+    allow_unregistered: bool = False,
+    xla_version: str = DEFAULT_XLA_VERSION,
+    donate: bool = False,
 ) -> list[Step]:
     if target not in TARGETS:
         raise Error(f"there is no target '{target}'; choose one of {', '.join(TARGETS)}")
@@ -49,5 +53,6 @@ def steps_for(
     ]
     if target != "linalg-ext":
         import_module(f"conversion.targets.{target}")  # on demand, for a quick start
-        steps += Step(f"legalize-to-{target}"), Step("cse")
+        options = {"donate": True} if donate and target == "upstream" else {}
+        steps += Step(f"legalize-to-{target}", options), Step("cse")
     return with_added_passes(steps)

@@ -13,10 +13,9 @@ from support import sample
 
 import hlo_frontend as hf
 from conversion.emit import functions, where
-from conversion.engines import program
-from conversion.execute import library
 from conversion.rewrite.passes import PASSES
-from conversion.runtime import lapack
+from conversion.runtime import lapack, routines
+from conversion.runtime.executable import Executable
 from hlo_frontend.checking.compare import Tolerance, agree
 from hlo_frontend.checking.variants import variant
 from hlo_frontend.dialect import elementwise as hlo
@@ -96,11 +95,10 @@ def test_a_later_pass_is_named(monkeypatch):
 
 
 def test_the_native_engine_is_named(monkeypatch):
-    def build(module, function, engine, right=program._build):
-        run = right(module, function, engine)
-        return run if engine == "numpy" else lambda arrays: [x * 2 for x in run(arrays)]
+    def doubled(self, *arguments, right=Executable.__call__):
+        return tuple(x * 2 for x in right(self, *arguments))
 
-    monkeypatch.setattr(program, "_build", build)
+    monkeypatch.setattr(Executable, "__call__", doubled)
     assert culprit_of(jnp.negative, X).stage.startswith("the native engine")
 
 
@@ -165,11 +163,13 @@ def test_flushed_subnormals_are_named(engine):
 
 @pytest.mark.parametrize(("factor", "is_right"), [(-1, True), (2, False)])
 def test_eigenvectors_are_judged_by_their_equations(factor, is_right, monkeypatch):
-    def scaled(inputs, outputs, options, right=library.ROUTINES[f"lapack.{lapack.syevd.__name__}"]):
+    def scaled(
+        inputs, outputs, options, right=routines.ROUTINES[f"lapack.{lapack.syevd.__name__}"]
+    ):
         right(inputs, outputs, options)
         outputs[0][:, 0] *= factor
 
-    monkeypatch.setitem(library.ROUTINES, "lapack.syevd", scaled)
+    monkeypatch.setitem(routines.ROUTINES, "lapack.syevd", scaled)
     report = hf.check(lambda a: jnp.linalg.eigh(a + a.T)[1] + 1, sample("f", 4, 4), explain=False)
     assert report.ok == is_right
     assert ("more than one right answer" in str(report)) == is_right

@@ -1,12 +1,17 @@
 """Gives buffers their places before the program runs, wherever size and lifetime are known."""
 
-from bisect import insort
+from bisect import bisect
 
-from conversion.dialects import memref, shaped
+from conversion.codegen.signature import whole_of
+from conversion.dialects import memref
 from conversion.dialects.func import Func
 from conversion.ir import Operation, Value
 
 ALIGNMENT = 64
+
+
+def aligned(size: int) -> int:
+    return -(-size // ALIGNMENT) * ALIGNMENT
 
 
 def byte_count(value: Value) -> int:
@@ -15,10 +20,8 @@ def byte_count(value: Value) -> int:
 
 def allocation_of(value: Value) -> memref.Alloc | None:
     """The op that made the memory, if the value is all of it and its size is static."""
-    while isinstance(value.producer, shaped.Reshape | memref.Cast):
-        value = value.producer.source
-    op = value.producer
-    return op if isinstance(op, memref.Alloc) and value.type.is_static else None
+    op = whole_of(value).producer
+    return op if isinstance(op, memref.Alloc) and op.result.type.is_static else None
 
 
 class Arena:
@@ -36,22 +39,39 @@ class Arena:
             and allocation.parent is op.parent
         }
         planned = set(freed.values())
-        live: list[tuple[int, int]] = []
-        spans: dict[Operation, tuple[int, int]] = {}
+        self._gaps: list[tuple[int, int]] = []  # between the live buffers, in order
+        self._end = 0  # of the last live buffer
         for op in ops:
             if op in planned:
-                spans[op] = _best_gap(live, -(-byte_count(op.result) // ALIGNMENT) * ALIGNMENT)
-                self.offsets[op], self.size = spans[op][0], max(self.size, spans[op][1])
-                insort(live, spans[op])
-            elif op in freed and freed[op] in spans:
-                live.remove(spans.pop(freed[op]))
+                self.offsets[op] = self._take(aligned(byte_count(op.result)))
+                self.size = max(self.size, self._end)
+            elif op in freed and freed[op] in planned:
+                planned.remove(allocation := freed[op])
+                self._give_back(self.offsets[allocation], aligned(byte_count(allocation.result)))
 
+    def _take(self, size: int) -> int:
+        """The start of the smallest gap that is large enough, or else the end."""
+        fitting = [
+            (stop - start, i) for i, (start, stop) in enumerate(self._gaps) if stop - start >= size
+        ]
+        if not fitting:
+            self._end += size
+            return self._end - size
+        _, place = min(fitting)
+        start, stop = self._gaps[place]
+        self._gaps[place : place + 1] = [(start + size, stop)] * (start + size < stop)
+        return start
 
-def _best_gap(live: list[tuple[int, int]], size: int) -> tuple[int, int]:
-    gaps, end = [], 0
-    for start, stop in live:
-        if start - end >= size:
-            gaps.append((start - end, end))
-        end = max(end, stop)
-    start = min(gaps)[1] if gaps else end
-    return start, start + size
+    def _give_back(self, start: int, size: int) -> None:
+        if not size:
+            return
+        gaps, stop = self._gaps, start + size
+        place = bisect(gaps, (start, stop))
+        if place < len(gaps) and gaps[place][0] == stop:
+            _, stop = gaps.pop(place)
+        if place and gaps[place - 1][1] == start:
+            start, _ = gaps.pop(place := place - 1)
+        if stop == self._end:
+            self._end = start
+        else:
+            gaps.insert(place, (start, stop))

@@ -2,14 +2,17 @@
 
 from functools import cache
 
-from conversion.codegen.host import host
+from conversion.codegen.marks import machine_of
 from conversion.dialects import affine, arith, complex, math
+from conversion.dialects.builtin import Module
 from conversion.dialects.common import Elementwise
 from conversion.emit import Scalar, maximum, minimum, where
 from conversion.emit.functions import sqrt
 from conversion.emit.scalar import make_complex
 from conversion.ir import Operation, Value
+from conversion.ir.redundancy import eliminate_dead_code
 from conversion.rewrite.conversion import Conversion, Rewriter, Target
+from conversion.rewrite.passes import register_pass
 from conversion.rewrite.rules import RuleSet, require
 from conversion.transforms.approximations import APPROXIMATIONS
 from conversion.transforms.narrow_floats import emulation
@@ -18,20 +21,26 @@ from typeconv import F16, F32, ComplexType
 rules = RuleSet()
 
 
+@register_pass("codegen-legalize")
+def legalize(module: Module) -> None:
+    """Rewrites the scalar ops that the machine has no instruction for, or only a slow call."""
+    _legalization(converts_f16=machine_of(module).converts_f16).apply(module)
+    eliminate_dead_code(module.body)
+
+
 @cache
-def legalization() -> Conversion:
+def _legalization(*, converts_f16: bool) -> Conversion:
+    def is_machine_cast(op: Operation) -> bool:
+        types = {op.operands[0].type, op.result.type}
+        return all(type.width >= 32 for type in types) or (types == {F16, F32} and converts_f16)
+
     target = Target()
     narrow_rules = emulation(target, lambda type: True)
     target.legal(*APPROXIMATIONS, when=lambda op: op.result.type.width > 32)
     target.legal(arith.Select, when=lambda op: not isinstance(op.result.type, ComplexType))
-    target.legal(arith.FloatCast, when=_is_machine_cast)
+    target.legal(arith.FloatCast, when=is_machine_cast)
     target.illegal(complex.Arithmetic, complex.Neg, math.Rsqrt, arith.FloorDivSI, affine.MapOp)
     return Conversion(target, rules + narrow_rules)
-
-
-def _is_machine_cast(op: Operation) -> bool:
-    types = {op.operands[0].type, op.result.type}
-    return all(type.width >= 32 for type in types) or (types == {F16, F32} and host().converts_f16)
 
 
 @rules.rule(*APPROXIMATIONS, benefit=3)

@@ -5,37 +5,31 @@ from math import prod
 
 import attrs
 
-from conversion.codegen.kernels.lines import in_parallel
-from conversion.codegen.kernels.nests import LoopNest
-from conversion.codegen.kernels.products import MatrixProduct
-from conversion.codegen.kernels.strides import nest_of
+from conversion.codegen.kernels import write_kernel
+from conversion.codegen.marks import HOT, KERNEL, MAY_ALIAS, entry_in, machine_of
 from conversion.dialects import arith, linalg_ext, linalg_named, scf
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Call, Func, Return
 from conversion.dialects.linalg import Structured
-from conversion.emit import Builder, Scalar
-from conversion.ir import Operation, Region, Value
+from conversion.emit import Builder
+from conversion.ir import UNIT, Operation, Region, Value
 from conversion.ir.redundancy import structure
+from conversion.rewrite.passes import register_pass
+from conversion.runtime.machine import Machine
 from typeconv import DYNAMIC, FunctionType, MemRefType, Type
-
-KERNEL = "native.kernel"
-"""Marks a function that writes no memory which it can also reach by another argument."""
-
-HOT = "native.hot"
-"""Marks a kernel that is worth optimising, which takes longer than 1,000 runs of a small one."""
 
 _KINDS = Structured, linalg_ext.AlongAxis, linalg_ext.TopK, linalg_ext.Scatter, linalg_ext.Fft
 _SMALLEST_CALLED = 5
 _SMALLEST_HOT_ARRAY, _FEWEST_HOT_STEPS = 512, 4096
 
 
-def outline_kernels(module: Module, function: Func) -> None:
+@register_pass("codegen-outline-kernels")
+def outline_kernels(module: Module) -> None:
+    """Turns each op on arrays into a call of a kernel, whose loops a rule writes."""
+    function, machine, b = entry_in(module), machine_of(module), Builder()
     kernels: dict[Hashable, Func] = {}
-    b = Builder()
-    for op, repeats in list(_array_ops(function.body)):
-        if op.parent is None or _fill_before(op.next) is op:
-            continue
-        ops = [fill, op] if (fill := _fill_before(op)) else [op]
+    for ops, repeats in [] if MAY_ALIAS in function.attributes else kernel_groups(function.body):
+        op = ops[-1]
         read = [x for each in ops for x in each.operands]
         read += (x for region in op.stored_regions for x in region.captures())
         constants = {x: constant for x in read if (constant := arith.scalar_constant(x))}
@@ -49,14 +43,25 @@ def outline_kernels(module: Module, function: Func) -> None:
             *[structure(region, [*numbers]) for region in op.stored_regions],
         )
         if key not in kernels:
-            kernels[key] = _kernel(f"{function.symbol}.{len(kernels)}", ops, arguments, types)
+            kernels[key] = _kernel(
+                f"{function.symbol}.{len(kernels)}", ops, arguments, types, machine
+            )
             module.body.insert(kernels[key])
         if repeats or not _is_small(op):
-            kernels[key].set_attribute(HOT, True)
+            kernels[key].set_attribute(HOT, UNIT)
         b.move_before(op)
         b.create(Call, map(b.cast, arguments, types), (), {"callee": kernels[key].symbol})
         for each in ops:
             each.erase()
+
+
+def kernel_groups(region: Region) -> list[tuple[list[Operation], bool]]:
+    """The ops of each kernel, and whether it is in a loop."""
+    return [
+        ([fill, op] if (fill := _fill_before(op)) else [op], repeats)
+        for op, repeats in _array_ops(region)
+        if _fill_before(op.next) is not op
+    ]
 
 
 def _array_ops(region: Region, *, repeats: bool = False) -> Iterator[tuple[Operation, bool]]:
@@ -91,10 +96,15 @@ def _any_offset(type: Type) -> Type:
 
 
 def _kernel(
-    name: str, ops: Sequence[Operation], arguments: Sequence[Value], types: tuple[Type, ...]
+    name: str,
+    ops: Sequence[Operation],
+    arguments: Sequence[Value],
+    types: tuple[Type, ...],
+    machine: Machine,
 ) -> Func:
     body = Region(types)
-    attributes = {"sym_name": name, "function_type": FunctionType(types, ()), KERNEL: True}
+    attributes = {"sym_name": name, "function_type": FunctionType(types, ()), KERNEL: UNIT}
+    attributes["sym_visibility"] = "private"
     kernel = Func(attributes=attributes, regions=[body], location=ops[-1].location)
     b, mapping = Builder(body), dict(zip(arguments, body.args, strict=True))
     b.location = kernel.location
@@ -103,28 +113,5 @@ def _kernel(
             mapping[value] = b.materialize(constant)
     *fills, op = (b.insert(each.clone(mapping)) for each in ops)
     b.create(Return)
-    b.move_before(op)
-    if isinstance(op, Structured):
-        _schedule(b, op, *fills)
-    elif isinstance(op, linalg_ext.ExtOp):
-        in_parallel(b, op)
+    write_kernel(op, machine, *fills)
     return kernel
-
-
-def _schedule(b: Builder, op: Structured, fill: Operation | None = None) -> None:
-    """An op that is left here becomes plain loops later."""
-    if not all(place.is_linear for operand_map in op.maps for place in operand_map.results):
-        return
-    nest = nest_of(b, op)
-    plan = MatrixProduct.match(b, op, nest) or LoopNest(b, op, nest)
-    initial: Scalar | None = None
-    if isinstance(fill, Structured):
-        if plan.visits_outputs_once:
-            initial = b.extract(fill.operands[0])
-            fill.erase()
-        else:
-            b.move_before(fill)
-            _schedule(b, fill)
-            b.move_before(op)
-    plan.emit(initial)
-    op.erase()

@@ -8,14 +8,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from conversion.codegen.arena import byte_count
+from conversion.codegen.marks import MAY_ALIAS, entry_in, machine_of
 from conversion.dialects import shaped, tensor
-from conversion.dialects.func import Func
+from conversion.dialects.builtin import Module
 from conversion.dialects.linalg import Structured, index_ops
 from conversion.emit import Builder, Scalar
 from conversion.ir import Operation, Value
 from conversion.ir.affine import Variable
 from conversion.ir.redundancy import eliminate_dead_code
 from conversion.ir.sharing import is_self_contained
+from conversion.rewrite.passes import register_pass
 from typeconv import TensorType
 
 STRIP_BYTES = 1 << 18
@@ -24,8 +26,12 @@ STRIP_BYTES = 1 << 18
 _LEAST_STRIPS = 4
 
 
-def run_in_strips(function: Func, threads: int) -> None:
-    budget = STRIP_BYTES * threads
+@register_pass("codegen-run-in-strips")
+def run_in_strips(module: Module) -> None:
+    """Runs each chain of ops with large temporaries on a few rows at a time."""
+    function, budget = entry_in(module), STRIP_BYTES * machine_of(module).threads
+    if MAY_ALIAS in function.attributes:
+        return
     chain = _Chain(budget)
     for op in function.body:
         if not chain.add(op) and not chain.results.isdisjoint(_reads(op)):

@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
-from conversion.diagnostics.location import Location
+from conversion.diagnostics.location import Location, SavedLocation
+
+Place = Location | SavedLocation
 
 
 class Note(str):
     """A note about a place of its own."""
 
-    location: Location | None = None
+    location: Place | None = None
 
     @staticmethod
-    def at(location: Location | None, text: str) -> Note:
+    def at(location: Place | None, text: str) -> Note:
         note = Note(text)
         note.location = location
         return note
@@ -28,7 +30,7 @@ def _spell_note(note: str) -> str:
 
 class Diagnostic(NamedTuple):
     message: str
-    location: Location | None = None
+    location: Place | None = None
     notes: tuple[str, ...] = ()
 
     def __str__(self) -> str:
@@ -46,7 +48,7 @@ class Error(Exception):
     """The base of every error that a user's input can cause."""
 
     def __init__(
-        self, message: str, location: Location | None = None, notes: Iterable[str] = ()
+        self, message: str, location: Place | None = None, notes: Iterable[str] = ()
     ) -> None:
         super().__init__(message)
         self.diagnostics = [Diagnostic(message, location, tuple(notes))]

@@ -60,3 +60,17 @@ class Location(NamedTuple):
         line = text[start : start + _EXCERPT_WIDTH].partition("\n")[0]
         printable = "".join(char if char.isprintable() else " " for char in line)
         return f"{printable.rstrip()}\n{' ' * (self.offset - start)}^"
+
+    def saved(self) -> SavedLocation:
+        return SavedLocation(self.position, self.origin, self.excerpt())
+
+
+class SavedLocation(NamedTuple):
+    """All that an error shows of a location, without the text that it is in."""
+
+    position: Position
+    origin: Position | None
+    line: str
+
+    def excerpt(self) -> str:
+        return self.line

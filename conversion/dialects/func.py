@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from conversion.diagnostics.strings import unquote
 from conversion.dialects.builtin import SymbolUser
 from conversion.dialects.common import Terminator, check_region, check_types
 from conversion.ir import DictAttr, Operation, Region, attribute, operands, region
+from conversion.ir.attributes import GIVEN_NAME
 from conversion.ir.kinds import DICTIONARY, FUNCTION_TYPE, STRING, SYMBOL, SYMBOL_NAME, ListOf
 from typeconv import FunctionType, Type
 
@@ -15,6 +18,13 @@ if TYPE_CHECKING:
     from conversion.syntax.format import Draft
     from conversion.syntax.parser import Argument, Parser
     from conversion.syntax.printer import Printer
+
+
+_NAMED_LOCATION = re.compile(r'loc\(("(?:[^"\\]|\\.)*")[()]')
+
+
+def _given_names(attributes: Sequence[DictAttr]) -> list[str]:
+    return [str(entry.as_dict().get(GIVEN_NAME, "")) for entry in attributes]
 
 
 class Return(Terminator, name="func.return"):
@@ -42,6 +52,14 @@ class FunctionLike(Operation):
     @property
     def is_public(self) -> bool:
         return self.visibility in (None, "public")
+
+    @property
+    def argument_names(self) -> list[str]:
+        return _given_names(self.argument_attributes) or [""] * len(self.type.inputs)
+
+    @property
+    def result_names(self) -> list[str]:
+        return _given_names(self.result_attributes) or [""] * len(self.type.results)
 
     def verify(self) -> None:
         for attributes, types in (
@@ -72,12 +90,13 @@ class FunctionLike(Operation):
         def entry() -> tuple[Type, DictAttr]:
             if parser.at("%"):
                 arguments.append(parser.argument())
-                type = arguments[-1].type
+                _, type, _, annotation = arguments[-1]
             else:
-                type = parser.type()
-            attributes = DictAttr.of(parser.dictionary() if parser.at("{") else {})
-            parser.location()
-            return type, attributes
+                type, annotation = parser.type(), None
+            attributes = parser.dictionary() if parser.at("{") else {}
+            if named := _NAMED_LOCATION.match(annotation or parser.location() or ""):
+                attributes[GIVEN_NAME] = unquote(named[1])
+            return type, DictAttr.of(attributes)
 
         inputs, results = parser.bracketed("(", entry, ")"), []
         if parser.accept("->"):
@@ -95,9 +114,9 @@ class FunctionLike(Operation):
 
     def print_definition(self, printer: Printer) -> str:
         def entries(types: Sequence[Type], attributes: Sequence[DictAttr]) -> list[str]:
+            pairs = zip(types, attributes or [DictAttr()] * len(types), strict=True)
             return [
-                f"{type} {printer.attribute(extra)}" if extra.entries else str(type)
-                for type, extra in zip(types, attributes or [DictAttr()] * len(types), strict=True)
+                f"{type} {printer.attribute(extra)}".removesuffix(" {}") for type, extra in pairs
             ]
 
         inputs = entries(self.type.inputs, self.argument_attributes)

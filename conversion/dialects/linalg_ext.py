@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from conversion.dialects.common import DestinationStyle, Terminator, check_region, check_types
-from conversion.ir import DictAttr, Value, attribute, operands, region, segments
+from conversion.ir import DictAttr, ScalarAttr, Value, attribute, operands, region, segments
 from conversion.ir.kinds import DICTIONARY, INT, INT_LIST, PRESENCE, STRING, Keyword
 from typeconv import (
     DYNAMIC,
@@ -164,6 +164,12 @@ class Fft(ExtOp, name="linalg_ext.fft"):
     counts = (1, 1)
     syntax = f"$kind lengths = $lengths{_OPERANDS}$results"
 
+    routine = "fourier.transform"  # where there is a host to call
+
+    @property
+    def option_texts(self) -> dict[str, str]:
+        return {"kind": self.kind, "lengths": " ".join(map(str, self.lengths))}
+
     def verify(self) -> None:
         super().verify()
         source, result = self.operand_types
@@ -197,6 +203,13 @@ class LibraryCall(ExtOp, name="linalg_ext.call"):
     options = attribute(DICTIONARY, default=DictAttr())
     has_side_effect = attribute(PRESENCE, default=False)
     syntax = f"$routine{{ with $options}}{_INPUTS}{{{_OUTPUTS}}}$results"
+
+    @property
+    def option_texts(self) -> dict[str, str]:
+        """As a routine gets them."""
+        return {
+            key: str(x.value if isinstance(x, ScalarAttr) else x) for key, x in self.options.entries
+        }
 
     @property
     def has_effects(self) -> bool:

@@ -8,7 +8,9 @@ from conversion.transforms.dps import convert_to_dps
 from conversion.transforms.expand_arithmetic import derived_rules
 
 
-def without_derived_ops(module: Module) -> Module:
+def runnable(module: Module) -> Module:
+    if not any(isinstance(op, Derived) for op in module.skim()):
+        return module
     module = module.clone()
     convert_to_dps(module, keep_from_elements=True)
     Conversion(Target().illegal(Derived), derived_rules + iree_meanings).apply(module)

@@ -17,9 +17,9 @@ from conversion.evaluator.values import (
     require_defined,
     to_held,
 )
-from conversion.execute import library
 from conversion.ir import Region
 from conversion.runtime.arrays import Array, dtype_of
+from conversion.runtime.routines import bind
 
 Body = Callable[..., list[Array]]
 
@@ -221,5 +221,5 @@ def call_library(frame: Frame, op: Any, *operands: Container) -> list[Container]
         np.zeros(x.shape, dtype_of(element))
         for x, element in zip(outputs, op.elements, strict=True)
     ]
-    library.bind(op)(inputs, arrays)
+    bind(op.routine, op.option_texts, op.location)(inputs, arrays)
     return _fill(outputs, list(map(to_held, arrays, op.elements)))

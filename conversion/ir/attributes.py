@@ -146,3 +146,7 @@ Attribute: TypeAlias = (
     "bool | str | Type | AffineMap | ScalarAttr | DenseElements | DenseArray | DictAttr"
     " | SymbolRef | OpaqueAttr | tuple[Attribute, ...]"
 )
+
+
+GIVEN_NAME = "<name>"
+"""The key of what the user calls an argument or a result. Like a location, it is not printed."""

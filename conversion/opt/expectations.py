@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from conversion.diagnostics.errors import Note
+from conversion.diagnostics.errors import Note, Place
 from conversion.diagnostics.location import Source
 from conversion.ir import Diagnostic, Location
 
@@ -37,7 +37,7 @@ def discrepancies(source: Source, diagnostics: Sequence[Diagnostic]) -> list[Dia
     """Each error that was not expected, and each expectation that was not met."""
     pending, found = list(_expectations(source)), []
 
-    def meets(kind: str, location: Location | None, message: str) -> bool:
+    def meets(kind: str, location: Place | None, message: str) -> bool:
         line = location.position.line if location else 0
         match = next((entry for entry in pending if entry.matches(kind, line, message)), None)
         if match is not None:

@@ -30,12 +30,12 @@ def apply_greedily(
     return driver.run(driver.ops_under(root)[1:], top_down)
 
 
-def apply_once(op: Operation, rules: RuleSet) -> Sequence[Value]:
+def apply_once(op: Operation, rules: RuleSet, builder: Builder | None = None) -> Sequence[Value]:
     """Applies the first rule that takes the op, and gives what stands for its results.
 
     Raises Refusal, with the rules' reasons, if none does.
     """
-    builder, previous, reasons = Builder(), op.previous, []
+    builder, previous, reasons = builder or Builder(), op.previous, []
     for rule in rules[type(op)]:
         builder.move_before(op)
         try:

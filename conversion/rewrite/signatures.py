@@ -6,12 +6,17 @@ from conversion.dialects.func import Call, Func, Return
 from conversion.ir import Attribute, DictAttr, Operation, Value
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import RuleSet
-from typeconv import FunctionType, Type, TypeConverter
+from typeconv import FunctionType, TensorType, Type, TypeConverter
 
 signature_rules = RuleSet()
 
 ORIGINAL_TYPE = "typeconv.original_type"
 """An attribute of an argument or a result: the type that callers see, such as an unsigned one."""
+
+DONATED = "conversion.donated"
+"""An attribute of an argument whose caller may be willing to have it overwritten."""
+
+WRITABLE = "bufferization.writable"
 
 
 def original_signature(function: Func) -> FunctionType:
@@ -34,6 +39,21 @@ def annotate(function: Func, key: str, entries: Sequence[Mapping[str, Attribute]
         function.set_attribute(
             key, tuple(DictAttr.of({**old.as_dict(), **new}) for old, new in pairs)
         )
+
+
+def mark_writable(function: Func, *, donate: bool) -> None:
+    """Tells bufferization which tensors it may overwrite: with `donate`, the donated ones."""
+    entries = function.argument_attributes or [DictAttr()] * len(function.type.inputs)
+    marks = [
+        {WRITABLE: donate and DONATED in entry.as_dict()} if isinstance(type, TensorType) else {}
+        for type, entry in zip(function.type.inputs, entries, strict=True)
+    ]
+    annotate(function, "arg_attrs", marks)
+
+
+def writable_arguments(function: Func) -> set[int]:
+    entries = enumerate(function.argument_attributes)
+    return {position for position, entry in entries if (WRITABLE, True) in entry.entries}
 
 
 def has_legal_types(op: Operation, types: TypeConverter) -> bool:

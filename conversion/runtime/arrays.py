@@ -18,10 +18,15 @@ def dtype_of(element: Type) -> np.dtype[Any]:
     """As JAX holds such elements. A signless integer is signed."""
     if isinstance(element, QuantizedType):
         return dtype_of(element.storage)
-    name = _dtype_name(element)
+    try:
+        return dtype_named(_dtype_name(element))
+    except AttributeError:
+        raise ExecutionError(f"the engines have no arrays of {element}") from None
+
+
+@recent
+def dtype_named(name: str) -> np.dtype[Any]:
     home = np if hasattr(np, name) else import_module("ml_dtypes")  # which is slow to import
-    if not hasattr(home, name):
-        raise ExecutionError(f"the engines have no arrays of {element}")
     dtype: np.dtype[Any] = np.dtype(getattr(home, name))
     return dtype
 

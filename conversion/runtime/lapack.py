@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from conversion.execute.library import routine
-from conversion.ir import Attribute, ExecutionError
+from conversion.diagnostics.errors import ExecutionError
 from conversion.runtime.arrays import Array
+from conversion.runtime.routines import routine
 
 Kernel = Callable[..., Sequence[Any]]
 """Takes the operands for one matrix, and the options. It gives each output, or None to leave 0."""
@@ -20,10 +20,8 @@ def _batched(kernel: Kernel) -> Kernel:
     name = f"lapack.{kernel.__name__}"
 
     @routine(name)
-    def run(
-        inputs: Sequence[Array], outputs: Sequence[Array], options: Mapping[str, Attribute]
-    ) -> None:
-        numbers = {key: int(str(option)) for key, option in options.items()}
+    def run(inputs: Sequence[Array], outputs: Sequence[Array], options: Mapping[str, str]) -> None:
+        numbers = {key: int(option) for key, option in options.items()}
         for output in outputs:
             output[...] = 0
         for at in np.ndindex(inputs[0].shape[:-2]) if inputs[0].size else ():

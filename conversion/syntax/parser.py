@@ -51,6 +51,7 @@ class Argument(NamedTuple):
     name: str
     type: Type
     position: int
+    annotation: str | None = None  # its `loc(...)`
 
 
 class _KnownLine(NamedTuple):
@@ -180,8 +181,7 @@ class Parser(AttributeParser):
         if type is None:
             self.expect(":")
             type = self.type()
-        self.location()
-        return Argument(name, type, start)
+        return Argument(name, type, start, self.location())
 
     def region(self, owner: type[Operation], arguments: Sequence[Argument] = ()) -> Region:
         """`{ ... }`. Its arguments are those given, or else those after a `^label`."""

@@ -10,6 +10,7 @@ from conversion.diagnostics.strings import quote
 from conversion.dialects.builtin import Module
 from conversion.ir.affine import AffineMap
 from conversion.ir.attributes import (
+    GIVEN_NAME,
     UNIT,
     Attribute,
     DenseArray,
@@ -118,7 +119,7 @@ class Printer:
                 listed = ", ".join(spell_element(ScalarAttr.of(x, element)) for x in values)
                 return f"array<{element}{listed and ': '}{listed}>"
             case DictAttr():
-                return self.dictionary(attribute.as_dict())
+                return self.dictionary({k: x for k, x in attribute.entries if k != GIVEN_NAME})
             case SymbolRef(name):
                 return f"@{spell_identifier(name)}"
         return str(attribute)

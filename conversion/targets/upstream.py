@@ -17,11 +17,11 @@ from conversion.ir import Operation, Value
 from conversion.rewrite.conversion import Conversion, Rewriter, Target
 from conversion.rewrite.passes import register_pass
 from conversion.rewrite.rules import Outcome, Refusal, RuleSet
-from conversion.rewrite.signatures import annotate
+from conversion.rewrite.signatures import mark_writable
 from conversion.targets.repairs import Repairs, expm1, repairs
 from conversion.transforms.dps import destination
 from conversion.transforms.narrow_floats import emulation
-from typeconv import BF16, DYNAMIC, F16, F32, F64, TensorType
+from typeconv import BF16, DYNAMIC, F16, F32, F64
 
 upstream_rules = RuleSet()
 _workarounds = RuleSet()
@@ -139,8 +139,8 @@ _REPAIRS: Repairs = {
 
 
 @register_pass("legalize-to-upstream")
-def legalize_to_upstream(module: Module) -> None:
-    """Leaves only what stock MLIR can compile, and marks the arguments read-only."""
+def legalize_to_upstream(module: Module, *, donate: bool = False) -> None:
+    """Leaves only what stock MLIR can compile. Arguments are read-only, unless they are donated."""
     target = (
         Target()
         .illegal(ext.ExtOp)
@@ -154,6 +154,4 @@ def legalize_to_upstream(module: Module) -> None:
         if isinstance(function, Func):
             if not function.is_declaration:
                 _copy_strided_results(function)
-            is_tensor = (isinstance(type, TensorType) for type in function.type.inputs)
-            marks = [{"bufferization.writable": False} if x else {} for x in is_tensor]
-            annotate(function, "arg_attrs", marks)
+            mark_writable(function, donate=donate and function.is_public)

@@ -8,7 +8,7 @@ from conversion import targets, transforms
 for _name in (
     "conversion.rewrite.casts",
     "conversion.schedule",
-    "conversion.codegen.loops",
+    "conversion.codegen.passes",
     *(module.name for module in walk_packages(transforms.__path__, "conversion.transforms.")),
     *(module.name for module in walk_packages(targets.__path__, "conversion.targets.")),
 ):

@@ -24,6 +24,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--transform", type=Path, metavar="SCRIPT", help="apply this transform script to the result"
     )
+    parser.add_argument(
+        "--donate", action="store_true", help="let the upstream target overwrite donated arguments"
+    )
     parser.add_argument("--print-generic", action="store_true", help="use MLIR's generic form")
     parser.add_argument("--print-locations", action="store_true", help="keep the source lines")
     parser.add_argument(
@@ -39,6 +42,7 @@ def run(options: argparse.Namespace) -> int:
             read_program(options),
             target=options.target,
             xla_version=options.xla_version,
+            donate=options.donate,
             transform=options.transform,
             allow_unregistered=options.allow_unregistered_dialect,
         )

@@ -13,6 +13,7 @@ from hlo_frontend import Error, __version__
 COMMANDS = {
     "lower": "lower a module to linalg MLIR",
     "run": "lower a module and run it",
+    "compile": "compile a module to a library for C",
     "check": "run a module here and on JAX, and compare",
     "reduce": "shrink a failing module to a few ops",
     "conformance": "compare the functions of jax.numpy and more with JAX",

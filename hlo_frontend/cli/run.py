@@ -2,6 +2,7 @@
 
 examples:
   hlo-frontend run model.mlir --input x.npy w.npy -o results.npz
+  hlo-frontend run model.py:forward --arg 'f32[8,128]' --input x.npy --profile
 """
 
 import argparse
@@ -25,6 +26,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_xla_version_option(parser)
     add_engine_options(parser)
     parser.add_argument(
+        "--profile", action="store_true", help="list the kernels by time, in place of the results"
+    )
+    parser.add_argument(
         "-o",
         dest="output",
         type=Path,
@@ -34,16 +38,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    if options.profile and options.engine != "native":
+        options.usage_error("--profile needs the native engine")
     arrays = read_arrays(options.input)
     source = read_program(options, arrays)
-    if source.traced is not None:
+    if source.traced is not None and (arrays or not options.profile):
         arrays = source.traced.flatten(arrays, {})
     lowered = lower(
         source._replace(traced=None), target=options.target, xla_version=options.xla_version
     )
-    results = lowered.compile(options.engine)(*arrays)
+    if options.profile:
+        from hlo_frontend.cli.profile import print_profile
+
+        results = print_profile(lowered.module, arrays)
+    else:
+        results = lowered.compile(options.engine)(*arrays)
     if options.output is None:
-        for position, result in enumerate(results):
+        for position, result in enumerate(() if options.profile else results):
             print(f"result {position}: {result.dtype}{list(result.shape)}\n{result}")
     else:
         with atomic_file(options.output) as file:

@@ -38,6 +38,10 @@ class Traced:
             raise ExecutionError(f"{self.name} takes arguments like {self.in_tree}, but got {tree}")
         return [_as_jax_reads(leaves[i], self.dtypes[i]) for i in self.kept]
 
+    def without_program(self) -> "Traced":
+        """Only how to call it, which is small and can be pickled."""
+        return evolve(self, text="", reference=None, constants=())
+
     def unflatten(self, results: Sequence[Array]) -> Any:
         leaves: list[Any] = list(results)
         for position in self.tokens:
@@ -75,6 +79,8 @@ def is_raw(leaf: Any) -> bool:
 
 def _as_jax_reads(leaf: Any, dtype: Any) -> Any:
     """A 64-bit array narrows to the 32-bit type that JAX traced it as."""
+    if leaf.__class__ is np.ndarray and leaf.dtype is dtype and dtype.kind != "V":
+        return leaf
     if isinstance(leaf, jax.ShapeDtypeStruct) and not _is_key(leaf):
         own = leaf.dtype if leaf.dtype == dtype else jax.dtypes.canonicalize_dtype(leaf.dtype)
         return jax.ShapeDtypeStruct(leaf.shape, bool if _is_float0(leaf) else own)

@@ -5,8 +5,9 @@ from typing import Any
 
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
-from conversion.ir import Attribute, DenseElements, DictAttr, Operation
-from conversion.rewrite.signatures import ORIGINAL_TYPE, annotate
+from conversion.ir import UNIT, Attribute, DenseElements, DictAttr, Operation
+from conversion.ir.attributes import GIVEN_NAME
+from conversion.rewrite.signatures import DONATED, ORIGINAL_TYPE, annotate
 from hlo_frontend.dialect.movement import Constant
 from hlo_frontend.dialect.sharding import Mesh
 from typeconv import Type, TypeConverter
@@ -30,7 +31,8 @@ def clean_signatures(module: Module) -> None:
             ("res_attrs", function.type.results),
         ):
             cleaned = (
-                _without_hints(entry.as_dict()) for entry in function.attributes.get(key, ())
+                _without_hints(_with_our_marks(entry.as_dict()))
+                for entry in function.attributes.get(key, ())
             )
             function.set_attribute(key, tuple(map(DictAttr.of, cleaned)))
             annotate(function, key, [_note_of(type) for type in types])
@@ -43,6 +45,15 @@ def fix_argument(function: Func, position: int, value: DenseElements) -> None:
     constant = Constant((), [value.type], {"value": value}, location=function.location)
     function.body.insert(constant, function.body.first)
     function.body.args[position].replace_with(constant.result)
+
+
+def _with_our_marks(attributes: dict[str, Attribute]) -> dict[str, Attribute]:
+    """JAX may say which result takes the place of a donated argument. We choose that anew."""
+    if "tf.aliasing_output" in attributes or attributes.get("jax.buffer_donor") is True:
+        attributes[DONATED] = UNIT
+    if name := attributes.get("jax.arg_info") or attributes.get("jax.result_info"):
+        attributes[GIVEN_NAME] = name
+    return attributes
 
 
 def _drop_hints(op: Operation) -> None:

@@ -7,32 +7,26 @@ from jax import lax
 from support import assert_matches_symbolically, sample
 
 import hlo_frontend as hf
-from conversion.codegen import host, strips
-from conversion.codegen.compiler import compile_function
-from conversion.codegen.function import NativeFunction
-from hlo_frontend.source import entry_of
+from conversion.codegen import strips
+from conversion.codegen.generate import as_loops
+from conversion.codegen.llvm.program import write_program
+from conversion.codegen.options import Options
+from conversion.engines import native
+from conversion.runtime.machine import host_machine, machine_for
 from hlo_frontend.testing import assert_matches_jax
 
-MACHINES = {
-    "host": {},
-    "avx2": {"cpu": "haswell", "features": "", "vector_bytes": 32, "vector_registers": 16},
-    "sse2": {
-        "cpu": "x86-64",
-        "features": "",
-        "vector_bytes": 16,
-        "vector_registers": 16,
-        "converts_f16": False,
-    },
-}
+MACHINES = "native", "x86-64-v3", "x86-64"
 
 
 @pytest.fixture(params=MACHINES)
 def machine(request, monkeypatch, every_kernel_optimised):
     """Compiles as if for a lesser processor."""
-    real, changes = host.host(), MACHINES[request.param]
-    if changes and not (real.is_x86 and changes["vector_bytes"] <= real.vector_bytes):
+    real = host_machine()
+    if request.param != "native" and not real.is_x86:
+        pytest.skip("this is no x86 processor")
+    if not real.runs(lesser := machine_for(None, request.param)):
         pytest.skip(f"this processor cannot run {request.param} code")
-    monkeypatch.setattr(host, "_detected", lambda: real._replace(**changes))
+    monkeypatch.setattr(native, "host_machine", lambda: lesser)
 
 
 def small_integers(dtype, *shape, seed=0):
@@ -143,9 +137,9 @@ def test_chains_that_run_in_strips(name, monkeypatch):
 
     def scratch_bytes():
         module = hf.lower(STRIPS[name], x).module
-        function = NativeFunction(module, entry_of(module))
-        np.testing.assert_array_equal(function([x])[0], STRIPS[name](x))
-        return function.scratch_bytes
+        function = native.native_executable(module, Options())
+        np.testing.assert_array_equal(function(x)[0], STRIPS[name](x))
+        return function.peak_bytes
 
     whole = scratch_bytes()
     monkeypatch.setattr(strips, "STRIP_BYTES", 8192)
@@ -164,5 +158,5 @@ def test_chains_that_run_in_strips(name, monkeypatch):
 )
 def test_only_kernels_with_much_to_do_are_optimised(function, size, is_optimised):
     module = hf.lower(function, sample(np.float32, size)).module
-    definitions = compile_function(module, "main").unit.definitions
+    definitions = write_program(as_loops(module, host_machine(), Options())).definitions
     assert any("fmul" in x and "optnone" not in x for x in definitions) == is_optimised

@@ -14,7 +14,7 @@ import pytest
 from support import run_text, sample
 
 import hlo_frontend as hf
-from conversion.execute.library import ROUTINES
+from conversion.runtime.routines import ROUTINES
 
 X = sample(np.float32, 300, 300)
 
@@ -60,7 +60,11 @@ print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), np.array_equal(program
 
 
 def test_the_result_does_not_depend_on_the_threads():
-    script = "import threading, zlib; print(zlib.crc32(program(x)[0]), threading.active_count())"
+    script = """
+import psutil, zlib
+before = psutil.Process().num_threads()
+print(zlib.crc32(program(x)[0]), 1 + psutil.Process().num_threads() - before)
+"""
     one, five = (in_new_process(script, HLO_FRONTEND_THREADS=n).stdout.split() for n in "15")
     assert (one[1], five[1]) == ("1", "5")
     assert one[0] == five[0]
@@ -81,7 +85,7 @@ def test_memory_does_not_grow_with_calls_that_succeed_or_fail():
     def resident_after(calls):
         for _ in range(calls):
             assert program(x[:4096], x)[0][0] == 2
-            with pytest.raises(hf.Error, match="sizes that must be equal differ"):
+            with pytest.raises(hf.Error, match="needs operands of one shape"):
                 program(x, x)
         return psutil.Process().memory_info().rss
 
@@ -89,9 +93,7 @@ def test_memory_does_not_grow_with_calls_that_succeed_or_fail():
     assert resident_after(5000) - before < 20e6  # one leaked buffer a call would be 160 MB
 
 
-@pytest.mark.parametrize(
-    ("size", "message"), [(-1, "a size is negative"), (2**62, "not enough memory")]
-)
+@pytest.mark.parametrize(("size", "message"), [(-1, "output shape"), (2**62, "not enough memory")])
 def test_an_impossible_size_is_an_error(size, message):
     text = """
     func.func @main(%n: tensor<1xi64>) -> tensor<?xf32> {

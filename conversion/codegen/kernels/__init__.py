@@ -1,0 +1,22 @@
+"""The loops of one op on arrays. Each kind of kernel is a rule, in a file of this folder."""
+
+from contextlib import suppress
+from importlib import import_module
+from pkgutil import iter_modules
+
+from conversion.codegen.kernels.rules import KernelBuilder, kernel_rules
+from conversion.ir import Operation
+from conversion.rewrite.greedy import apply_once
+from conversion.rewrite.rules import Refusal
+from conversion.runtime.machine import Machine
+
+for _module in iter_modules(__path__, f"{__name__}."):
+    import_module(_module.name)
+
+
+def write_kernel(op: Operation, machine: Machine, fill: Operation | None = None) -> None:
+    """`fill` gives the output its first value. What no rule takes becomes plain loops later."""
+    with suppress(Refusal):
+        apply_once(op, kernel_rules, KernelBuilder(op, machine, fill))
+    if fill is not None and fill.parent is not None:
+        write_kernel(fill, machine)

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from conversion.codegen.kernels.rules import KernelBuilder, kernel_rules
 from conversion.codegen.kernels.tasks import Span, in_tasks, task_count
 from conversion.dialects import linalg_ext as ext
-from conversion.emit import Builder
 from conversion.emit.tensors import product
 from conversion.ir import Value
 
@@ -12,10 +12,9 @@ from conversion.ir import Value
 _WORK_PER_ELEMENT = {ext.Sort: 256, ext.TopK: 8, ext.Scan: 8, ext.Fft: 1}
 
 
-def in_parallel(b: Builder, op: ext.ExtOp) -> None:
-    """Replaces an op by tasks, each with the same op on some of the lines."""
-    if type(op) not in _WORK_PER_ELEMENT:
-        return
+@kernel_rules.rule(*_WORK_PER_ELEMENT)
+def line_by_line(op: ext.ExtOp, b: KernelBuilder) -> list[Value]:
+    """Each task has the same op on some of the lines."""
     shape = b.shape(op.operands[0])
     if isinstance(op, ext.AlongAxis):
         batch = [axis for axis in range(len(shape)) if axis != op.dimension]
@@ -33,4 +32,4 @@ def in_parallel(b: Builder, op: ext.ExtOp) -> None:
 
     work = product(shape) * _WORK_PER_ELEMENT[type(op)]
     in_tasks(b, [shape[axis] for axis in batch], task_count(work), task)
-    op.erase()
+    return []

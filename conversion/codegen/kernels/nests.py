@@ -2,20 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 
-from conversion.codegen.kernels.strides import Loop, Nest, guess
-from conversion.codegen.kernels.tasks import Span, block_size, in_tasks, task_count
-from conversion.codegen.kernels.transposes import copy_transposed, lanes_for
-from conversion.codegen.runtime import thread_count
+from conversion.codegen.kernels.rules import KernelBuilder, kernel_rules
+from conversion.codegen.kernels.strides import Loop, guess
+from conversion.codegen.kernels.tasks import Span, in_tasks, task_count
 from conversion.dialects import arith
 from conversion.dialects import math as math_ops
 from conversion.dialects.linalg import Structured
-from conversion.emit import Builder, Dim, Scalar
+from conversion.emit import Dim, Scalar
 from conversion.emit.tensors import product
-from conversion.ir import Region
+from conversion.ir import Region, Value
 
-_TILE_ROWS, _TILE_COLUMNS = 32, 64
 _MOST_UNROLLED_OPS = 128
 _TINY = 9
 """A reduction this short is unrolled, so that the loop around it is the one that vectorises."""
@@ -31,9 +28,15 @@ def work_of(body: Region) -> int:
     return len(body.args) + sum(costs)
 
 
+@kernel_rules.rule(Structured)
+def plain_nest(op: Structured, b: KernelBuilder) -> list[Value]:
+    LoopNest(b, op).emit()
+    return []
+
+
 class LoopNest:
-    def __init__(self, b: Builder, op: Structured, nest: Nest) -> None:
-        self._b, self._op, self._nest = b, op, nest
+    def __init__(self, b: KernelBuilder, op: Structured) -> None:
+        self._b, self._op, self._nest = b, op, (nest := b.nest)
         self._outputs = range(len(op.inputs), len(op.operands))
         reductions = [loop for loop in nest.loops if loop.is_reduction]
         length = math.prod(guess(loop.size) for loop in reductions)
@@ -43,9 +46,8 @@ class LoopNest:
         self._held_from = len(self._loops)
         while self._held_from and self._stays(self._loops[self._held_from - 1]):
             self._held_from -= 1
-        self._initial: Scalar | None = None
+        self._initial: Scalar | None = None  # stands for the old contents of the output
         self._memories = list(nest.memories)
-        self._staged = self._find_transposed()
 
     @property
     def visits_outputs_once(self) -> bool:
@@ -70,27 +72,10 @@ class LoopNest:
         jumps = sum(1 + (i in self._outputs) / 2 for i, stride in enumerate(strides) if stride > 1)
         return jumps + 4 / max(1, guess(loop.size))
 
-    def _find_transposed(self) -> list[int]:
-        """The inputs that lie along another loop than the innermost, which is moved next to it."""
-        loops, inputs = self._loops, self._op.inputs
-        if len(loops) < 2 or any(loop.is_reduction for loop in loops):
-            return []
-        inner, lanes = loops[-1], [lanes_for(value.type.element) for value in inputs]
-        for across in loops[:-1]:
-            staged = [
-                i
-                for i in range(len(inputs))
-                if across.strides[i] == 1 < guess(inner.strides[i])
-                and 0 < lanes[i] <= min(guess(across.size), guess(inner.size))
-            ]
-            if staged:
-                self._loops = [*(loop for loop in loops[:-1] if loop is not across), across, inner]
-                return staged
-        return []
-
-    def emit(self, initial: Scalar | None = None) -> None:
-        """`initial` stands for the old contents of the output, if it is visited once."""
-        self._initial, loops = initial, self._loops
+    def emit(self) -> None:
+        loops = self._loops
+        if self.visits_outputs_once:
+            self._initial = self._b.take_fill()
         parallel = [depth for depth, loop in enumerate(loops) if not loop.is_reduction]
 
         def task(cut: Sequence[Span]) -> None:
@@ -99,23 +84,22 @@ class LoopNest:
             self._outer(whole, 0, self._nest.offsets)
 
         work = product(loop.size for loop in loops) * work_of(self._op.body)
-        multiples = [1] * len(parallel)
-        if self._staged:
-            multiples[-2:] = _TILE_ROWS, _TILE_COLUMNS
-        elif parallel and (len(loops) - 1 in parallel or self._unrolls):
-            # Whole vectors; and under a reduction, runs as long as may be, for the prefetcher.
-            runs = 1 if self.visits_outputs_once else guess(loops[-1].size) // 64 // thread_count()
-            multiples[-1] = 64 * min(max(runs, 1), 16)
         sizes = [loops[depth].size for depth in parallel]
-        in_tasks(self._b, sizes, task_count(work), task, multiples)
+        in_tasks(self._b, sizes, task_count(work), task, self._multiples(parallel))
+
+    def _multiples(self, parallel: Sequence[int]) -> list[int]:
+        """Where each parallel loop may be cut between tasks."""
+        multiples, threads = [1] * len(parallel), self._b.machine.threads
+        if parallel and (len(self._loops) - 1 in parallel or self._unrolls):
+            # Whole vectors; and under a reduction, runs as long as may be, for the prefetcher.
+            runs = 1 if self.visits_outputs_once else guess(self._loops[-1].size) // 64 // threads
+            multiples[-1] = 64 * min(max(runs, 1), 16)
+        return multiples
 
     def _outer(self, spans: Sequence[Span], depth: int, offsets: Sequence[Dim]) -> None:
-        b = self._b
-        if self._staged and depth == len(self._loops) - 2:
-            self._in_tiles(spans[-2], spans[-1], offsets)
-        elif depth < self._held_from:
+        if depth < self._held_from:
             loop = self._loops[depth]
-            b.for_range(
+            self._b.for_range(
                 *spans[depth], lambda i: self._outer(spans, depth + 1, loop.advance(offsets, i))
             )
         else:
@@ -126,34 +110,6 @@ class LoopNest:
         old = [self._read(i, offsets) if initial is None else initial for i in self._outputs]
         for i, new in zip(self._outputs, self._inner(self._held_from, offsets, old), strict=True):
             self._b.store(new, self._memories[i], [offsets[i]])
-
-    def _in_tiles(self, rows: Span, columns: Span, offsets: Sequence[Dim]) -> None:
-        """Transposed inputs pass through a buffer, so that both loops run along memory."""
-        b, (across, inner) = self._b, self._loops[-2:]
-        for i in self._staged:
-            element = self._memories[i].type.element
-            self._memories[i] = b.allocate([_TILE_ROWS * _TILE_COLUMNS], element, on_stack=True)
-
-        def tile(row: Scalar, column: Scalar) -> None:
-            corner = inner.advance(across.advance(offsets, row), column)
-            height = block_size(row, _TILE_ROWS, rows[1], origin=rows[0])
-            width = block_size(column, _TILE_COLUMNS, columns[1], origin=columns[0])
-            for i in self._staged:
-                start = partial(_along, corner[i], inner.strides[i])
-                source, buffer = self._nest.memories[i], self._memories[i]
-                copy_transposed(b, source, start, (width, height), buffer, _TILE_COLUMNS)
-
-            def point(at: Sequence[Dim]) -> None:
-                places = inner.advance(across.advance(corner, at[0]), at[1])
-                staged = at[0] * _TILE_COLUMNS + at[1]
-                self._update([staged if i in self._staged else x for i, x in enumerate(places)])
-
-            b.for_each([height, width], point)
-
-        def strip(row: Scalar) -> None:
-            b.for_range(*columns, partial(tile, row), step=_TILE_COLUMNS)
-
-        b.for_range(*rows, strip, step=_TILE_ROWS)
 
     def _inner(
         self, depth: int, offsets: Sequence[Dim], held: Sequence[Scalar]
@@ -191,7 +147,3 @@ class LoopNest:
             if is_reduced and combiner and is_plain and old.value in combiner.operands:
                 combiner.set_attribute("fastmath", "reassoc")  # or each step waits for the last
         return results
-
-
-def _along(start: Dim, stride: Dim, steps: Dim) -> Dim:
-    return start + steps * stride

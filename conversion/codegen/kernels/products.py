@@ -9,15 +9,16 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from conversion.codegen.host import host
-from conversion.codegen.kernels.strides import Loop, Nest, guess
+from conversion.codegen.kernels.rules import KernelBuilder, kernel_rules
+from conversion.codegen.kernels.strides import Loop, guess
 from conversion.codegen.kernels.tasks import Span, block_size, ceil_div, in_tasks, task_count
-from conversion.codegen.kernels.transposes import copy_transposed
+from conversion.codegen.kernels.vectors import copy_transposed
 from conversion.dialects import arith, vector
 from conversion.dialects.linalg import Structured
-from conversion.emit import Builder, Dim, Scalar, maximum, minimum, where
+from conversion.emit import Dim, Scalar, maximum, minimum, where
 from conversion.emit.tensors import is_buffer, product
 from conversion.ir import Operation, Value
+from conversion.rewrite.rules import Refusal, require
 from conversion.transforms.approximations import multiply_add
 from typeconv import F32, F64, I32, I64, INDEX, FloatType, VectorType
 
@@ -64,43 +65,44 @@ def _factor_casts(op: Structured) -> list[list[Operation]] | None:
     return [chains[x] for x in inputs] if chains.keys() == set(inputs) else None
 
 
+@kernel_rules.rule(Structured, benefit=3)
+def matrix_product(op: Structured, b: KernelBuilder) -> list[Value]:
+    casts, loops = _factor_casts(op), b.nest.loops
+    if casts is None or any(x.is_reduction and x.strides[_OUT] != 0 for x in loops):
+        raise Refusal("it is not a sum of products")
+    parallel = [loop for loop in loops if not loop.is_reduction]
+    parallel.sort(key=lambda loop: -guess(loop.strides[_OUT]))
+    own = [Axis([x for x in parallel if x.strides[1 - i] == 0 != x.strides[i]]) for i in (0, 1)]
+    batch = [x for x in parallel if not any(x is y for axis in own for y in axis.loops)]
+    depth = Axis([loop for loop in loops if loop.is_reduction])
+    sizes = [guess(axis.size) for axis in (*own, depth)]
+    is_large = min(sizes) >= 2 and max(sizes[:2]) >= 4 and math.prod(sizes) >= _LEAST_WORK
+    require(is_large, "it is too small or too thin for tiles")
+
+    def merit_as_panel(i: int) -> float:
+        lanes = b.machine.vector_bytes // op.outputs[0].type.element_bytes
+        filled = sizes[i] / (-(-sizes[i] // lanes) * lanes)
+        return filled * (1 + own[i].is_contiguous(_OUT) + own[i].is_contiguous(i) / 2)
+
+    side = max((1, 0), key=merit_as_panel)
+    MatrixProduct(b, casts, side, Axis(batch), own[1 - side], own[side], depth).emit()
+    return []
+
+
 class MatrixProduct:
-    @classmethod
-    def match(cls, b: Builder, op: Structured, nest: Nest) -> MatrixProduct | None:
-        casts = _factor_casts(op)
-        if casts is None or any(x.is_reduction and x.strides[_OUT] != 0 for x in nest.loops):
-            return None
-        parallel = [loop for loop in nest.loops if not loop.is_reduction]
-        parallel.sort(key=lambda loop: -guess(loop.strides[_OUT]))
-        own = [Axis([x for x in parallel if x.strides[1 - i] == 0 != x.strides[i]]) for i in (0, 1)]
-        batch = [x for x in parallel if not any(x is y for axis in own for y in axis.loops)]
-        depth = Axis([loop for loop in nest.loops if loop.is_reduction])
-        sizes = [guess(axis.size) for axis in (*own, depth)]
-        if min(sizes) < 2 or max(sizes[:2]) < 4 or math.prod(sizes) < _LEAST_WORK:
-            return None
-
-        def merit_as_panel(i: int) -> float:
-            lanes = host().vector_bytes // op.outputs[0].type.element_bytes
-            filled = sizes[i] / (-(-sizes[i] // lanes) * lanes)
-            return filled * (1 + own[i].is_contiguous(_OUT) + own[i].is_contiguous(i) / 2)
-
-        side = max((1, 0), key=merit_as_panel)
-        return cls(b, nest, casts, side, Axis(batch), own[1 - side], own[side], depth)
-
     def __init__(
         self,
-        b: Builder,
-        nest: Nest,
+        b: KernelBuilder,
         casts: list[list[Operation]],
         side: int,
         *axes: Axis,
     ) -> None:
         """`side` is the input that becomes the panel. Its own loops are the columns."""
-        self._b, self._nest, self._casts, self._side = b, nest, casts, side
+        self._b, self._nest, self._casts, self._side = b, b.nest, casts, side
         self._batch, self._rows, self._columns, self._depth = axes
-        self._element = nest.memories[_OUT].type.element
-        lanes = host().vector_bytes // self._element.element_bytes
-        registers = host().vector_registers
+        self._element = b.nest.memories[_OUT].type.element
+        lanes = b.machine.vector_bytes // self._element.element_bytes
+        registers = b.machine.vector_registers
         self._vector = VectorType((lanes,), self._element)
         self._vectors = _even_part(-(-guess(self._columns.size) // lanes), registers // 8)
         self._width = lanes * self._vectors
@@ -110,13 +112,9 @@ class MatrixProduct:
         most_steps = _PANEL_BYTES // (self._width * self._element.element_bytes)
         depth = self._depth.size
         self._steps = _even_part(depth, most_steps) if isinstance(depth, int) else most_steps
-        self._initial: Scalar | None = None
+        self._initial = b.take_fill()  # it stands for the old contents of the output
 
-    visits_outputs_once = True
-
-    def emit(self, initial: Scalar | None = None) -> None:
-        """`initial` stands for the old contents of the output."""
-        self._initial = initial
+    def emit(self) -> None:
         panels = ceil_div(self._columns.size, self._width)
         tiles = ceil_div(self._rows.size, self._height)
         work = product(axis.size for axis in (self._batch, self._rows, self._columns, self._depth))

@@ -1,68 +1,84 @@
-"""Copies a window of memory to a small buffer, transposed, in square blocks of vectors."""
+"""Elementwise ops with an input that lies along another loop than the innermost."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 
-from conversion.codegen.host import host
-from conversion.dialects import vector
-from conversion.emit import Builder, Dim, Scalar
+from conversion.codegen.kernels.nests import LoopNest
+from conversion.codegen.kernels.rules import KernelBuilder, kernel_rules
+from conversion.codegen.kernels.strides import guess
+from conversion.codegen.kernels.tasks import Span, block_size
+from conversion.codegen.kernels.vectors import copy_transposed, lanes_for
+from conversion.dialects.linalg import Structured
+from conversion.emit import Dim, Scalar
 from conversion.ir import Value
-from typeconv import F32, F64, IntegerType, Type, VectorType
+from conversion.rewrite.rules import Refusal, require
+
+_TILE_ROWS, _TILE_COLUMNS = 32, 64
 
 
-def lanes_for(element: Type) -> int:
-    """The side of a block, or 0 if such elements are not worth moving as vectors."""
-    is_plain = element in (F32, F64) or (isinstance(element, IntegerType) and element.width >= 8)
-    return min(16, host().vector_bytes // element.element_bytes) if is_plain else 0
+@kernel_rules.rule(Structured, benefit=2)
+def transposing_nest(op: Structured, b: KernelBuilder) -> list[Value]:
+    loops = b.nest.loops
+    require(len(loops) > 1 and not any(x.is_reduction for x in loops), "it needs parallel loops")
+    TransposingNest(b, op).emit()
+    return []
 
 
-def copy_transposed(
-    b: Builder,
-    source: Value,
-    row_start: Callable[[Dim], Dim],
-    shape: tuple[Dim, Dim],
-    buffer: Value,
-    pitch: int,
-) -> None:
-    """`buffer[j * pitch + i] = source[row_start(i) + j]`, for each `(i, j)` of the shape."""
-    lanes = lanes_for(source.type.element)
-    type = VectorType((lanes,), source.type.element)
-    rows, columns = shape
-    whole_rows, whole_columns = (size // lanes * lanes for size in shape)
+class TransposingNest(LoopNest):
+    def __init__(self, b: KernelBuilder, op: Structured) -> None:
+        """The loop along which such inputs lie is moved next to the innermost."""
+        super().__init__(b, op)
+        *outer, inner = self._loops
+        lanes = [lanes_for(value.type.element, b.machine) for value in op.inputs]
+        for across in outer:
+            self._staged = [
+                i
+                for i in range(len(op.inputs))
+                if across.strides[i] == 1 < guess(inner.strides[i])
+                and 0 < lanes[i] <= min(guess(across.size), guess(inner.size))
+            ]
+            if self._staged:
+                self._loops = [*(loop for loop in outer if loop is not across), across, inner]
+                return
+        raise Refusal("no input is transposed")
 
-    def block(i: Dim, j: Dim) -> None:
-        places = (b.index(row_start(i + k) + j) for k in range(lanes))
-        loaded = [b.scalar(b.emit(vector.Load, [source, at], type)) for at in places]
-        for k, column in enumerate(_transposed(loaded)):
-            b.create(vector.Store, [column.value, buffer, b.index((j + k) * pitch + i)])
+    def _multiples(self, parallel: Sequence[int]) -> list[int]:
+        return [*[1] * (len(parallel) - 2), _TILE_ROWS, _TILE_COLUMNS]
 
-    def element(i: Dim, j: Dim) -> None:
-        b.store(b.extract(source, [row_start(i) + j]), buffer, [j * pitch + i])
+    def _outer(self, spans: Sequence[Span], depth: int, offsets: Sequence[Dim]) -> None:
+        if depth == len(self._loops) - 2:
+            self._in_tiles(spans[-2], spans[-1], offsets)
+        else:
+            super()._outer(spans, depth, offsets)
 
-    def cover(
-        visit: Callable[[Dim, Dim], None], down: Sequence[Dim], across: Sequence[Dim], step: int
-    ) -> None:
-        def one_row(i: Scalar) -> None:
-            b.for_range(across[0], across[1], lambda j: visit(i, j), step=step)
+    def _in_tiles(self, rows: Span, columns: Span, offsets: Sequence[Dim]) -> None:
+        """Transposed inputs pass through a buffer, so that both loops run along memory."""
+        b, (across, inner) = self._b, self._loops[-2:]
+        for i in self._staged:
+            element = self._memories[i].type.element
+            self._memories[i] = b.allocate([_TILE_ROWS * _TILE_COLUMNS], element, on_stack=True)
 
-        if down[0] != down[1] and across[0] != across[1]:
-            b.for_range(down[0], down[1], one_row, step=step)
+        def tile(row: Scalar, column: Scalar) -> None:
+            corner = inner.advance(across.advance(offsets, row), column)
+            height = block_size(row, _TILE_ROWS, rows[1], origin=rows[0])
+            width = block_size(column, _TILE_COLUMNS, columns[1], origin=columns[0])
+            for i in self._staged:
+                start = partial(_along, corner[i], inner.strides[i])
+                source, buffer = self._nest.memories[i], self._memories[i]
+                copy_transposed(b, source, start, (width, height), buffer, _TILE_COLUMNS)
 
-    cover(block, (0, whole_rows), (0, whole_columns), lanes)
-    cover(element, (0, whole_rows), (whole_columns, columns), 1)
-    cover(element, (whole_rows, rows), (0, columns), 1)
+            def point(at: Sequence[Dim]) -> None:
+                places = inner.advance(across.advance(corner, at[0]), at[1])
+                staged = at[0] * _TILE_COLUMNS + at[1]
+                self._update([staged if i in self._staged else x for i, x in enumerate(places)])
+
+            b.for_each([height, width], point)
+
+        def strip(row: Scalar) -> None:
+            b.for_range(*columns, partial(tile, row), step=_TILE_COLUMNS)
+
+        b.for_range(*rows, strip, step=_TILE_ROWS)
 
 
-def _transposed(rows: list[Scalar]) -> list[Scalar]:
-    """Interleaving the upper rows with the lower ones, log2(n) times, transposes n rows."""
-    count, half = len(rows), len(rows) // 2
-    masks = [
-        tuple(side + lane for lane in range(start, start + half) for side in (0, count))
-        for start in (0, half)
-    ]
-    for _ in range(count.bit_length() - 1):
-        rows = [
-            upper.apply(vector.Shuffle, lower, attributes={"mask": mask})
-            for upper, lower in zip(rows[:half], rows[half:], strict=True)
-            for mask in masks
-        ]
-    return rows
+def _along(start: Dim, stride: Dim, steps: Dim) -> Dim:
+    return start + steps * stride

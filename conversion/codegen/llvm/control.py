@@ -10,9 +10,11 @@ from conversion.codegen.llvm.writer import (
     llvm_type,
     spell,
 )
+from conversion.codegen.ops import Clock, Poll
 from conversion.dialects import cf, scf
 from conversion.dialects.func import Call, Func
 from conversion.ir import Value
+from conversion.runtime.abi import Status
 
 Arrival = tuple[str, Sequence[Field]]
 """A block, and the values that it brings to the next."""
@@ -33,7 +35,28 @@ def _jump(w: Writer, target: str, values: Sequence[Value]) -> Arrival:
 
 @instructions.rule(cf.Assert)
 def check(op: cf.Assert, w: Writer) -> None:
-    w.fail_unless(w.scalars[op.condition], op.message, op.location)
+    failure = w.unit.failure(Status.FAILED_CHECK, op.message, op.location)
+    w.fail_unless(w.scalars[op.condition], failure)
+
+
+@instructions.rule(Poll)
+def poll(op: Poll, w: Writer) -> None:
+    counter, due, done = w.variable("i32", "0"), w.fresh(), w.fresh()
+    turns = w.let(f"add i32 {w.let(f'load i32, ptr {counter}')}, 1")
+    w.line(f"store i32 {turns}, ptr {counter}")
+    is_due = w.let(f"icmp eq i32 {w.let(f'urem i32 {turns}, {op.period}')}, 0")
+    is_due = w.call("i1", "llvm.expect.i1", [("i1", is_due), ("i1", "false")])
+    w.line(f"br i1 {is_due}, label %{due}, label %{done}")
+    w.begin(due)
+    w.call_runtime("void", "poll", ("ptr", "%context"))
+    w.return_if_failed()
+    _jump(w, done, [])
+    w.begin(done)
+
+
+@instructions.rule(Clock)
+def clock(op: Clock, w: Writer) -> None:
+    w.scalars[op.result] = w.call_runtime("i64", "clock")
 
 
 @instructions.rule(scf.If)
@@ -107,7 +130,8 @@ def write_kernel(unit: Unit, kernel: Func, *, is_hot: bool) -> None:
 @instructions.rule(Call)
 def call(op: Call, w: Writer) -> None:
     name = symbol(op.callee)
-    w.line(f"call void @{name}({spell([('ptr', '%context'), *w.fields(op.operands)])}) noinline")
+    arguments = [*w.frame_for(name), *w.refetched(w.fields(op.operands))]
+    w.line(f"call void @{name}({spell(arguments)}) noinline")
     if name in w.unit.may_fail:
         w.return_if_failed()
 
@@ -129,8 +153,8 @@ def tasks(op: scf.Parallel, w: Writer) -> None:
     task.write(op.body)
     task.finish(["i64 %index", *_unaliased(fields)])
 
-    record, start = w.on_stack(16 * len(fields) + 1), Writer(w.unit, f"{task.name}.start")
-    arguments = [("ptr", "%context"), ("i64", "%index")]
+    record, start = w.local(16 * len(fields) + 1), Writer(w.unit, f"{task.name}.start")
+    arguments = [*start.frame_for(task.name), ("i64", "%index")]
     for position, (type, name) in enumerate(fields):
         w.line(f"store {type} {name}, ptr {w.offset(record, 16 * position)}")
         arguments.append(
@@ -138,7 +162,6 @@ def tasks(op: scf.Parallel, w: Writer) -> None:
         )
     start.line(f"call void @{task.name}({spell(arguments)}) noinline")
     start.finish(["ptr %record", "i64 %index"])
-    job = [("ptr", "%context"), ("ptr", f"@{start.name}"), ("ptr", record), w.typed(op.uppers[0])]
-    w.call("void", "runtime_run_tasks", job)
-    if task.name in w.unit.may_fail:
-        w.return_if_failed()
+    job = ("ptr", f"@{start.name}"), ("ptr", record), w.typed(op.uppers[0])
+    w.call_runtime("void", "run_tasks", *w.frame_for(start.name), *job)
+    w.return_if_failed()  # even tasks that cannot fail are left undone if the run is stopped

@@ -14,9 +14,10 @@ from conversion.codegen.llvm.writer import (
 from conversion.codegen.ops import Flatten
 from conversion.dialects import memref, vector
 from conversion.ir import Value
+from conversion.runtime.abi import Status
 from typeconv import ComplexType, Type
 
-_MOST_ON_STACK = 1 << 18
+_LARGEST_LOCAL = 1 << 18
 
 
 def element_pointer(w: Writer, memory: Memory, element: Type, indices: Iterable[Index]) -> str:
@@ -72,18 +73,21 @@ def write(op: memref.Store | vector.Store, w: Writer) -> None:
 @instructions.rule(memref.Alloc, memref.Alloca)
 def allocate(op: memref.Alloc | memref.Alloca, w: Writer) -> None:
     sizes, type = list(map(w.index, op.sizes)), op.result.type
-    is_small = type.is_static and byte_count(op.result) <= _MOST_ON_STACK
-    if is_small and isinstance(op, memref.Alloca):
-        w.places[op] = w.on_stack(byte_count(op.result))
-    pointer = w.places.get(op)
-    if pointer is None:
+    if isinstance(op, memref.Alloca) and type.is_static and byte_count(op.result) <= _LARGEST_LOCAL:
+        pointer = w.local(byte_count(op.result))
+    elif op in w.places:
+        pointer = w.fetched(w.places[op])
+    else:
         total = str(type.element_bytes)
         for size in sizes:  # a product that wrapped round would be too small, and succeed
             factors = [("i64", total), ("i64", str(size)), ("i32", "0")]
             total = w.call("i64", "llvm.umul.fix.sat.i64", factors)
-        pointer = w.call("ptr", "runtime_allocate", [("ptr", "%context"), ("i64", total)])
-        succeeded = w.let(f"icmp ne ptr {pointer}, null")
-        w.fail_unless(succeeded, f"there is not enough memory for a {type}", op.location)
+        pointer = w.call_runtime("ptr", "allocate", ("ptr", "%context"), ("i64", total))
+        message = f"there is not enough memory for a {type}"
+        failure = w.unit.failure(
+            Status.OUT_OF_MEMORY, message, None if type.is_static else op.location
+        )
+        w.fail_unless(w.let(f"icmp ne ptr {pointer}, null"), failure)
     w.memories[op.result] = w.contiguous(pointer, sizes)
 
 
@@ -91,14 +95,18 @@ def allocate(op: memref.Alloc | memref.Alloca, w: Writer) -> None:
 def free(op: memref.Dealloc, w: Writer) -> None:
     if allocation_of(op.buffer) not in w.places:
         pointer = w.memories[op.buffer].pointer
-        w.call("void", "runtime_free", [("ptr", "%context"), ("ptr", pointer)])
+        w.call_runtime("void", "free", ("ptr", "%context"), ("ptr", pointer))
 
 
 @instructions.rule(memref.GetGlobal)
 def get_global(op: memref.GetGlobal, w: Writer) -> None:
-    """A constant stays in the array that holds it, so LLVM never sees its data."""
-    address = w.unit.constants[op.symbol].ctypes.data
-    w.memories[op.result] = w.contiguous(f"inttoptr (i64 {address} to ptr)", op.result.type.shape)
+    """The code has only a table of addresses, so LLVM never sees the data."""
+
+    def address() -> str:
+        table = w.let(f"load volatile ptr, ptr {w.field('%context', 'context', 'globals')}")
+        return w.let(f"load ptr, ptr {w.offset(table, 8 * w.unit.global_positions[op.symbol])}")
+
+    w.memories[op.result] = w.contiguous(w.fetched(address), op.result.type.shape)
 
 
 @instructions.rule(memref.Dim)

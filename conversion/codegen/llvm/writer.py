@@ -7,10 +7,13 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from conversion.dialects.linalg_ext import Fft, LibraryCall
+from conversion.codegen.arena import ALIGNMENT, aligned
+from conversion.diagnostics.errors import Diagnostic
 from conversion.ir import ExecutionError, Location, Operation, Region, ScalarAttr, Value
 from conversion.rewrite.rules import RuleSet
-from conversion.runtime.arrays import Array
+from conversion.runtime.abi import Status, offset_of
+from conversion.runtime.artifact import Global, HostCall
+from conversion.runtime.support import failure_record
 from typeconv import (
     DYNAMIC,
     F16,
@@ -27,6 +30,9 @@ from typeconv.caching import recent
 
 instructions = RuleSet()
 """A rule is `rule(op, writer)`. It writes the op, and names its results."""
+
+_MOST_ON_STACK = 1 << 14
+"""For each function. Three may be running, and a thread may have a stack of 128 kB."""
 
 Index = int | str
 """A number, or the name of an i64."""
@@ -78,27 +84,42 @@ class Unit:
         self.numbers = count()  # names are unique in the unit, so a task can keep those it captures
         self.definitions: list[str] = []
         self.declarations: dict[str, str] = {}
-        self.failures: list[tuple[str, Location | None]] = []  # a code is a place in it, plus 1
+        self.failures: dict[Diagnostic, str] = {}  # each with the name of its record
         self.may_fail: set[str] = set()
-        self.host_calls: list[Fft | LibraryCall] = []
-        self.constants: dict[str, Array] = {}
+        self.host_calls: list[HostCall] = []
+        self.globals: dict[str, Global] = {}
+        self.global_positions: dict[str, int] = {}
+        self.arena_bytes = 0
+        self.scratch_bytes: dict[str, int] = {}  # for each function, with those that it calls
 
     def text(self) -> str:
         return "\n".join([*self.definitions, *self.declarations.values()])
 
+    def failure(self, status: Status, message: str, location: Location | None) -> str:
+        failure = Diagnostic(message, location and location.saved())
+        if failure not in self.failures:
+            name = self.failures[failure] = f"failure.{len(self.failures)}"
+            self.definitions.append(failure_record(name, status, str(failure)))
+        return f"@{self.failures[failure]}"
+
 
 class Writer:
-    """Every function takes `%context` first. One that fails notes why in there, and returns."""
+    """Every function takes `%context` first. One that fails notes why in there, and returns.
+
+    Next it takes `%scratch`, its thread's memory for what is too large for a small stack.
+    """
 
     def __init__(self, unit: Unit, name: str, *, is_hot: bool = True) -> None:
         self.unit, self.name, self._is_hot = unit, name, is_hot
         self.scalars: dict[Value, str] = {}
         self.memories: dict[Value, Memory] = {}
-        self.places: dict[Operation, str] = {}  # the allocations that have their memory already
+        self.places: dict[Operation, Callable[[], str]] = {}  # allocations that have their memory
         self.block = "entry"
+        self._fetchers: dict[str, Callable[[], str]] = {}
         self._numbers = unit.numbers
-        self._stack: list[str] = []
+        self._prologue: list[str] = []
         self._lines: list[str] = []
+        self._stack_bytes = self._scratch_bytes = self._callees_scratch_bytes = 0
 
     # Text
 
@@ -123,10 +144,41 @@ class Writer:
         self._lines.append("")
         return lambda lines: self._lines.__setitem__(position, "\n".join(lines))
 
-    def on_stack(self, byte_count: int) -> str:
+    def local(self, byte_count: int) -> str:
+        """Memory that lasts until the function returns."""
         name = f"%{self.fresh()}"
-        self._stack.append(f"{name} = alloca [{byte_count} x i8], align 64")
+        if self._stack_bytes + byte_count <= _MOST_ON_STACK:
+            self._stack_bytes += aligned(byte_count)
+            self._prologue.append(f"{name} = alloca [{byte_count} x i8], align {ALIGNMENT}")
+        else:
+            self._prologue.append(
+                f"{name} = getelementptr i8, ptr %scratch, i64 {self._scratch_bytes}"
+            )
+            self._scratch_bytes += aligned(byte_count)
         return name
+
+    def variable(self, type: str, initial: str) -> str:
+        name = f"%{self.fresh()}"
+        self._prologue += f"{name} = alloca {type}", f"store {type} {initial}, ptr {name}"
+        return name
+
+    def fetched(self, fetch: Callable[[], str]) -> str:
+        """A pointer that each call fetches anew, by a volatile load that LLVM cannot merge.
+
+        Register allocation is quadratic in the values that are live, and these would be for long.
+        """
+        pointer = fetch()
+        self._fetchers[pointer] = fetch
+        return pointer
+
+    def refetched(self, fields: Iterable[Field]) -> list[Field]:
+        return [(type, self._fetchers[x]() if x in self._fetchers else x) for type, x in fields]
+
+    def frame_for(self, callee: str) -> list[Field]:
+        """The first arguments of a function of the unit, which has been written."""
+        needed = self.unit.scratch_bytes[callee]
+        self._callees_scratch_bytes = max(self._callees_scratch_bytes, needed)
+        return [("ptr", "%context"), ("ptr", "%spare")]
 
     def call(self, result: str, function: str, arguments: Sequence[Field]) -> str:
         """Calls an intrinsic, or a function of libm or of the runtime."""
@@ -138,28 +190,34 @@ class Writer:
         self.line(text)
         return ""
 
+    def call_runtime(self, result: str, function: str, *arguments: Field) -> str:
+        return self.call(result, f"runtime.{function}", arguments)
+
     def finish(self, parameters: Iterable[str], linkage: str = "internal") -> None:
-        signature = f"void @{self.name}({', '.join(['ptr %context', *parameters])})"
-        header = f"define {linkage} {signature} {'' if self._is_hot else 'noinline optnone '}#0"
-        body = ["entry:", *self._stack, *self._lines, "ret void", "failed:", "ret void"]
+        listed = ", ".join(["ptr %context", "ptr noalias %scratch", *parameters])
+        attributes = "#0" if self._is_hot else "noinline optnone #0"
+        header = f"define {linkage} void @{self.name}({listed}) {attributes}"
+        spare = f"%spare = getelementptr i8, ptr %scratch, i64 {self._scratch_bytes}"
+        body = ["entry:", *self._prologue, spare, *self._lines, "ret void", "failed:", "ret void"]
         self.unit.definitions.append("\n".join([f"{header} {{", *body, "}"]))
+        self.unit.scratch_bytes[self.name] = self._scratch_bytes + self._callees_scratch_bytes
 
     # Failing
 
-    def fail_unless(self, condition: str, message: str, location: Location | None) -> None:
-        self.unit.failures.append((message, location))
+    def fail_unless(self, condition: str, failure: str) -> None:
         self.unit.may_fail.add(self.name)
         failing, going = self.fresh(), self.fresh()
         self.line(f"br i1 {condition}, label %{going}, label %{failing}")
         self.begin(failing)
-        self.line(f"store i64 {len(self.unit.failures)}, ptr %context\nbr label %failed")
+        self.line(f"store atomic ptr {failure}, ptr %context monotonic, align 8\nbr label %failed")
         self.begin(going)
 
     def return_if_failed(self) -> None:
         self.unit.may_fail.add(self.name)
-        going = self.fresh()
-        is_well = self.let(f"icmp eq i64 {self.let('load i64, ptr %context')}, 0")
-        self.line(f"br i1 {is_well}, label %{going}, label %failed")
+        going, failure = self.fresh(), self.let("load atomic ptr, ptr %context monotonic, align 8")
+        self.line(
+            f"br i1 {self.let(f'icmp eq ptr {failure}, null')}, label %{going}, label %failed"
+        )
         self.begin(going)
 
     # Ops and values
@@ -178,6 +236,9 @@ class Writer:
     def index(self, number: int | Value) -> Index:
         name = str(number) if isinstance(number, int) else self.scalars[number]
         return name if name.startswith("%") else int(name)
+
+    def field(self, pointer: str, record: str, name: str) -> str:
+        return self.offset(pointer, offset_of(record, name))
 
     def multiply(self, a: Index, b: Index) -> Index:
         if isinstance(a, int) and isinstance(b, int):

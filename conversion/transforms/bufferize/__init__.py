@@ -1,16 +1,17 @@
 """From tensors to memrefs: in place where that is safe, and freed after the last use.
 
-A function never writes its arguments, and its caller owns its results.
+A function does not write its arguments unless it is asked to, and its caller owns its results.
 """
 
 from conversion.dialects.bufferization import MaterializeInDestination
 from conversion.dialects.builtin import Module
-from conversion.dialects.func import Func
+from conversion.dialects.func import Call, Func
 from conversion.dialects.linalg_named import Copy
 from conversion.emit import Builder
 from conversion.ir import Value
 from conversion.rewrite.greedy import apply_greedily
 from conversion.rewrite.passes import register_pass
+from conversion.rewrite.signatures import writable_arguments
 from conversion.transforms.bufferize import control, data
 from conversion.transforms.bufferize.scope import Constants
 from conversion.transforms.dps import computation_rules
@@ -29,10 +30,17 @@ def materialize_by_copy(op: MaterializeInDestination, b: Builder) -> Value:
 
 
 @register_pass("bufferize")
-def bufferize(module: Module) -> None:
-    """Replaces tensors by memrefs."""
+def bufferize(module: Module, *, write_arguments: bool = False) -> None:
+    """Replaces tensors by memrefs.
+
+    With `write_arguments`, a function that no other calls may overwrite those that are marked
+    `bufferization.writable = true`, and may give one of them as a result.
+    """
     apply_greedily(module, _preparation, fold=False)
     constants = Constants(module)
+    called = {op.callee for op in module.skim() if isinstance(op, Call)}
     for function in module.body:
         if isinstance(function, Func):
-            control.bufferize_function(function, constants)
+            may_write = write_arguments and function.symbol not in called
+            writable = writable_arguments(function) if may_write else set()
+            control.bufferize_function(function, constants, writable)

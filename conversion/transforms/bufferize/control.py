@@ -3,7 +3,8 @@
 Where a region hands back the very memory that it was given, nothing needs to cross.
 """
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Container, Sequence
 
 from conversion.dialects import scf
 from conversion.dialects.func import Call, Func
@@ -18,20 +19,28 @@ from conversion.transforms.bufferize.scope import (
     buffer_type,
     is_tensor,
 )
-from typeconv import FunctionType
+from typeconv import FunctionType, Type
 
 
 class _Body:
     """A region on memrefs, built up to its terminator."""
 
-    def __init__(self, scope: Scope, *, owns_arguments: bool = True) -> None:
+    def __init__(self, scope: Scope, writable: Container[int] | None = None) -> None:
+        """It owns its arguments, unless it is a function's: that may only write the `writable`."""
         self._scope, source = scope, scope.source
         self.region = Region(map(buffer_type, source.arg_types))
-        for old, new in zip(source.args, self.region.args, strict=True):
-            if is_tensor(old):
-                scope.bind(old, scope.adopt(new) if owns_arguments else View(new, Buffer(new)))
-            else:
+        self._lent: set[Buffer] = set()
+        for position, (old, new) in enumerate(zip(source.args, self.region.args, strict=True)):
+            if not is_tensor(old):
                 scope.scalars[old] = new
+            elif writable is None:
+                scope.bind(old, scope.adopt(new))
+            else:
+                view = View(new, Buffer(new))
+                if position in writable:
+                    scope.allow_writing(view.buffer)
+                    self._lent.add(view.buffer)
+                scope.bind(old, view)
         with scope.b.inside(self.region):
             scope.run()
             self.yielded = [scope.view(x) if is_tensor(x) else None for x in source.yielded]
@@ -48,26 +57,34 @@ class _Body:
             for view in (self.yielded[position] for position in omitted):
                 if view and scope.owns(view):
                     scope.give(view, view.memory.type)
+            left_out = set(omitted)
             values = [
-                scope.give(view, value.type) if view else scope.scalar(value)
+                self._hand_out(view, value.type) if view else scope.scalar(value)
                 for position, (value, view) in enumerate(
                     zip(end.operands, self.yielded, strict=True)
                 )
-                if position not in omitted
+                if position not in left_out
             ]
             scope.advance()
             scope.b.create(type(end), values, (), end.attributes)
         return self.region
 
+    def _hand_out(self, view: View, type: Type) -> Value:
+        """A writable argument goes back to the caller as it is, for one result."""
+        if not (view.is_whole and view.buffer in self._lent):
+            return self._scope.give(view, type)
+        self._lent.remove(view.buffer)
+        return self._scope.b.cast(view.memory, buffer_type(type))
 
-def bufferize_function(function: Func, constants: Constants) -> None:
+
+def bufferize_function(function: Func, constants: Constants, writable: Container[int]) -> None:
     sides = (
         tuple(map(buffer_type, types)) for types in (function.type.inputs, function.type.results)
     )
     function.set_attribute("function_type", FunctionType(*sides))
     if not function.is_declaration:
         b = Builder()
-        body = _Body(Scope(function.body, b, constants), owns_arguments=False).finish()
+        body = _Body(Scope(function.body, b, constants), writable).finish()
         for op in reversed(list(b.region)):  # the constants, which gather outermost
             op.detach()
             body.insert(op, body.first)
@@ -125,17 +142,19 @@ def branch(op: scf.If, scope: Scope) -> None:
 @buffer_rules.rule(scf.For, scf.While)
 def loop(op: scf.For | scf.While, scope: Scope) -> None:
     """Carried values come last, both in each region's arguments and in what it yields."""
-    count = len(op.initials)
+    initials, count = op.initials, len(op.initials)
     bodies = [_Body(Scope(region, scope.b, scope)) for region in op.regions]
-    busy = scope.buffers_of(value for region in op.regions for value in region.captures())
+    captured = (value for region in op.regions for value in region.captures())
+    busy = Counter(scope.buffers_of([*captured, *initials]))  # without those that are done
     operands = [scope.scalar(x) for x in op.operands[: len(op.operands) - count]]
     kept: dict[int, View] = {}
-    for position, initial in enumerate(op.initials):
+    for position, initial in enumerate(initials):
         if not is_tensor(initial):
             operands.append(scope.scalar(initial))
             continue
-        others = scope.buffers_of(op.initials[position + 1 :])
-        view = scope.writable(initial, busy + others)
+        for buffer in (own := scope.buffers_of([initial])):
+            busy[buffer] -= 1
+        view = scope.writable(initial, [buffer for buffer in own if busy[buffer]])
         last = position - count
         stays = len(op.results) == count and all(
             body.memory_at(last) is body.region.args[last] for body in bodies

@@ -203,6 +203,10 @@ class Scope:
         self._needed_until[buffer] = time = max(time, self._needed_until.get(buffer, -1))
         self._expiring[time].append(buffer)
 
+    def allow_writing(self, buffer: Buffer) -> None:
+        """For memory that stays another's to free."""
+        self._keep(buffer, self._now)
+
     def adopt(self, memory: Value) -> View:
         """Takes on the duty to free some memory."""
         buffer = Buffer(memory)

@@ -1,0 +1,48 @@
+"""A module and a machine in, an Artifact out."""
+
+from conversion.codegen.library.interface import with_c_interface
+from conversion.codegen.llvm.program import write_program
+from conversion.codegen.marks import entry_in, set_machine
+from conversion.codegen.options import Options
+from conversion.codegen.passes import steps_for
+from conversion.codegen.profiling import COUNTERS
+from conversion.codegen.signature import signature_of, with_donations
+from conversion.dialects.builtin import Module
+from conversion.dialects.func import Func
+from conversion.rewrite.passes import PassManager, paused_collector
+from conversion.runtime.artifact import Artifact
+from conversion.runtime.llvm import object_code
+from conversion.runtime.machine import Machine
+
+
+def generate(module: Module, machine: Machine, options: Options) -> Artifact:
+    """The module is left as it was."""
+    function = module.symbols()[options.entry]
+    assert isinstance(function, Func)
+    signature = signature_of(function)
+    with paused_collector():
+        loops = as_loops(module, machine, options)
+        unit = write_program(loops)
+    artifact = Artifact(
+        machine=machine,
+        code=b"",
+        imports=tuple(name for name in unit.declarations if not name.startswith("llvm.")),
+        signature=with_donations(signature, entry_in(loops)),
+        globals=tuple(unit.globals.values()),
+        host_calls=tuple(unit.host_calls),
+        failures=tuple(unit.failures),
+        arena_bytes=unit.arena_bytes,
+        scratch_bytes=max(unit.scratch_bytes.values()),
+        measured=loops.attributes.get(COUNTERS, ()),
+    )
+    if options.library is None:
+        return artifact._replace(code=object_code(unit.text(), machine))
+    text = with_c_interface(unit, artifact, options.library)
+    return artifact._replace(code=object_code(text, machine, is_linked=True))
+
+
+def as_loops(module: Module, machine: Machine, options: Options) -> Module:
+    module = module.clone()
+    set_machine(module, machine)
+    PassManager(steps_for(options)).run(module)
+    return module

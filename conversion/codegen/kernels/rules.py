@@ -1,0 +1,38 @@
+"""What a rule for a kernel works with."""
+
+from conversion.codegen.kernels.strides import Nest, nest_of
+from conversion.dialects.linalg import Structured
+from conversion.emit import Builder, Scalar
+from conversion.ir import Operation
+from conversion.rewrite.rules import Refusal, RuleSet
+from conversion.runtime.machine import Machine
+
+kernel_rules = RuleSet()
+"""A rule is `rule(op, b)`. It writes the op's loops and gives `[]`, or refuses."""
+
+
+class KernelBuilder(Builder):
+    def __init__(self, op: Operation, machine: Machine, fill: Operation | None) -> None:
+        super().__init__()
+        self.move_before(op)
+        self.machine, self._fill = machine, fill
+        self._nest = nest_of(self, op) if isinstance(op, Structured) and _is_linear(op) else None
+
+    @property
+    def nest(self) -> Nest:
+        """The op as loops of strides."""
+        if self._nest is None:
+            raise Refusal("its indexing maps are not linear")
+        return self._nest
+
+    def take_fill(self) -> Scalar | None:
+        """The output's first value, for a kernel that then stores it itself, in one visit."""
+        if self._fill is None:
+            return None
+        initial = self.extract(self._fill.operands[0])
+        self._fill.erase()
+        return initial
+
+
+def _is_linear(op: Structured) -> bool:
+    return all(place.is_linear for operand_map in op.maps for place in operand_map.results)

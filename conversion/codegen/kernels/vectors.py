@@ -1,0 +1,69 @@
+"""Copies a window of memory to a small buffer, transposed, in square blocks of vectors."""
+
+from collections.abc import Callable, Sequence
+
+from conversion.codegen.kernels.rules import KernelBuilder
+from conversion.dialects import vector
+from conversion.emit import Dim, Scalar
+from conversion.ir import Value
+from conversion.runtime.machine import Machine
+from typeconv import F32, F64, IntegerType, Type, VectorType
+
+
+def lanes_for(element: Type, machine: Machine) -> int:
+    """The side of a block, or 0 if such elements are not worth moving as vectors."""
+    is_plain = element in (F32, F64) or (isinstance(element, IntegerType) and element.width >= 8)
+    return min(16, machine.vector_bytes // element.element_bytes) if is_plain else 0
+
+
+def copy_transposed(
+    b: KernelBuilder,
+    source: Value,
+    row_start: Callable[[Dim], Dim],
+    shape: tuple[Dim, Dim],
+    buffer: Value,
+    pitch: int,
+) -> None:
+    """`buffer[j * pitch + i] = source[row_start(i) + j]`, for each `(i, j)` of the shape."""
+    lanes = lanes_for(source.type.element, b.machine)
+    type = VectorType((lanes,), source.type.element)
+    rows, columns = shape
+    whole_rows, whole_columns = (size // lanes * lanes for size in shape)
+
+    def block(i: Dim, j: Dim) -> None:
+        places = (b.index(row_start(i + k) + j) for k in range(lanes))
+        loaded = [b.scalar(b.emit(vector.Load, [source, at], type)) for at in places]
+        for k, column in enumerate(_transposed(loaded)):
+            b.create(vector.Store, [column.value, buffer, b.index((j + k) * pitch + i)])
+
+    def element(i: Dim, j: Dim) -> None:
+        b.store(b.extract(source, [row_start(i) + j]), buffer, [j * pitch + i])
+
+    def cover(
+        visit: Callable[[Dim, Dim], None], down: Sequence[Dim], across: Sequence[Dim], step: int
+    ) -> None:
+        def one_row(i: Scalar) -> None:
+            b.for_range(across[0], across[1], lambda j: visit(i, j), step=step)
+
+        if down[0] != down[1] and across[0] != across[1]:
+            b.for_range(down[0], down[1], one_row, step=step)
+
+    cover(block, (0, whole_rows), (0, whole_columns), lanes)
+    cover(element, (0, whole_rows), (whole_columns, columns), 1)
+    cover(element, (whole_rows, rows), (0, columns), 1)
+
+
+def _transposed(rows: list[Scalar]) -> list[Scalar]:
+    """Interleaving the upper rows with the lower ones, log2(n) times, transposes n rows."""
+    count, half = len(rows), len(rows) // 2
+    masks = [
+        tuple(side + lane for lane in range(start, start + half) for side in (0, count))
+        for start in (0, half)
+    ]
+    for _ in range(count.bit_length() - 1):
+        rows = [
+            upper.apply(vector.Shuffle, lower, attributes={"mask": mask})
+            for upper, lower in zip(rows[:half], rows[half:], strict=True)
+            for mask in masks
+        ]
+    return rows

@@ -1,0 +1,1 @@
+"""A compiled program as an object file or a shared library, with a C header."""

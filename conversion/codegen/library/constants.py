@@ -1,0 +1,32 @@
+"""Puts a program's constants into its object file. As LLVM IR text, weights would take minutes."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import IO
+
+from conversion.codegen.arena import aligned
+from conversion.runtime import elf
+from conversion.runtime.artifact import Artifact, Global
+from conversion.runtime.machine import Machine
+
+
+def constants_section(machine: Machine) -> str:
+    """The linker puts x86's large data last, where it keeps no code from reaching its variables."""
+    return ".lrodata.hlo" if machine.is_x86 else ".rodata.hlo"
+
+
+def layout(globals: Sequence[Global]) -> list[int]:
+    """Where each begins, and where all end."""
+    return list(accumulate((aligned(x.contents.nbytes) for x in globals), initial=0))
+
+
+def write_object(artifact: Artifact, file: IO[bytes]) -> None:
+    """The constants follow the code, and the entry of their section is made to point there."""
+    code = bytearray(artifact.code.ljust(aligned(len(artifact.code)), b"\0"))
+    _, sections = elf.kind_and_sections(artifact.code)
+    if size := layout(artifact.globals)[-1]:
+        sections[constants_section(artifact.machine)].move(code, len(code), size)
+    file.write(code)
+    for _, contents, _ in artifact.globals:
+        file.write(contents.reshape(-1).view("u1").data)
+        file.write(bytes(aligned(contents.nbytes) - contents.nbytes))

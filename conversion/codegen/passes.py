@@ -1,0 +1,41 @@
+"""The passes that take a function from tensors to loops that LLVM has instructions for."""
+
+from conversion.codegen import (
+    fourier,
+    legalize,
+    loops,
+    memrefs,
+    outlining,
+    polling,
+    profiling,
+    selection,
+    strips,
+)
+from conversion.codegen.options import Options
+from conversion.rewrite.passes import Step
+from conversion.transforms import bufferize, checks, cleanup, quant
+
+PASS_MODULES = (
+    bufferize, checks, cleanup, fourier, legalize, loops, memrefs, outlining, polling, profiling,
+    quant, selection, strips,
+)  # fmt: skip
+"""Importing one registers its passes."""
+
+
+def steps_for(options: Options) -> list[Step]:
+    """They follow `codegen-set-machine`."""
+    return [
+        Step("codegen-select-entry", {"entry": options.entry, "donate": options.donate}),
+        Step("lower-quant-ops"),
+        Step("strip-func-quant-types"),
+        *[Step("codegen-expand-fft")] * (options.library is not None),
+        Step("codegen-run-in-strips"),
+        Step("bufferize", {"write_arguments": options.donate}),
+        Step("generate-runtime-verification"),
+        Step("codegen-simplify-memrefs"),
+        Step("codegen-insert-polls"),
+        *[Step("codegen-measure-kernels")] * options.profile,
+        Step("codegen-outline-kernels"),
+        Step("convert-linalg-to-loops"),
+        Step("codegen-legalize"),
+    ]

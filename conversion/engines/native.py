@@ -1,0 +1,81 @@
+"""The `native` engine: generated code, through the cache, for this process or for a library."""
+
+import sys
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from uuid import uuid4
+
+import llvmlite
+
+from conversion.codegen.options import Options
+from conversion.codegen.signature import signature_of
+from conversion.dialects.builtin import Module
+from conversion.dialects.cf import Assert
+from conversion.dialects.func import Func
+from conversion.dialects.linalg_ext import LibraryCall
+from conversion.engines.preparation import runnable
+from conversion.ir import ExecutionError, Operation
+from conversion.rewrite.passes import PASSES, paused_collector
+from conversion.runtime.artifact import Artifact
+from conversion.runtime.cache import cached
+from conversion.runtime.jit import LoadedArtifact
+from conversion.runtime.machine import Machine, host_machine
+from conversion.syntax.printer import print_pieces
+
+
+def native_executable(module: Module, options: Options) -> LoadedArtifact:
+    return LoadedArtifact(artifact_for(module, host_machine(), options))
+
+
+def artifact_for(module: Module, machine: Machine, options: Options) -> Artifact:
+    def generated() -> Artifact:
+        from conversion.codegen.generate import generate  # a hit in the cache does without
+
+        return generate(runnable(module), machine, options)
+
+    try:
+        return cached(lambda: _key(module, machine, options), generated)
+    except MemoryError:
+        raise ExecutionError("there is not enough memory to compile the program") from None
+
+
+def _key(module: Module, machine: Machine, options: Options) -> str:
+    function = module.symbols()[options.entry]
+    assert isinstance(function, Func)
+    digest = sha256(
+        ascii((machine, options, signature_of(function), llvmlite.__version__)).encode()
+    )
+    digest.update(_own_code() + _foreign_passes())
+    with paused_collector():
+        for piece in print_pieces(module):
+            digest.update(piece.encode(errors="surrogateescape"))
+        # Other ops may move to other lines, as they do whenever their user edits a file.
+        places = (op.location for op in module.skim() if options.profile or _may_be_quoted(op))
+        digest.update(ascii([x.saved() for x in dict.fromkeys(places) if x]).encode())
+    return digest.hexdigest()
+
+
+def _may_be_quoted(op: Operation) -> bool:
+    """Whether the message of a failure may show its line."""
+    is_static = all(value.type.is_static for value in (*op.operands, *op.results))
+    return not is_static or isinstance(op, Assert | LibraryCall)
+
+
+@cache
+def _own_code() -> bytes:
+    root, digest = Path(__file__).parents[2], sha256()
+    for package in ("conversion", "typeconv"):
+        for path in sorted([*(root / package).rglob("*.py"), *(root / package).rglob("*.ll")]):
+            digest.update(path.read_bytes())
+    return digest.digest()
+
+
+def _foreign_passes() -> bytes:
+    """A plug-in's lowerings show in the module, and its routines are bound later. But it may also
+    replace a pass of code generation. If that has no file, no entry is trusted.
+    """
+    homes = {getattr(function, "__module__", "") for function in PASSES.values()}
+    foreign = sorted(home for home in homes if home.partition(".")[0] != "conversion")
+    files = [Path(getattr(sys.modules.get(home), "__file__", None) or "") for home in foreign]
+    return b"".join(file.read_bytes() if file.is_file() else uuid4().bytes for file in files)

@@ -1,0 +1,108 @@
+"""Runs an Artifact in this process. All such programs share one copy of the support code."""
+
+import ctypes
+import re
+import weakref
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from conversion.diagnostics.errors import ExecutionError
+from conversion.runtime import llvm
+from conversion.runtime.abi import RECORDS
+from conversion.runtime.arrays import Array
+from conversion.runtime.artifact import ENTRY, Artifact, HostCall
+from conversion.runtime.executable import Executable
+from conversion.runtime.machine import host_machine
+from conversion.runtime.routines import bind
+from conversion.runtime.signature import ArraySpec
+from conversion.runtime.support import support_code
+
+_Pointer, _Words = ctypes.c_void_p, ctypes.POINTER(ctypes.c_int64)
+_Host = ctypes.CFUNCTYPE(None, _Pointer, ctypes.c_int64, _Words, _Words)
+_LOADING = Lock()
+
+
+@cache
+def _support() -> llvm.LoadedCode:
+    text = support_code(machine := host_machine())
+    code = llvm.LoadedCode(llvm.object_code(text, machine, optimize=False))
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(code))  # its workers outlive the interpreter
+    for name in re.findall(r"^define \w+ @(runtime\.\w+)", text, re.MULTILINE):
+        llvm.publish(code, name)
+    return code
+
+
+def _function(name: str, result: Any, pointers: int) -> Callable[..., Any]:
+    with _LOADING:
+        return ctypes.CFUNCTYPE(result, *[_Pointer] * pointers)(_support().address(name))
+
+
+class LoadedArtifact(Executable):
+    def __init__(self, artifact: Artifact) -> None:
+        if not host_machine().runs(artifact.machine):
+            cpu = f"{artifact.machine.cpu} ({artifact.machine.architecture})"
+            raise ExecutionError(f"the program was compiled for {cpu}, which this processor is not")
+        self.artifact = artifact
+        self.globals = {
+            name: contents if is_constant else contents.copy()
+            for name, contents, is_constant in artifact.globals
+        }
+        self._program = program = np.zeros(len(RECORDS["program"]), np.int64)
+        run = partial(_function("runtime.run", ctypes.c_int, 4), program.ctypes.data)
+        free = _function("runtime.free_disowned", None, 1)
+        super().__init__(artifact.signature, artifact.failures, run, free)
+
+        self._host = _Host(_host_function(artifact.host_calls, self.routine_errors))
+        self._addresses = np.array([x.ctypes.data for x in self.globals.values()], np.int64)
+        llvm.check_symbols(artifact.imports)
+        self._code = llvm.LoadedCode(artifact.code)
+        fields = {
+            "run": self._code.address(ENTRY),
+            "arena_bytes": artifact.arena_bytes,
+            "scratch_bytes": artifact.scratch_bytes,
+            "globals": self._addresses.ctypes.data,
+            "host": ctypes.cast(self._host, _Pointer).value or 0,
+        }
+        program[:] = [fields.get(field, 0) for field in RECORDS["program"]]
+        keep = _function("runtime.keep_workspace", None, 2)
+        weakref.finalize(self, lambda: keep(program.ctypes.data, None)).atexit = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LoadedArtifact, (self.artifact,)
+
+
+def _host_function(
+    host_calls: Sequence[HostCall], errors: dict[int, BaseException]
+) -> Callable[[int, int, Any, Any], None]:
+    routines = [bind(x.routine, x.options, x.location) for x in host_calls]
+
+    def host(call: int, number: int, words: Any, is_done: Any) -> None:
+        try:
+            inputs, outputs = host_calls[number].inputs, host_calls[number].outputs
+            arrays, start = [], 0
+            for spec in (*inputs, *outputs):
+                end = start + 1 + 2 * len(spec.shape)
+                arrays.append(_view(spec, words[start:end]))
+                arrays[-1].flags.writeable, start = len(arrays) > len(inputs), end
+            routines[number](arrays[: len(inputs)], arrays[len(inputs) :])
+            is_done[0] = 1
+        except BaseException as error:  # it cannot pass through native code
+            errors[call] = error
+
+    return host
+
+
+def _view(spec: ArraySpec, words: Sequence[int]) -> Array:
+    """`words` are an address, then the sizes, then the strides in elements."""
+    address, dtype, rank = words[0], spec.dtype, len(spec.shape)
+    sizes, steps = words[1 : 1 + rank], words[1 + rank :]
+    if 0 in sizes:
+        return np.empty(sizes, dtype)
+    last = sum((size - 1) * step for size, step in zip(sizes, steps, strict=True))
+    memory = (ctypes.c_char * ((last + 1) * dtype.itemsize)).from_address(address)
+    strides = [step * dtype.itemsize for step in steps]
+    return np.ndarray(sizes, dtype, memoryview(memory), strides=strides)

@@ -1,0 +1,86 @@
+"""From LLVM IR text to an object file, and from that to code in this process."""
+
+from collections.abc import Iterable
+from functools import cache
+
+import llvmlite.binding as llvm
+from llvmlite.binding.newpassmanagers import NewPassManager
+
+from conversion.diagnostics.errors import ExecutionError
+from conversion.runtime.machine import Machine
+
+
+@cache
+def _initialize() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_asmparser()
+
+
+def _target_machine(triple: str, level: int, *, is_linked: bool = False) -> llvm.TargetMachine:
+    """It is for the baseline. A function that may use more says so, by attribute group #0."""
+    _initialize()
+    target = llvm.Target.from_triple(triple)
+    if is_linked:
+        return target.create_target_machine(opt=level, reloc="pic", codemodel="default")
+    return target.create_target_machine(opt=level, jit=True)  # its sections may lie far apart
+
+
+def _attributes(machine: Machine) -> str:
+    features, bits = ",".join(f"+{name}" for name in machine.features), 8 * machine.vector_bytes
+    return (
+        f'attributes #0 = {{ nounwind "tune-cpu"="{machine.cpu}" "target-features"="{features}"'
+        f' "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}" }}'
+    )
+
+
+def object_code(
+    text: str, machine: Machine, *, optimize: bool = True, is_linked: bool = False
+) -> bytes:
+    """For `LoadedCode` or, if it `is_linked`, for a linker."""
+    target = _target_machine(machine.triple, 2 if optimize else 0, is_linked=is_linked)
+    header = f'target triple = "{target.triple}"\ntarget datalayout = "{target.target_data}"'
+    context = llvm.create_context()  # the global one would keep each constant for ever
+    with (
+        target,
+        llvm.parse_assembly(f"{header}\n{text}\n{_attributes(machine)}", context) as module,
+    ):
+        if optimize:
+            _optimize(module, target)
+        return bytes(target.emit_object(module))
+
+
+def _optimize(module: llvm.ModuleRef, target: llvm.TargetMachine) -> None:
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_unrolling = False  # it doubles the compile time, and gains nothing
+    options.loop_vectorization = options.slp_vectorization = True
+    builder = llvm.create_pass_builder(target, options)
+    manager = builder.getModulePassManager()
+    manager.run(module, builder)
+    NewPassManager._dispose(manager)  # its own `close` finds another base's empty method
+    manager.detach()
+
+
+class LoadedCode:
+    """It stays in memory for as long as this object lives."""
+
+    def __init__(self, code: bytes) -> None:
+        target = _target_machine(llvm.get_process_triple(), 0)
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target)
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+
+    def address(self, function: str) -> int:
+        return int(self._engine.get_function_address(function))
+
+
+def publish(code: LoadedCode, name: str) -> None:
+    """Lets code that is loaded later call a function."""
+    llvm.add_symbol(name, code.address(name))
+
+
+def check_symbols(names: Iterable[str]) -> None:
+    """A call to a function that is missing would kill the process without a word."""
+    for name in names:
+        if not llvm.address_of_symbol(name):
+            raise ExecutionError(f"the native engine needs '{name}', which this system lacks")

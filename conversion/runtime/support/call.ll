@@ -1,0 +1,178 @@
+; One run: its memory, its calls of the host, and how it is stopped.
+
+declare ptr @aligned_alloc(i64, i64)
+declare i32 @madvise(ptr, i64, i32)
+declare i32 @getpid()
+declare i64 @pthread_self()
+declare i32 @clock_gettime(i32, ptr)
+
+; A workspace is its size, then at byte 4096 the arena, then the scratch memory of each thread.
+; One is kept between runs, since fresh pages cost more than most kernels.
+define internal ptr @take_workspace(ptr %program, i64 %size) {
+entry:
+  %idle = atomicrmw xchg ptr %program->idle_workspace, ptr null acquire
+  %is_missing = icmp eq ptr %idle, null
+  br i1 %is_missing, label %allocate, label %measure
+measure:
+  %held = load i64, ptr %idle
+  %fits = icmp uge i64 %held, %size
+  br i1 %fits, label %reuse, label %allocate
+reuse:
+  ret ptr %idle
+allocate:
+  call void @free(ptr %idle)
+  %padded = add i64 %size, 4095
+  %whole = and i64 %padded, -4096
+  %fresh = call ptr @aligned_alloc(i64 4096, i64 %whole)
+  %failed = icmp eq ptr %fresh, null
+  br i1 %failed, label %done, label %label
+label:
+  store i64 %whole, ptr %fresh
+  %is_large = icmp uge i64 %whole, 4194304
+  br i1 %is_large, label %advise, label %done
+advise:
+  call i32 @madvise(ptr %fresh, i64 %whole, i32 14) ; MADV_HUGEPAGE
+  br label %done
+done:
+  ret ptr %fresh
+}
+
+; Keeps a workspace, or null, for the next run, and frees the one that was kept.
+define void @runtime.keep_workspace(ptr %program, ptr %workspace) {
+  %other = atomicrmw xchg ptr %program->idle_workspace, ptr %workspace acq_rel
+  call void @free(ptr %other)
+  ret void
+}
+
+; Gives the status of a failure, or 0 for null, and leaves its text in the call.
+define internal i32 @report(ptr %call, ptr %failure) {
+entry:
+  store ptr null, ptr %call->message
+  %succeeded = icmp eq ptr %failure, null
+  br i1 %succeeded, label %well, label %failed
+well:
+  ret i32 0
+failed:
+  %text = getelementptr i64, ptr %failure, i64 1
+  store ptr %text, ptr %call->message
+  %status = load i64, ptr %failure
+  %narrow = trunc i64 %status to i32
+  ret i32 %narrow
+}
+
+define i32 @runtime.run(ptr %program, ptr %arguments, ptr %results, ptr %call) {
+entry:
+  %context = alloca [sizeof(context) x i8], align 64
+  call void @llvm.memset.p0.i64(ptr %context, i8 0, i64 sizeof(context), i1 false)
+  %wanted = load i64, ptr %call->threads
+  %some = call i64 @llvm.smax.i64(i64 %wanted, i64 1)
+  %threads = call i64 @llvm.smin.i64(i64 %some, i64 MOST_THREADS)
+  %arena_bytes = load i64, ptr %program->arena_bytes
+  %each = load i64, ptr %program->scratch_bytes
+  %scratch_start = add i64 %arena_bytes, 4096
+  %all_scratch = mul i64 %each, %threads
+  %size = add i64 %scratch_start, %all_scratch
+  %workspace = call ptr @take_workspace(ptr %program, i64 %size)
+  %has_none = icmp eq ptr %workspace, null
+  br i1 %has_none, label %refuse, label %start
+refuse:
+  %refusal = call i32 @report(ptr %call, ptr @no_memory)
+  ret i32 %refusal
+start:
+  %arena = getelementptr i8, ptr %workspace, i64 4096
+  %scratch = getelementptr i8, ptr %workspace, i64 %scratch_start
+  %globals = load ptr, ptr %program->globals
+  %caller = call i64 @pthread_self()
+  store ptr %globals, ptr %context->globals
+  store ptr %program, ptr %context->program
+  store ptr %call, ptr %context->call
+  store ptr %scratch, ptr %context->scratch
+  store i64 %threads, ptr %context->threads
+  store i64 %caller, ptr %context->caller
+  %run = load ptr, ptr %program->run
+  call void %run(ptr %context, ptr %scratch, ptr %arena, ptr %arguments, ptr %results)
+  call void @free_all(ptr %context)
+  call void @runtime.keep_workspace(ptr %program, ptr %workspace)
+  %heap = load i64, ptr %context->peak_bytes
+  %peak = add i64 %heap, %arena_bytes
+  store i64 %peak, ptr %call->peak_bytes
+  %failure = load ptr, ptr %context
+  %status = call i32 @report(ptr %call, ptr %failure)
+  ret i32 %status
+}
+
+; Nanoseconds
+define i64 @runtime.clock() {
+  %time = alloca [2 x i64]
+  call i32 @clock_gettime(i32 1, ptr %time) ; CLOCK_MONOTONIC
+  %seconds = load i64, ptr %time
+  %part = getelementptr i64, ptr %time, i64 1
+  %nanoseconds = load i64, ptr %part
+  %whole = mul i64 %seconds, 1000000000
+  %now = add i64 %whole, %nanoseconds
+  ret i64 %now
+}
+
+; Asks the caller whether to stop, on its own thread, if it was last asked over %interval ago.
+define internal void @poll_after(ptr %context, i64 %interval) {
+entry:
+  %call = load ptr, ptr %context->call
+  %should_stop = load ptr, ptr %call->should_stop
+  %is_unwatched = icmp eq ptr %should_stop, null
+  br i1 %is_unwatched, label %done, label %identify
+identify:
+  %caller = load i64, ptr %context->caller
+  %self = call i64 @pthread_self()
+  %is_caller = icmp eq i64 %self, %caller
+  br i1 %is_caller, label %look, label %done
+look:
+  %now = call i64 @runtime.clock()
+  %last = load i64, ptr %context->last_poll
+  %is_first = icmp eq i64 %last, 0
+  %since = select i1 %is_first, i64 %now, i64 %last
+  store i64 %since, ptr %context->last_poll
+  %elapsed = sub i64 %now, %since
+  %is_due = icmp sge i64 %elapsed, %interval
+  br i1 %is_due, label %ask, label %done
+ask:
+  store i64 %now, ptr %context->last_poll
+  %user = load ptr, ptr %call->user
+  %answer = call i32 %should_stop(ptr %user)
+  %goes_on = icmp eq i32 %answer, 0
+  br i1 %goes_on, label %done, label %stop
+stop:
+  store atomic ptr @stopped, ptr %context monotonic, align 8
+  br label %done
+done:
+  ret void
+}
+
+define void @runtime.poll(ptr %context) {
+  call void @poll_after(ptr %context, i64 20000000)
+  ret void
+}
+
+; The host sets %is_done. An interrupt is taken first, or Python would raise it in the routine's
+; wrapper, before that can catch anything.
+define void @runtime.call_host(ptr %context, i64 %number, ptr %words) {
+entry:
+  %is_done = alloca i64
+  store i64 0, ptr %is_done
+  call void @poll_after(ptr %context, i64 0)
+  %failure = load atomic ptr, ptr %context monotonic, align 8
+  %is_well = icmp eq ptr %failure, null
+  br i1 %is_well, label %call_host, label %done
+call_host:
+  %program = load ptr, ptr %context->program
+  %call = load ptr, ptr %context->call
+  %host = load ptr, ptr %program->host
+  call void %host(ptr %call, i64 %number, ptr %words, ptr %is_done)
+  %outcome = load i64, ptr %is_done
+  %failed = icmp eq i64 %outcome, 0
+  br i1 %failed, label %stop, label %done
+stop:
+  store atomic ptr @stopped, ptr %context monotonic, align 8
+  br label %done
+done:
+  ret void
+}
