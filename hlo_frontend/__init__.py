@@ -4,10 +4,12 @@ from importlib import import_module
 from typing import Any
 
 from conversion.ir import Error
-from hlo_frontend.api import Lowered, check, explain, export, load, lower, opt, parse
+from hlo_frontend.api import check, explain, export, load, opt, parse
+from hlo_frontend.lowered import Lowered
 from hlo_frontend.lowering.custom_calls import custom_call
+from hlo_frontend.pipeline import lower
+from hlo_frontend.version import __version__ as __version__
 
-__version__ = "0.1.0"
 __all__ = [
     "Error",
     "Lowered",

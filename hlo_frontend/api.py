@@ -1,36 +1,24 @@
-"""The functions that the package exports."""
+"""The functions that the package exports, apart from `lower`."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable
 from io import BytesIO
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 from conversion.dialects.builtin import Module
-from conversion.dialects.func import Func
-from conversion.ir import Error, verify
-from conversion.ir.redundancy import eliminate_dead_code
-from conversion.ir.unregistered import refuse_unread_ops
-from conversion.rewrite.passes import PassManager, Step, paused_collector
-from conversion.rewrite.signatures import original_signature
-from conversion.syntax.printer import print_op, print_pieces
+from conversion.rewrite.passes import Step
 from hlo_frontend.importers.files import read_file, read_for_editing, read_stream
 from hlo_frontend.importers.forms import HEAD_BYTES, Form, form_of
 from hlo_frontend.importers.text import parse_text
-from hlo_frontend.normalize.xla_version import DEFAULT_XLA_VERSION
-from hlo_frontend.output import atomic_file
-from hlo_frontend.pipeline import steps_for
 from hlo_frontend.plugins import load_installed_plugins
-from hlo_frontend.source import entry_of, publish, resolve
+from hlo_frontend.source import resolve
 
 if TYPE_CHECKING:
-    from conversion.schedule import Script
     from hlo_frontend.checking.report import Report
     from hlo_frontend.explaining.explanation import Explanation
-    from hlo_frontend.importers.traced import Traced
 
 
 def parse(text: str | bytes, *, name: str = "<input>") -> Module:
@@ -53,117 +41,6 @@ def load(path: str | os.PathLike[str], *, platform: str | None = None) -> Module
 def export(function: Callable[..., Any], *args: Any) -> Module:
     """The StableHLO of a JAX function, for arrays, pytrees or `ShapeDtypeStruct`s like `args`."""
     return resolve(function, args).module
-
-
-class Lowered:
-    """A lowered module. `str()` gives its MLIR text."""
-
-    def __init__(self, module: Module, entry: str | None, traced: Traced | None) -> None:
-        self.module = module
-        self._entry, self._traced = entry, traced
-
-    def text(self, *, generic: bool = False, locations: bool = False) -> str:
-        """`generic` spells every op in MLIR's generic form; `locations` adds the source lines."""
-        with paused_collector():
-            return print_op(self.module, generic=generic, locations=locations)
-
-    __str__ = text
-
-    def _repr_html_(self) -> str:
-        from hlo_frontend.explaining.highlighting import notebook_html
-
-        return notebook_html(self.module)
-
-    def write(
-        self,
-        file: IO[Any] | str | os.PathLike[str],
-        *,
-        generic: bool = False,
-        locations: bool = False,
-    ) -> None:
-        """Writes to a path or an open file, without holding the digits of large constants whole."""
-        opened = (
-            atomic_file(Path(file)) if isinstance(file, str | os.PathLike) else nullcontext(file)
-        )
-        with paused_collector(), opened as output:
-            pieces: Iterable[Any] = print_pieces(self.module, generic=generic, locations=locations)
-            if not hasattr(output, "encoding"):
-                pieces = (piece.encode(errors="surrogateescape") for piece in pieces)
-            output.writelines(pieces)
-
-    def compile(self, engine: str = "native") -> Callable[..., Any]:
-        """A function of arrays. Lowered from JAX it keeps the pytrees; else it gives a tuple."""
-        from conversion.engines.program import Program
-
-        program = Program(self.module, entry_of(self.module, self._entry), engine)
-        traced = self._traced
-        if traced is None:
-            return program
-        return lambda *args, **kwargs: traced.unflatten(program(*traced.flatten(args, kwargs)))
-
-
-def lower(
-    source: Any,
-    *args: Any,
-    target: str = "linalg-ext",
-    entry: str | None = None,
-    platform: str | None = None,
-    allow_unregistered: bool = False,
-    xla_version: str = DEFAULT_XLA_VERSION,
-    transform: Script | Module | str | os.PathLike[str] | None = None,
-    after_each: Callable[[Step, Module, float], None] | None = None,
-) -> Lowered:
-    """Lowers a module, a path, a JAX function with its `args`, an export or a `jax.stages.Lowered`.
-
-    With `entry`, only that function is lowered; else every public one is. `transform` is a
-    transform script, or the path of one, to apply to the result. `after_each` gets each pass,
-    the module after it, and the seconds that it took. `xla_version` is the release of jaxlib
-    whose values to give where XLA has changed them.
-
-    Any source but a function has its types already. `args` that do not fit them get a warning.
-    """
-    passes = PassManager(
-        steps_for(target, allow_unregistered=allow_unregistered, xla_version=xla_version)
-    )
-    with paused_collector():
-        resolved = resolve(source, args, platform)
-        module = resolved.module_to_change()
-        is_library = sum(isinstance(op, Func) and op.is_public for op in module.body) > 1
-        if entry is not None or "main" in module.symbols() or not is_library:
-            publish(module, entry)
-        passes.run(module, after_each)
-        if allow_unregistered:
-            refuse_unread_ops(module)
-        if transform is not None:
-            _apply_script(module, transform)
-    if args and not callable(source):
-        _compare_arguments(args, module, entry, resolved.traced)
-    return Lowered(module, entry, resolved.traced)
-
-
-def _compare_arguments(
-    args: Sequence[Any], lowered: Module, entry: str | None, traced: Traced | None
-) -> None:
-    from hlo_frontend.arguments import fitting_arguments, warn_of_misfit  # it imports NumPy
-
-    try:
-        function = entry_of(lowered, entry)
-    except Error:
-        warn_of_misfit("it has several public functions, and none is named as the entry")
-    else:
-        fitting_arguments(args, original_signature(function).inputs, traced)
-
-
-def _apply_script(module: Module, script: Script | Module | str | os.PathLike[str]) -> None:
-    from conversion.schedule import Script, apply_script
-
-    if isinstance(script, str | os.PathLike):
-        script = read_file(Path(script))
-    elif isinstance(script, Script):
-        verify(script := script.module)
-    apply_script(module, script)
-    eliminate_dead_code(module.body)
-    verify(module)
 
 
 def check(source: Any, *args: Any, **options: Any) -> Report:

@@ -8,7 +8,6 @@ from conversion.dialects.builtin import Module
 from conversion.ir import Diagnostic, Error, Operation
 from conversion.ir.core import OP_CLASSES
 from conversion.syntax.parser import OP_ALIASES
-from hlo_frontend.api import lower
 from hlo_frontend.dialect.base import ANY_ELEMENT
 from hlo_frontend.dialect.calls import Composite, CustomCall
 from hlo_frontend.dialect.distributed import Collective, ProcessId, Transfer
@@ -18,6 +17,7 @@ from hlo_frontend.lowering.algebra import library_routine
 from hlo_frontend.lowering.custom_calls import CUSTOM_CALLS
 from hlo_frontend.lowering.scalar.table import TABLE
 from hlo_frontend.lowering.to_linalg import HLO_DIALECTS
+from hlo_frontend.pipeline import lower
 
 
 def _section(title: str, names: Iterable[str]) -> str:

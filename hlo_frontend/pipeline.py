@@ -1,15 +1,33 @@
-"""The passes that take HLO to each target."""
+"""The passes that take HLO to each target, and `lower`, which runs them."""
 
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
 from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from conversion.ir import Error
+from conversion.dialects.builtin import Module
+from conversion.dialects.func import Func
+from conversion.ir import Error, verify
+from conversion.ir.redundancy import eliminate_dead_code
+from conversion.ir.unregistered import refuse_unread_ops
 from conversion.rewrite import casts
-from conversion.rewrite.passes import Step
+from conversion.rewrite.passes import PassManager, Step, paused_collector
+from conversion.rewrite.signatures import original_signature
 from conversion.transforms import assertions, cleanup, dps, fusion, quant, sums
+from hlo_frontend.importers.files import read_file
+from hlo_frontend.lowered import Lowered
 from hlo_frontend.lowering import to_linalg, to_linalg_ext
 from hlo_frontend.normalize import normalize
 from hlo_frontend.normalize.xla_version import DEFAULT_XLA_VERSION, parse_xla_version
 from hlo_frontend.plugins import with_added_passes
+from hlo_frontend.source import entry_of, publish, resolve
+
+if TYPE_CHECKING:
+    from conversion.schedule import Script
+    from hlo_frontend.importers.traced import Traced
 
 PASS_MODULES = (
     assertions,
@@ -51,3 +69,67 @@ def steps_for(
         import_module(f"conversion.targets.{target}")  # on demand, for a quick start
         steps += Step(f"legalize-to-{target}"), Step("cse")
     return with_added_passes(steps)
+
+
+def lower(
+    source: Any,
+    *args: Any,
+    target: str = "linalg-ext",
+    entry: str | None = None,
+    platform: str | None = None,
+    allow_unregistered: bool = False,
+    xla_version: str = DEFAULT_XLA_VERSION,
+    transform: Script | Module | str | os.PathLike[str] | None = None,
+    after_each: Callable[[Step, Module, float], None] | None = None,
+) -> Lowered:
+    """Lowers a module, a path, a JAX function with its `args`, an export or a `jax.stages.Lowered`.
+
+    With `entry`, only that function is lowered; else every public one is. `transform` is a
+    transform script, or the path of one, to apply to the result. `after_each` gets each pass,
+    the module after it, and the seconds that it took. `xla_version` is the release of jaxlib
+    whose values to give where XLA has changed them.
+
+    Any source but a function has its types already. `args` that do not fit them get a warning.
+    """
+    passes = PassManager(
+        steps_for(target, allow_unregistered=allow_unregistered, xla_version=xla_version)
+    )
+    with paused_collector():
+        resolved = resolve(source, args, platform)
+        module = resolved.module_to_change()
+        is_library = sum(isinstance(op, Func) and op.is_public for op in module.body) > 1
+        if entry is not None or "main" in module.symbols() or not is_library:
+            publish(module, entry)
+        passes.run(module, after_each)
+        if allow_unregistered:
+            refuse_unread_ops(module)
+        if transform is not None:
+            _apply_script(module, transform)
+    if args and not callable(source):
+        _compare_arguments(args, module, entry, resolved.traced)
+    return Lowered(module, entry, resolved.traced)
+
+
+def _compare_arguments(
+    args: Sequence[Any], lowered: Module, entry: str | None, traced: Traced | None
+) -> None:
+    from hlo_frontend.arguments import fitting_arguments, warn_of_misfit  # it imports NumPy
+
+    try:
+        function = entry_of(lowered, entry)
+    except Error:
+        warn_of_misfit("it has several public functions, and none is named as the entry")
+    else:
+        fitting_arguments(args, original_signature(function).inputs, traced)
+
+
+def _apply_script(module: Module, script: Script | Module | str | os.PathLike[str]) -> None:
+    from conversion.schedule import Script, apply_script
+
+    if isinstance(script, str | os.PathLike):
+        script = read_file(Path(script))
+    elif isinstance(script, Script):
+        verify(script := script.module)
+    apply_script(module, script)
+    eliminate_dead_code(module.body)
+    verify(module)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from hlo_frontend.importers.traced import Traced
 
 
-class Source(NamedTuple):
+class ImportedModule(NamedTuple):
     module: Module
     traced: Traced | None = None  # if the module came from JAX just now
     is_borrowed: bool = False  # the caller still holds the module, so it must not change
@@ -32,15 +32,15 @@ class Source(NamedTuple):
         return self.module.clone() if self.is_borrowed else self.module
 
 
-def resolve(source: Any, args: Sequence[Any] = (), platform: str | None = None) -> Source:
-    if isinstance(source, Source):
+def resolve(source: Any, args: Sequence[Any] = (), platform: str | None = None) -> ImportedModule:
+    if isinstance(source, ImportedModule):
         return source
     if isinstance(source, Module):
         return _for_platform(source, platform)
     if isinstance(source, str) and "\n" in source:
         raise Error("a string is taken as a path; read a module's text with `parse` first")
     if isinstance(source, str | os.PathLike):
-        return Source(read_file(Path(source), platform))
+        return ImportedModule(read_file(Path(source), platform))
     from hlo_frontend.importers.traced import trace
 
     traced = trace(source, args)
@@ -48,17 +48,17 @@ def resolve(source: Any, args: Sequence[Any] = (), platform: str | None = None) 
     if traced.constants:
         restore_constants(module, traced.constants)
     specialize_platform(module, traced.platforms, platform)
-    return Source(module, traced)
+    return ImportedModule(module, traced)
 
 
-def _for_platform(module: Module, platform: str | None) -> Source:
+def _for_platform(module: Module, platform: str | None) -> ImportedModule:
     if platform is None:
-        return Source(module, is_borrowed=True)
+        return ImportedModule(module, is_borrowed=True)
     if not platform_takers(module):
         message = f"platform='{platform}' has no effect on a module that takes no platform index"
         warnings.warn(f"{message}; give it to `load`, or lower the export itself", stacklevel=4)
     specialize_platform(copy := module.clone(), (), platform)
-    return Source(copy)
+    return ImportedModule(copy)
 
 
 def entry_of(module: Module, name: str | None = None) -> Func:

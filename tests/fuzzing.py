@@ -17,7 +17,7 @@ with (
     if __name__ == "__main__"
     else nullcontext()
 ):
-    import conversion.dialects.all  # noqa: F401 (so that it is instrumented)
+    import conversion.catalogue.dialects  # noqa: F401 (so that it is instrumented)
     import hlo_frontend as hf
 
 SEEDS = [

@@ -34,4 +34,4 @@ def test_a_layer_does_not_import_those_above_it(package, forbidden):
 
 
 def test_one_file_touches_jaxlib():
-    assert importers("hlo_frontend", {"jaxlib"}) == {"hlo_frontend/importers/native.py"}
+    assert importers("hlo_frontend", {"jaxlib"}) == {"hlo_frontend/importers/jaxlib_bridge.py"}

@@ -2,8 +2,9 @@
 
 from bisect import insort
 
-from conversion.dialects import memref, shaped
+from conversion.dialects import memref
 from conversion.dialects.func import Func
+from conversion.interfaces import shaped
 from conversion.ir import Operation, Value
 
 ALIGNMENT = 64

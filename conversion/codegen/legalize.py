@@ -4,10 +4,10 @@ from functools import cache
 
 from conversion.codegen.host import host
 from conversion.dialects import affine, arith, complex, math
-from conversion.dialects.common import Elementwise
 from conversion.emit import Scalar, maximum, minimum, where
 from conversion.emit.functions import sqrt
 from conversion.emit.scalar import make_complex
+from conversion.interfaces.elementwise import Elementwise
 from conversion.ir import Operation, Value
 from conversion.rewrite.conversion import Conversion, Rewriter, Target
 from conversion.rewrite.rules import RuleSet, require

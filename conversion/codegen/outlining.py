@@ -9,11 +9,12 @@ from conversion.codegen.kernels.lines import in_parallel
 from conversion.codegen.kernels.nests import LoopNest
 from conversion.codegen.kernels.products import MatrixProduct
 from conversion.codegen.kernels.strides import nest_of
-from conversion.dialects import arith, linalg_ext, linalg_named, scf
+from conversion.dialects import linalg_ext, linalg_named, scf
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Call, Func, Return
 from conversion.dialects.linalg import Structured
 from conversion.emit import Builder, Scalar
+from conversion.interfaces.constants import scalar_constant
 from conversion.ir import Operation, Region, Value
 from conversion.ir.redundancy import structure
 from typeconv import DYNAMIC, FunctionType, MemRefType, Type
@@ -38,7 +39,7 @@ def outline_kernels(module: Module, function: Func) -> None:
         ops = [fill, op] if (fill := _fill_before(op)) else [op]
         read = [x for each in ops for x in each.operands]
         read += (x for region in op.stored_regions for x in region.captures())
-        constants = {x: constant for x in read if (constant := arith.scalar_constant(x))}
+        constants = {x: constant for x in read if (constant := scalar_constant(x))}
         arguments = list(dict.fromkeys(x for x in read if x not in constants))
         types = tuple([_any_offset(x.type) for x in arguments])
         numbers = {x: number for number, x in enumerate(dict.fromkeys(read))}
@@ -99,7 +100,7 @@ def _kernel(
     b, mapping = Builder(body), dict(zip(arguments, body.args, strict=True))
     b.location = kernel.location
     for value in (x for op in ops for inner in op.walk() for x in inner.operands):
-        if constant := arith.scalar_constant(value):
+        if constant := scalar_constant(value):
             mapping[value] = b.materialize(constant)
     *fills, op = (b.insert(each.clone(mapping)) for each in ops)
     b.create(Return)

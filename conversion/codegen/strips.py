@@ -8,10 +8,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from conversion.codegen.arena import byte_count
-from conversion.dialects import shaped, tensor
+from conversion.dialects import tensor
 from conversion.dialects.func import Func
 from conversion.dialects.linalg import Structured, index_ops
 from conversion.emit import Builder, Scalar
+from conversion.interfaces import shaped
 from conversion.ir import Operation, Value
 from conversion.ir.affine import Variable
 from conversion.ir.redundancy import eliminate_dead_code

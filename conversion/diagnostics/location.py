@@ -13,7 +13,7 @@ _EXCERPT_WIDTH = 120
 
 
 @define(eq=False, repr=False)
-class Source:
+class SourceText:
     """A module's text, with its `#loc` aliases, which stay unparsed until an error needs them."""
 
     name: str
@@ -31,7 +31,7 @@ class Source:
 
 
 class Location(NamedTuple):
-    source: Source
+    source: SourceText
     offset: int
     annotation: str | None = None  # the op's own `loc(...)`, as written
     caller: Location | None = None  # the call through which the op was inlined

@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from conversion.dialects.arith import integer_constant
-from conversion.dialects.common import check_types
+from conversion.interfaces.constants import integer_constant
+from conversion.interfaces.verification import check_types
 from conversion.ir import Operation, ScalarAttr, Value, attribute, operands
-from conversion.ir.kinds import AFFINE_MAP
+from conversion.ir.attribute_kinds import AFFINE_MAP
 from typeconv import INDEX, IndexType, Type
 
 if TYPE_CHECKING:
-    from conversion.syntax.format import Draft
+    from conversion.syntax.field_parser import Draft
     from conversion.syntax.parser import Parser
     from conversion.syntax.printer import Printer
 

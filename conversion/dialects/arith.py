@@ -6,29 +6,30 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from conversion.dialects.common import (
+from conversion.interfaces.constants import ConstantLike, integer_constant, scalar_constant
+from conversion.interfaces.elementwise import (
     FASTMATH,
     OVERFLOW,
     Binary,
     Elementwise,
     FloatBinary,
     FloatUnary,
-    check_element,
-    check_types,
+    Paired,
 )
-from conversion.ir import DenseElements, Operation, ScalarAttr, Value, attribute, operand
-from conversion.ir.kinds import PRESENCE, TYPED, NumberedKeyword
+from conversion.interfaces.traits import Derived
+from conversion.interfaces.verification import check_element, check_types
+from conversion.ir import ScalarAttr, Value, attribute, operand
+from conversion.ir.attribute_kinds import PRESENCE, NumberedKeyword
 from typeconv import I1, I32, INDEX, FloatType, IntegerType, Type
 from typeconv.rules import without_sign
 
 if TYPE_CHECKING:
-    from conversion.syntax.format import Draft
+    from conversion.syntax.field_parser import Draft
     from conversion.syntax.parser import Parser
     from conversion.syntax.printer import Printer
 
 
-class Constant(Operation, name="arith.constant"):
-    value = attribute(TYPED)
+class Constant(ConstantLike, name="arith.constant"):
     verified_by_form = True
     pure = True
     syntax = "$attrs $value"
@@ -39,24 +40,6 @@ class Constant(Operation, name="arith.constant"):
 
     def verify(self) -> None:
         check_types(self, "results", self.results, [self.value.type])
-
-
-def scalar_constant(value: Value) -> ScalarAttr | None:
-    op = value.producer
-    return op.value if isinstance(op, Constant) and isinstance(op.value, ScalarAttr) else None
-
-
-def dense_constant(value: Value) -> DenseElements | None:
-    op = value.producer
-    return op.value if isinstance(op, Constant) and isinstance(op.value, DenseElements) else None
-
-
-def integer_constant(value: Value, *, signed: bool = True) -> int | None:
-    constant = scalar_constant(value)
-    if constant is None or not isinstance(constant.type, IntegerType):
-        return None
-    top_bit = 1 << constant.type.width - 1
-    return constant.bits - 2 * (constant.bits & top_bit) if signed else constant.bits
 
 
 # Integers
@@ -424,3 +407,40 @@ def cast_between(source: Type, target: Type) -> type[Cast]:
     if isinstance(target, IntegerType):
         return FPToUI if target.is_unsigned else FPToSI
     return ExtF if widens else TruncF
+
+
+# Derived ops, which no lowering emits
+
+
+class CeilDivSI(Division, Derived, name="arith.ceildivsi"):
+    compute, neutral = (lambda a, b: -(-a // b)), 1
+
+
+class CeilDivUI(Division, Derived, name="arith.ceildivui"):
+    compute, signed, neutral = (lambda a, b: -(-a // b)), False, 1
+
+
+class ExtendedProduct(Paired):
+    """The low half of the product, then the high half."""
+
+    lhs = operand()
+    rhs = operand()
+    syntax = "$lhs, $rhs$attrs : $type(rhs)"
+
+
+class MulSIExtended(ExtendedProduct, name="arith.mulsi_extended"): ...
+
+
+class MulUIExtended(ExtendedProduct, name="arith.mului_extended"): ...
+
+
+class AddUIExtended(Paired, name="arith.addui_extended"):
+    """The sum, then the carry."""
+
+    lhs = operand()
+    rhs = operand()
+    syntax = "$lhs, $rhs$attrs : $type(results)"
+
+    @classmethod
+    def implied_types(cls, operands: Sequence[Value], attributes: Mapping[str, Any]) -> list[Type]:
+        return [operands[0].type, operands[0].type.with_element(I1)]

@@ -1,6 +1,6 @@
 """Hints about where a tensor is to live once it is a buffer."""
 
-from conversion.dialects.common import check_types
+from conversion.interfaces.verification import check_types
 from conversion.ir import Operation, operand
 from typeconv import TensorType, compatible_shapes
 

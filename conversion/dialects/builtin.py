@@ -1,48 +1,9 @@
 """The module, and the cast that stands in while types are being converted."""
 
-from __future__ import annotations
+from conversion.ir import Operation, operands
+from conversion.ir.module import Module, SymbolUser
 
-from conversion.ir import Operation, attribute, operands, region
-from conversion.ir.kinds import SYMBOL_NAME
-
-
-class Module(Operation, name="builtin.module"):
-    """The top of the IR: a list of symbols, such as functions."""
-
-    symbol = attribute(SYMBOL_NAME, "sym_name", default=None)
-    body = region()
-    result_count = 0
-    isolated = True
-    syntax = "{ $symbol}$attributes $body"
-
-    def symbols(self) -> dict[str, Operation]:
-        return {op.attributes["sym_name"]: op for op in self.body if "sym_name" in op.attributes}
-
-    def verify(self) -> None:
-        if self.body.args:
-            raise self.error("takes no region arguments")
-        symbols = self.symbols()
-        for op in self.body:
-            if "sym_name" in op.attributes and symbols[op.attributes["sym_name"]] is not op:
-                raise op.error(f"is one of several symbols named @{op.attributes['sym_name']}")
-        for op in self.body.skim():
-            if isinstance(op, SymbolUser) and op.names_symbols and _module_of(op) is self:
-                op.verify_symbols(symbols)
-
-
-def _module_of(op: Operation) -> Module:
-    return next(ancestor for ancestor in op.ancestors() if isinstance(ancestor, Module))
-
-
-class SymbolUser(Operation):
-    """An op that refers to symbols of its module."""
-
-    @property
-    def names_symbols(self) -> bool:
-        return True
-
-    def verify_symbols(self, symbols: dict[str, Operation]) -> None:
-        """Raises `self.error(...)` if a symbol is missing or does not fit."""
+__all__ = ["Module", "SymbolUser", "UnrealizedCast"]
 
 
 class UnrealizedCast(Operation, name="builtin.unrealized_conversion_cast"):

@@ -1,8 +1,8 @@
 """The one op of MLIR's `cf` dialect that fits structured control flow."""
 
-from conversion.dialects.common import check_types
+from conversion.interfaces.verification import check_types
 from conversion.ir import Operation, attribute, operand
-from conversion.ir.kinds import STRING
+from conversion.ir.attribute_kinds import STRING
 from typeconv import I1
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from conversion.dialects.common import Binary, FloatBinary, FloatUnary
+from conversion.interfaces.elementwise import Binary, FloatBinary, FloatUnary
 from conversion.ir import Value
 from typeconv import ComplexType, FloatType, Type
 

@@ -6,14 +6,22 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from conversion.dialects.builtin import SymbolUser
-from conversion.dialects.common import Terminator, check_region, check_types
+from conversion.interfaces.traits import Terminator
+from conversion.interfaces.verification import check_region, check_types
 from conversion.ir import DictAttr, Operation, Region, attribute, operands, region
-from conversion.ir.kinds import DICTIONARY, FUNCTION_TYPE, STRING, SYMBOL, SYMBOL_NAME, ListOf
+from conversion.ir.attribute_kinds import (
+    DICTIONARY,
+    FUNCTION_TYPE,
+    STRING,
+    SYMBOL,
+    SYMBOL_NAME,
+    ListOf,
+)
 from typeconv import FunctionType, Type
 
 if TYPE_CHECKING:
-    from conversion.syntax.format import Draft
-    from conversion.syntax.parser import Argument, Parser
+    from conversion.syntax.field_parser import Argument, Draft
+    from conversion.syntax.parser import Parser
     from conversion.syntax.printer import Printer
 
 

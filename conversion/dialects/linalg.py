@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from conversion.dialects.builtin import SymbolUser
-from conversion.dialects.common import DestinationStyle, Terminator, check_types
 from conversion.dialects.func import Call, Func
+from conversion.interfaces.traits import DestinationStyle, Terminator
+from conversion.interfaces.verification import check_types
 from conversion.ir import (
     AffineMap,
     Operation,
@@ -18,11 +19,11 @@ from conversion.ir import (
     region,
     segments,
 )
-from conversion.ir.kinds import AFFINE_MAP, INT, STRING, SYMBOL, Keyword, ListOf
+from conversion.ir.attribute_kinds import AFFINE_MAP, INT, STRING, SYMBOL, Keyword, ListOf
 from typeconv import DYNAMIC, INDEX, MemRefType, ShapedType, TensorType, UnrankedTensorType
 
 if TYPE_CHECKING:
-    from conversion.syntax.format import Draft
+    from conversion.syntax.field_parser import Draft
     from conversion.syntax.parser import Parser
     from conversion.syntax.printer import Printer
 

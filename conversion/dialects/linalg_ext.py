@@ -8,9 +8,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import ClassVar
 
-from conversion.dialects.common import DestinationStyle, Terminator, check_region, check_types
+from conversion.interfaces.traits import DestinationStyle, Terminator
+from conversion.interfaces.verification import check_region, check_types
 from conversion.ir import DictAttr, Value, attribute, operands, region, segments
-from conversion.ir.kinds import DICTIONARY, INT, INT_LIST, PRESENCE, STRING, Keyword
+from conversion.ir.attribute_kinds import DICTIONARY, INT, INT_LIST, PRESENCE, STRING, Keyword
 from typeconv import (
     DYNAMIC,
     I1,

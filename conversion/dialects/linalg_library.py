@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from conversion.dialects import arith, complex, math
-from conversion.dialects.common import Elementwise
 from conversion.dialects.linalg import PARALLEL, REDUCTION, Structured, Yield
 from conversion.dialects.linalg_named import (
     ADD,
@@ -19,11 +18,12 @@ from conversion.dialects.linalg_named import (
     append,
     arithmetic,
 )
+from conversion.interfaces.elementwise import Elementwise
 from conversion.ir import AffineMap, Attribute, DenseElements, Region, Value, attribute
 from conversion.ir.affine import dim
+from conversion.ir.attribute_kinds import INT_LIST, IntegerList
 from conversion.ir.core import OP_CLASSES
-from conversion.ir.kinds import INT_LIST, IntegerList
-from conversion.syntax.format import Draft
+from conversion.syntax.field_parser import Draft
 from typeconv import I64, TensorType
 
 if TYPE_CHECKING:

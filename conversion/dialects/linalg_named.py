@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from conversion.dialects import arith, complex
 from conversion.dialects.linalg import PARALLEL, REDUCTION, Structured, Yield
 from conversion.ir import AffineMap, Operation, Region, Value, attribute
-from conversion.ir.kinds import AFFINE_MAP, Keyword, ListOf
+from conversion.ir.attribute_kinds import AFFINE_MAP, Keyword, ListOf
 from conversion.ir.sharing import share
 from typeconv import I1, ComplexType, FloatType, IntegerType, Signedness, Type
 from typeconv.caching import recent
 
 if TYPE_CHECKING:
-    from conversion.syntax.format import Draft
+    from conversion.syntax.field_parser import Draft
     from conversion.syntax.parser import Parser
     from conversion.syntax.printer import Printer
 

@@ -1,8 +1,22 @@
 """Mathematical functions. Those on floats mean what C's functions of the same names do."""
 
-from conversion.dialects.common import FASTMATH, Elementwise, FloatBinary, FloatUnary, Unary
-from conversion.ir import attribute, operand
-from typeconv import FloatType, IntegerType
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from conversion.dialects.arith import IntBinary
+from conversion.interfaces.elementwise import (
+    FASTMATH,
+    Binary,
+    Elementwise,
+    FloatBinary,
+    FloatUnary,
+    Paired,
+    Unary,
+)
+from conversion.interfaces.traits import Derived
+from conversion.interfaces.verification import check_element, check_types
+from conversion.ir import Value, attribute, operand
+from typeconv import I1, FloatType, IntegerType, Type
 
 
 class Fma(Elementwise, name="math.fma"):
@@ -129,3 +143,60 @@ class Erf(FloatUnary, name="math.erf"): ...
 
 
 class Erfc(FloatUnary, name="math.erfc"): ...
+
+
+# Derived ops, which no lowering emits
+
+
+class IPowI(IntBinary, Derived, name="math.ipowi"):
+    """It wraps. A negative power is 0, unless the base is 1 or -1."""
+
+
+class FPowI(Binary, Derived, name="math.fpowi"):
+    fastmath = attribute(FASTMATH, default="none")
+    syntax = "$lhs, $rhs{ fastmath$fastmath}$attrs : $type(lhs), $type(rhs)"
+
+    @classmethod
+    def implied_types(cls, operands: Sequence[Value], attributes: Mapping[str, Any]) -> list[Type]:
+        return [operands[0].type]
+
+    def verify(self) -> None:
+        base, exponent = self.operand_types
+        check_element(self, base, FloatType)
+        check_element(self, exponent, IntegerType)
+        check_types(self, "an exponent", [self.rhs], [base.with_element(exponent.element)])
+        check_types(self, "results", self.results, [base])
+
+
+class ClampF(Elementwise, Derived, name="math.clampf"):
+    source = operand()
+    low = operand()
+    high = operand()
+    fastmath = attribute(FASTMATH, default="none")
+    accepts = FloatType
+    syntax = "$source to [$low, $high]{ fastmath$fastmath}$attrs : $type(source)"
+
+
+class Classification(FloatUnary, Derived):
+    @classmethod
+    def implied_types(cls, operands: Sequence[Value], attributes: Mapping[str, Any]) -> list[Type]:
+        return [operands[0].type.with_element(I1)]
+
+
+class IsNaN(Classification, name="math.isnan"): ...
+
+
+class IsInf(Classification, name="math.isinf"): ...
+
+
+class IsFinite(Classification, name="math.isfinite"): ...
+
+
+class IsNormal(Classification, name="math.isnormal"): ...
+
+
+class SinCos(Paired, name="math.sincos"):
+    source = operand()
+    fastmath = attribute(FASTMATH, default="none")
+    accepts = FloatType
+    syntax = "$source{ fastmath$fastmath}$attrs : $type(source)"

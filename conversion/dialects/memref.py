@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from conversion.dialects import layouts, shaped
 from conversion.dialects.builtin import SymbolUser
-from conversion.dialects.common import check_types
+from conversion.interfaces import layouts, shaped
+from conversion.interfaces.verification import check_types
 from conversion.ir import Operation, attribute, operand, operands, segments
-from conversion.ir.kinds import DENSE, PRESENCE, STRING, SYMBOL, SYMBOL_NAME, TYPE
+from conversion.ir.attribute_kinds import DENSE, PRESENCE, STRING, SYMBOL, SYMBOL_NAME, TYPE
 from typeconv import IndexType, MemRefType, TensorType, compatible_shapes
 
 if TYPE_CHECKING:
-    from conversion.syntax.format import Draft
+    from conversion.syntax.field_parser import Draft
     from conversion.syntax.parser import Parser
     from conversion.syntax.printer import Printer
 

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from conversion.dialects.common import Terminator, check_region, check_types
+from conversion.interfaces.traits import Terminator
+from conversion.interfaces.verification import check_region, check_types
 from conversion.ir import Operation, Region, Value, operand, operands, region, segments
 from typeconv import I1, INDEX, IndexType, IntegerType, Type
 from typeconv.types import spell_types
 
 if TYPE_CHECKING:
-    from conversion.syntax.format import Draft
-    from conversion.syntax.parser import Argument, Parser
+    from conversion.syntax.field_parser import Argument, Draft
+    from conversion.syntax.parser import Parser
     from conversion.syntax.printer import Printer
 
 

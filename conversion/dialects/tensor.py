@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from conversion.dialects import shaped
-from conversion.dialects.arith import dense_constant, integer_constant, scalar_constant
-from conversion.dialects.common import Terminator, check_region, check_types
+from conversion.interfaces import shaped
+from conversion.interfaces.constants import dense_constant, integer_constant, scalar_constant
+from conversion.interfaces.traits import Terminator
+from conversion.interfaces.verification import check_region, check_types
 from conversion.ir import (
     DenseElements,
     Operation,
@@ -19,7 +20,7 @@ from conversion.ir import (
     region,
     segments,
 )
-from conversion.ir.kinds import INT_LIST, PRESENCE
+from conversion.ir.attribute_kinds import INT_LIST, PRESENCE
 from typeconv import (
     DYNAMIC,
     INDEX,
@@ -32,7 +33,7 @@ from typeconv import (
 )
 
 if TYPE_CHECKING:
-    from conversion.syntax.format import Draft
+    from conversion.syntax.field_parser import Draft
     from conversion.syntax.parser import Parser
     from conversion.syntax.printer import Printer
 

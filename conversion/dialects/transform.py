@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from conversion.dialects.builtin import Module, SymbolUser
-from conversion.dialects.common import Terminator, check_region, check_types
 from conversion.dialects.func import FunctionLike
-from conversion.dialects.shaped import Mixed, check_mixed, mix, parse_mixed, print_mixed
+from conversion.interfaces.shaped import Mixed, check_mixed, mix, parse_mixed, print_mixed
+from conversion.interfaces.traits import Terminator
+from conversion.interfaces.verification import check_region, check_types
 from conversion.ir import (
     Attribute,
     Operation,
@@ -22,7 +23,7 @@ from conversion.ir import (
     region,
     segments,
 )
-from conversion.ir.kinds import (
+from conversion.ir.attribute_kinds import (
     ANY,
     BOOL,
     BOOL_LIST,
@@ -40,7 +41,7 @@ from conversion.ir.kinds import (
 from typeconv import DYNAMIC, I32, I64, OpaqueType, Type
 
 if TYPE_CHECKING:
-    from conversion.syntax.format import Draft
+    from conversion.syntax.field_parser import Draft
     from conversion.syntax.parser import Parser
     from conversion.syntax.printer import Printer
 

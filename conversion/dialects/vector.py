@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from conversion.dialects.common import check_indices, check_types
+from conversion.interfaces.verification import check_indices, check_types
 from conversion.ir import Operation, Value, attribute, operand, operands
-from conversion.ir.kinds import INT_LIST
+from conversion.ir.attribute_kinds import INT_LIST
 from typeconv import IndexType, MemRefType, Type, VectorType
 
 

@@ -1,6 +1,6 @@
 """What lowerings are written with: the builder, `Scalar`, `Dim`, generics and loops."""
 
-from conversion.emit.loops import Builder, builder_of
+from conversion.emit.builder import Builder, builder_of
 from conversion.emit.scalar import Dim, Scalar, clamp, equal, maximum, minimum, where
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""The builder's last layer: loops and branches.
+"""The builder's layer for loops and branches.
 
 A loop carries a flat list of Values, Scalars and Dims; its body gets and returns them in order.
 """
@@ -20,9 +20,7 @@ Carried = Value | Scalar | int
 Step = Callable[..., Sequence[Carried] | None]
 
 
-class Builder(StructuredBuilder):
-    """Makes ops. Its layers are in `base`, `scalar`, `tensors`, `structured` and here."""
-
+class LoopBuilder(StructuredBuilder):
     def for_range(
         self, start: Dim, stop: Dim, body: Step, carried: Sequence[Carried] = (), step: Dim = 1
     ) -> list[Any]:
@@ -91,19 +89,13 @@ class Builder(StructuredBuilder):
         return state.unpack(branch.results)
 
 
-def builder_of(x: Scalar) -> Builder:
-    """For a function of Scalars that needs a loop or a branch."""
-    assert isinstance(x.builder, Builder)
-    return x.builder
-
-
 class _State:
     """Moves carried things through an op as plain values.
 
     Memrefs are not passed: code written for tensors gives the same memref back as it gets.
     """
 
-    def __init__(self, builder: Builder, models: Sequence[Carried]) -> None:
+    def __init__(self, builder: LoopBuilder, models: Sequence[Carried]) -> None:
         self._builder = builder
         self._models = [builder.constant(x, INDEX) if isinstance(x, int) else x for x in models]
         # Tensors go first. A canonicalizer may drop scalars from one region of a while loop, and

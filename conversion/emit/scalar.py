@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, overload
 
 from conversion.dialects import arith, complex, math, vector
 from conversion.emit.base import BaseBuilder
+from conversion.interfaces.constants import scalar_constant
 from conversion.ir import Number, Operation, ScalarAttr, Value
 from typeconv import F32, I1, I64, INDEX, ComplexType, FloatType, IntegerType, Type, VectorType
 from typeconv.rules import without_sign
@@ -85,7 +86,7 @@ class Scalar:
 
     @property
     def known(self) -> Number | None:
-        constant = arith.scalar_constant(self.value)
+        constant = scalar_constant(self.value)
         return None if constant is None else ScalarAttr(constant.bits, self.type).value
 
     @property

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from conversion.dialects import arith, linalg, linalg_named
-from conversion.dialects.common import DestinationStyle, Terminator
+from conversion.dialects import linalg, linalg_named
 from conversion.dialects.linalg import PARALLEL, REDUCTION
 from conversion.emit.scalar import Dim, Operand, Scalar, clamp, maximum
 from conversion.emit.tensors import TensorBuilder
+from conversion.interfaces.constants import scalar_constant
+from conversion.interfaces.traits import DestinationStyle, Terminator
 from conversion.ir import AffineMap, Region, Value
 from conversion.ir.fields import SEGMENTS
 from conversion.ir.redundancy import eliminate_common_subexpressions, eliminate_dead_code
@@ -41,7 +42,7 @@ class StructuredBuilder(TensorBuilder):
         """A scalar region with its own copies of the constants it reads, and no needless op."""
         copies: dict[Value, Value] = {}
         for value in region.captures():
-            if arith.scalar_constant(value) and value.producer:
+            if scalar_constant(value) and value.producer:
                 region.insert(value.producer.clone(copies), region.first)
         for op in region.skim() if copies else ():
             op.set_operands(copies.get(value, value) for value in op.operands)

@@ -8,11 +8,12 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from types import ModuleType
 
-from conversion.dialects import affine, arith, cf, layouts, memref, shaped, tensor
-from conversion.dialects.common import DestinationStyle
-from conversion.dialects.layouts import Groups
+from conversion.dialects import affine, arith, cf, memref, tensor
 from conversion.dialects.linalg_named import Fill
 from conversion.emit.scalar import Dim, Operand, Scalar, ScalarBuilder
+from conversion.interfaces import layouts, shaped
+from conversion.interfaces.layouts import Groups
+from conversion.interfaces.traits import DestinationStyle
 from conversion.ir import AffineExpr, AffineMap, Value
 from conversion.ir.affine import dim as affine_dim
 from conversion.ir.fields import SEGMENTS

@@ -1,7 +1,7 @@
 """The engines know no derived op, so a module that has some is first written without them."""
 
 from conversion.dialects.builtin import Module
-from conversion.dialects.common import Derived
+from conversion.interfaces.traits import Derived
 from conversion.rewrite.conversion import Conversion, Target
 from conversion.targets.iree.meanings import iree_meanings
 from conversion.transforms.dps import convert_to_dps

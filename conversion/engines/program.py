@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from conversion.dialects.builtin import Module
-from conversion.dialects.common import Derived
 from conversion.dialects.func import Func
+from conversion.interfaces.traits import Derived
 from conversion.ir import Error, ExecutionError
 from conversion.rewrite.signatures import original_signature
 from conversion.runtime.arrays import Array, dtype_of

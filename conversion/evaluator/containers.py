@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from conversion.dialects import memref, shaped, tensor
+from conversion.dialects import memref, tensor
 from conversion.evaluator.machine import Frame, evaluates
 from conversion.evaluator.values import (
     Buffer,
@@ -19,6 +19,7 @@ from conversion.evaluator.values import (
     require_defined,
     to_held,
 )
+from conversion.interfaces import shaped
 from conversion.ir import Operation
 from conversion.ir.arrays import array_of
 from typeconv import DYNAMIC, compatible_shapes

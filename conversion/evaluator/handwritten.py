@@ -8,7 +8,6 @@ import numpy as np
 from conversion.dialects import quant, tensor
 from conversion.dialects.bufferization import MaterializeInDestination
 from conversion.dialects.linalg import IndexedGeneric, as_plain_generic
-from conversion.dialects.shaped import mix
 from conversion.evaluator.containers import numbers
 from conversion.evaluator.machine import Frame, evaluates
 from conversion.evaluator.structured import is_vectorisable, structured
@@ -20,6 +19,7 @@ from conversion.evaluator.values import (
     require_defined,
     to_held,
 )
+from conversion.interfaces.shaped import mix
 from conversion.ir import Operation
 from conversion.runtime.arrays import dtype_of
 from typeconv import QuantizedType, compatible_shapes

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from conversion.dialects import affine, arith, complex, math, quant
-from conversion.dialects.common import Elementwise
 from conversion.evaluator.machine import Frame, evaluates
 from conversion.evaluator.values import Tensor, held_dtype, require_defined, to_held
+from conversion.interfaces.elementwise import Elementwise
 from conversion.ir import DenseElements, Operation, ScalarAttr
 from conversion.ir.arrays import array_of
 from conversion.runtime.arrays import Array, dtype_of

@@ -22,7 +22,7 @@ from conversion.ir.attributes import (
     SymbolRef,
 )
 from conversion.ir.core import Operation, Region, Value
-from conversion.ir.fields import attribute, operand, operands, region, regions, segments
+from conversion.ir.declarations import attribute, operand, operands, region, regions, segments
 from conversion.ir.verifier import verify
 
 __all__ = [

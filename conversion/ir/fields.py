@@ -1,18 +1,12 @@
-"""How an op class declares its operands, attributes and regions.
-
-Each declaration is typed as what reading it gives; the class turns it into a property.
-"""
+"""The fields of an op class, and the getters that find them in an op's storage."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast, overload
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
-from conversion.ir.kinds import INT32_LIST, Kind
+from conversion.ir.attribute_kinds import Kind
 from typeconv import Type
-
-if TYPE_CHECKING:
-    from conversion.ir.core import Operation, Region, Value
 
 T = TypeVar("T")
 Constraint = type[Type] | tuple[type[Type], ...]
@@ -36,35 +30,15 @@ class RegionField(NamedTuple):
     variadic: bool
 
 
-def operand(constraint: Constraint = Type) -> Value:
-    return cast("Value", OperandField(constraint, variadic=False))
+class OpStorage(Protocol):
+    """The parts of an `Operation` that its fields read."""
 
-
-def operands(constraint: Constraint = Type) -> Sequence[Value]:
-    """Any number of operands. Several such fields are equally long, unless there are `segments`."""
-    return cast("Sequence[Value]", OperandField(constraint, variadic=True))
-
-
-@overload
-def attribute(kind: Kind[T], key: str = "", *, default: None) -> T | None: ...
-@overload
-def attribute(kind: Kind[T], key: str = "", *, default: T = ...) -> T: ...
-def attribute(kind: Kind[T], key: str = "", *, default: Any = REQUIRED) -> Any:
-    """`key` is the name in MLIR, where that differs from the field's."""
-    return AttributeField(kind, key, default)
-
-
-def segments() -> tuple[int, ...]:
-    """Declares that the op stores how many operands each of its fields has."""
-    return attribute(INT32_LIST, SEGMENTS)
-
-
-def region() -> Region:
-    return cast("Region", RegionField(variadic=False))
-
-
-def regions() -> Sequence[Region]:
-    return cast("Sequence[Region]", RegionField(variadic=True))
+    @property
+    def operands(self) -> Sequence[Any]: ...
+    @property
+    def attributes(self) -> Mapping[str, Any]: ...
+    @property
+    def regions(self) -> Sequence[Any]: ...
 
 
 class Schema:
@@ -88,7 +62,7 @@ class Schema:
     def _only(self, kind: type[T]) -> dict[str, T]:
         return {name: field for name, field in self.declared.items() if isinstance(field, kind)}
 
-    def operand_counts(self, op: Operation) -> Sequence[int]:
+    def operand_counts(self, op: OpStorage) -> Sequence[int]:
         """How many operands each field has. The verifier checks that they add up."""
         if SEGMENTS in self.by_key:
             return cast(Sequence[int], op.attributes[SEGMENTS])
@@ -96,21 +70,21 @@ class Schema:
         each = max(0, len(op.operands) - variadic.count(False)) // max(1, sum(variadic))
         return [each if is_variadic else 1 for is_variadic in variadic]
 
-    def getters(self) -> dict[str, Callable[[Operation], Any]]:
+    def getters(self) -> dict[str, Callable[[OpStorage], Any]]:
         return (
             {name: self._operand_getter(i) for i, name in enumerate(self.operands)}
             | {name: _attribute_getter(field) for name, field in self.attributes.items()}
             | {name: _region_getter(i, f) for i, (name, f) in enumerate(self.regions.items())}
         )
 
-    def _operand_getter(self, position: int) -> Callable[[Operation], Any]:
+    def _operand_getter(self, position: int) -> Callable[[OpStorage], Any]:
         variadic = [field.variadic for field in self.operands.values()]
         if not any(variadic[: position + 1]):
             return lambda op: op.operands[position]
         if not any(variadic[:position]) and position == len(variadic) - 1:
             return lambda op: op.operands[position:]
 
-        def get(op: Operation) -> Any:
+        def get(op: OpStorage) -> Any:
             counts = self.operand_counts(op)
             start = sum(counts[:position])
             found = op.operands[start : start + counts[position]]
@@ -119,10 +93,10 @@ class Schema:
         return get
 
 
-def _attribute_getter(field: AttributeField) -> Callable[[Operation], Any]:
+def _attribute_getter(field: AttributeField) -> Callable[[OpStorage], Any]:
     _, key, default = field
     return lambda op: op.attributes.get(key, default)
 
 
-def _region_getter(position: int, field: RegionField) -> Callable[[Operation], Any]:
+def _region_getter(position: int, field: RegionField) -> Callable[[OpStorage], Any]:
     return lambda op: op.regions[position:] if field.variadic else op.regions[position]

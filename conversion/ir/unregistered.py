@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from weakref import WeakValueDictionary
 
 from conversion.diagnostics.errors import Diagnostic, ParseError
+from conversion.ir.attribute_kinds import DICTIONARY, STRING
 from conversion.ir.attributes import Attribute, DictAttr, OpaqueAttr, SymbolRef
 from conversion.ir.core import Operation
-from conversion.ir.fields import attribute, operands, regions
-from conversion.ir.kinds import DICTIONARY, STRING
+from conversion.ir.declarations import attribute, operands, regions
 
 _SYMBOL = re.compile(r'@(?:([\w$.-]+)|"([^"]*)")')
 

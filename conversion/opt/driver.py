@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from conversion.diagnostics.location import Source
+from conversion.diagnostics.location import SourceText
 from conversion.dialects.builtin import Module
 from conversion.ir import Diagnostic, Error
 from conversion.ir.unregistered import refuse_unread_ops
@@ -53,7 +53,9 @@ def opt(
         output, diagnostics = _attempt(partial(parse_module, text, name), run)
         outputs.append(output)
         faults += (
-            discrepancies(Source(name, text), diagnostics) if verify_diagnostics else diagnostics
+            discrepancies(SourceText(name, text), diagnostics)
+            if verify_diagnostics
+            else diagnostics
         )
     printed = f"{_SEPARATOR}\n".join(outputs)
     if faults:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from conversion.diagnostics.errors import Note
-from conversion.diagnostics.location import Source
+from conversion.diagnostics.location import SourceText
 from conversion.ir import Diagnostic, Location
 
 _COMMENT = re.compile(
@@ -33,7 +33,7 @@ class _Expectation(NamedTuple):
             return False
 
 
-def discrepancies(source: Source, diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+def discrepancies(source: SourceText, diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
     """Each error that was not expected, and each expectation that was not met."""
     pending, found = list(_expectations(source)), []
 
@@ -55,7 +55,7 @@ def discrepancies(source: Source, diagnostics: Sequence[Diagnostic]) -> list[Dia
     ]
 
 
-def _expectations(source: Source) -> Iterator[_Expectation]:
+def _expectations(source: SourceText) -> Iterator[_Expectation]:
     comments = [(found, source.line_at(found.start())) for found in _COMMENT.finditer(source.text)]
     taken = {line for _, line in comments}
     for comment, line in comments:

@@ -22,7 +22,7 @@ class PassDescription(NamedTuple):
 
 
 def describe_passes() -> list[PassDescription]:
-    import_module("conversion.transforms.all")
+    import_module("conversion.catalogue.passes")
     return [
         PassDescription(name, (inspect.getdoc(function) or "").partition("\n")[0], _defaults(name))
         for name, function in sorted(PASSES.items())

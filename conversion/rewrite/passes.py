@@ -29,7 +29,7 @@ def register_pass(name: str) -> Callable[[PassFunction], PassFunction]:
 
 def find_pass(name: str) -> Callable[..., None]:
     if name not in PASSES:
-        import_module("conversion.transforms.all")  # most runs need only what is loaded already
+        import_module("conversion.catalogue.passes")  # most runs need only what is loaded already
     if name not in PASSES:
         from difflib import get_close_matches
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from conversion.dialects import transform
 from conversion.dialects.builtin import Module
-from conversion.dialects.shaped import split_mixed
 from conversion.dialects.transform import ANY_OP, I64_PARAM
+from conversion.interfaces.shaped import split_mixed
 from conversion.ir import UNIT, Attribute, DictAttr, Operation, Region, ScalarAttr, Value, verify
 from conversion.ir.fields import SEGMENTS
 from conversion.schedule.interpreter import apply_script

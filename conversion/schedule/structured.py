@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from conversion.dialects import arith, transform
-from conversion.dialects.common import DestinationStyle
+from conversion.dialects import transform
 from conversion.dialects.linalg import Generic, LoopNest, Structured
+from conversion.interfaces.constants import integer_constant, scalar_constant
+from conversion.interfaces.traits import DestinationStyle
 from conversion.ir import Attribute, Operation, ScalarAttr, Value
 from conversion.ir.attributes import decode_element
 from conversion.rewrite.greedy import apply_once
@@ -115,7 +116,7 @@ def _tile_size(op: Operation, entry: Operation | Attribute, target: Operation) -
     if not isinstance(entry, Operation):
         return _integer(op, entry, least=0)
     value = _index_result(op, entry)
-    if (known := arith.integer_constant(value)) is not None:
+    if (known := integer_constant(value)) is not None:
         return _integer(op, ScalarAttr.of(known, INDEX), least=0)
     if not any(_precedes(entry, outer) for outer in (target, *target.ancestors())):
         message = "a tile size must be computed before the op that it tiles"
@@ -180,7 +181,7 @@ def _multiple(op: transform.Pad, entry: int | Value, state: State) -> int:
         raise DefiniteFailure(
             "handle must be mapped to exactly one payload op", op.location, [note]
         )
-    constant = arith.scalar_constant(_index_result(op, payload[0]))
+    constant = scalar_constant(_index_result(op, payload[0]))
     if constant is None:
         note = at(payload[0], "its result is not constant")
         raise DefiniteFailure("requires a constant multiple", op.location, [note])

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from conversion.diagnostics.errors import ParseError
-from conversion.diagnostics.location import Source
+from conversion.diagnostics.location import SourceText
 from conversion.ir.attributes import (
     UNIT,
     Attribute,
@@ -46,7 +46,7 @@ _LONGEST_ALIAS = 1 << 22  # aliases of aliases could otherwise double a text wit
 
 
 class AttributeParser(Cursor):
-    def __init__(self, source: Source, blobs: Sequence[bytes] = ()) -> None:
+    def __init__(self, source: SourceText, blobs: Sequence[bytes] = ()) -> None:
         super().__init__(source)
         self._blobs = blobs
         self._type_aliases: dict[str, Type] = {}

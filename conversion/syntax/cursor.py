@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from conversion.diagnostics.errors import ParseError
-from conversion.diagnostics.location import Location, Source
+from conversion.diagnostics.location import Location, SourceText
 from conversion.diagnostics.strings import unquote
 from typeconv.caching import recent
 
@@ -38,7 +38,7 @@ _BRACKET = re.compile(rf"{STRING}|->|>=|//[^\n]*+|[<>\[\](){{}}]")
 
 
 class Cursor:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: SourceText) -> None:
         self.source = source
         self.text = source.text
         self.position = 0

@@ -18,39 +18,22 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from conversion.ir.core import Operation, Region, Value
+from conversion.ir.core import Operation, Value
 from conversion.ir.fields import SEGMENTS
-from typeconv import FunctionType, Type
+from conversion.syntax.field_parser import Draft, FieldParser
+from conversion.syntax.field_printer import FieldPrinter
+from typeconv import FunctionType
 from typeconv.types import spell_types
-
-if TYPE_CHECKING:
-    from conversion.syntax.parser import Parser
-    from conversion.syntax.printer import Printer
 
 _PIECE = re.compile(r"\$type\(\w+\)|\$\w+|[{}]|[^${}]+")
 
 
-class Draft:
-    """What has been read of an op so far."""
-
-    def __init__(self, op_class: type[Operation]) -> None:
-        self.op_class = op_class
-        self.fields: dict[str, list[Value]] = {name: [] for name in op_class.schema.operands}
-        self.attributes: dict[str, Any] = {}
-        self.regions: list[Region] = []
-        self.result_types: list[Type] | None = None
-
-    @property
-    def operands(self) -> list[Value]:
-        return [value for values in self.fields.values() for value in values]
-
-
 class _Piece(NamedTuple):
-    parse: Callable[[Parser, Draft], None]
-    print: Callable[[Operation, Printer], str]
-    is_next: Callable[[Parser], bool] = lambda parser: True
+    parse: Callable[[FieldParser, Draft], None]
+    print: Callable[[Operation, FieldPrinter], str]
+    is_next: Callable[[FieldParser], bool] = lambda parser: True
     has_content: Callable[[Operation], bool] | None = None  # None for literal text
 
 
@@ -61,11 +44,11 @@ class Format:
         self._shown = {SEGMENTS, *getattr(op_class, "shows", ())}
         self._pieces = self._compile(iter(_PIECE.findall(op_class.syntax)))
 
-    def parse(self, parser: Parser, draft: Draft) -> None:
+    def parse(self, parser: FieldParser, draft: Draft) -> None:
         for piece in self._pieces:
             piece.parse(parser, draft)
 
-    def print(self, op: Operation, printer: Printer) -> str:
+    def print(self, op: Operation, printer: FieldPrinter) -> str:
         text = "".join([piece.print(op, printer) for piece in self._pieces]).rstrip()
         return text if text[:1] in ("", " ", "(") else f" {text}"
 
@@ -100,11 +83,11 @@ class Format:
         return {"signature": _SIGNATURE, "same_type": _SAME_TYPE}[name]
 
     def _dictionary(self, keyword: str) -> _Piece:
-        def parse(parser: Parser, draft: Draft) -> None:
+        def parse(parser: FieldParser, draft: Draft) -> None:
             if parser.accept(keyword) if keyword else parser.at("{"):
                 parser.attributes_into(draft)
 
-        def print(op: Operation, printer: Printer) -> str:
+        def print(op: Operation, printer: FieldPrinter) -> str:
             text = printer.op_attributes(op, [k for k in op.attributes if k not in self._shown])
             return text and f"{keyword and ' '}{keyword} {text}"
 
@@ -130,19 +113,19 @@ def _group(pieces: list[_Piece]) -> _Piece:
     first = next(piece for piece in pieces if piece is not _SPACE)
     has_content = next(piece.has_content for piece in pieces if piece.has_content)
 
-    def parse(parser: Parser, draft: Draft) -> None:
+    def parse(parser: FieldParser, draft: Draft) -> None:
         if first.is_next(parser):
             for piece in pieces:
                 piece.parse(parser, draft)
 
-    def print(op: Operation, printer: Printer) -> str:
+    def print(op: Operation, printer: FieldPrinter) -> str:
         return "".join([piece.print(op, printer) for piece in pieces]) if has_content(op) else ""
 
     return _Piece(parse, print)
 
 
 def _attribute(kind: Any, key: str, default: Any) -> _Piece:
-    def parse(parser: Parser, draft: Draft) -> None:
+    def parse(parser: FieldParser, draft: Draft) -> None:
         draft.attributes[key] = parser.attribute_of(kind, key)
 
     return _Piece(
@@ -159,7 +142,7 @@ def _values(op: Operation, name: str) -> list[Value]:
 
 
 def _operands(name: str, variadic: bool) -> _Piece:
-    def parse(parser: Parser, draft: Draft) -> None:
+    def parse(parser: FieldParser, draft: Draft) -> None:
         draft.fields[name] = parser.values() if variadic else [parser.value()]
 
     return _Piece(
@@ -171,7 +154,7 @@ def _operands(name: str, variadic: bool) -> _Piece:
 
 
 def _types(name: str) -> _Piece:
-    def parse(parser: Parser, draft: Draft) -> None:
+    def parse(parser: FieldParser, draft: Draft) -> None:
         if name != "results":
             parser.types_of(draft.fields[name])
         elif draft.op_class.result_count == 1:
@@ -193,17 +176,17 @@ def _region(name: str) -> _Piece:
     )
 
 
-def parse_signature(parser: Parser, draft: Draft) -> None:
+def parse_signature(parser: FieldParser, draft: Draft) -> None:
     start, signature = parser.position, parser.function_type()
     parser.check_types(draft.operands, signature.inputs, start)
     draft.result_types = list(signature.results)
 
 
-def print_signature(op: Operation, printer: Printer) -> str:
+def print_signature(op: Operation, printer: FieldPrinter) -> str:
     return str(FunctionType(tuple(op.operand_types), tuple(op.result_types)))
 
 
-def _parse_same_type(parser: Parser, draft: Draft) -> None:
+def _parse_same_type(parser: FieldParser, draft: Draft) -> None:
     if parser.at("("):
         return parse_signature(parser, draft)
     start, type = parser.position, parser.type()
@@ -212,7 +195,7 @@ def _parse_same_type(parser: Parser, draft: Draft) -> None:
     return None
 
 
-def _print_same_type(op: Operation, printer: Printer) -> str:
+def _print_same_type(op: Operation, printer: FieldPrinter) -> str:
     same = len({*op.operand_types, *op.result_types}) == 1
     return str(op.result.type) if same else print_signature(op, printer)
 

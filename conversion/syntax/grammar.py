@@ -12,7 +12,7 @@ from typing import Any
 from lark import Lark, Transformer, UnexpectedInput, v_args
 
 from conversion.ir.affine import AffineExpr, AffineMap, as_expr, dim, symbol
-from conversion.syntax.types import scalar_type, shape_of
+from conversion.syntax.plain_types import scalar_type, shape_of
 from typeconv import (
     DYNAMIC,
     F64,

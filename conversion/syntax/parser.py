@@ -5,23 +5,20 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-from conversion.diagnostics.location import Location, Source
-from conversion.dialects.builtin import Module
+from conversion.diagnostics.location import Location, SourceText
 from conversion.ir.attributes import DictAttr
 from conversion.ir.core import OP_CLASSES, Operation, Region, Value, type_of
 from conversion.ir.fields import SEGMENTS
-from conversion.ir.kinds import DICTIONARY, Kind
+from conversion.ir.module import Module
 from conversion.ir.unregistered import UnregisteredOp, unreadable, unregistered
 from conversion.ir.verifier import verify
-from conversion.syntax.attribute_parser import AttributeParser
 from conversion.syntax.cursor import SPACE, token
-from conversion.syntax.format import Draft, format_of, parse_signature
+from conversion.syntax.field_parser import VALUE_NAME, Argument, Draft, FieldParser
+from conversion.syntax.format import format_of, parse_signature
 from conversion.syntax.resources import read_section
 from typeconv import Type
-
-T = TypeVar("T")
 
 OP_ALIASES: dict[str, str] = {
     "module": "builtin.module",
@@ -33,24 +30,15 @@ OP_ALIASES: dict[str, str] = {
 DIALECT_ALIASES: dict[str, str] = {}
 """A dialect that is read as another, such as `mhlo` as `stablehlo`."""
 
-_NAME = r"%[\w$.-]++"
-_VALUE = token(rf"{_NAME}(?:#\d++)?")
-_NEXT_VALUE = re.compile(rf",{SPACE}(?=%)")
-_NAMES_IN_LINE = re.compile(rf"({_NAME}(?:#\d++)?)")
-_DEFINITION = token(_NAME)
+_NAMES_IN_LINE = re.compile(rf"({VALUE_NAME}(?:#\d++)?)")
+_DEFINITION = token(VALUE_NAME)
 _LABEL = token(r"\^[\w$.-]++")
 _LINE = re.compile(  # a short one that defines a value, and that the next line does not continue
     rf"(%[^\r\n]{{1,600}}+)\r?\n{SPACE}(?=[%}}]|return\b|[\w\"]++\.)"
 )
-_OPERAND_LIST = token(rf"(?:{_NAME}(?:#\d++)?|[\s,()])*+")
+_OPERAND_LIST = token(rf"(?:{VALUE_NAME}(?:#\d++)?|[\s,()])*+")
 _DICTIONARY_START = re.compile(r'\{\s*+[\w$."]++\s*+[=,}]')
 _ALIASED_LOCATION = re.compile(r"loc\(#[\w$.]++\)")
-
-
-class Argument(NamedTuple):
-    name: str
-    type: Type
-    position: int
 
 
 class _KnownLine(NamedTuple):
@@ -64,7 +52,7 @@ class _KnownLine(NamedTuple):
 
 def parse_module(text: str, name: str = "<input>", blobs: Sequence[bytes] = ()) -> Module:
     """Reads and verifies a module. Ops at the top level are put into one."""
-    parser = Parser(Source(name, text), blobs)
+    parser = Parser(SourceText(name, text), blobs)
     module = parser.module()
     verify(module, parser.repeats)
     return module
@@ -76,7 +64,9 @@ def find_op_class(name: str) -> type[Operation]:
     if not rest and name not in OP_ALIASES:
         renamed = f"transform.{name}"  # MLIR leaves out the dialect within a `transform.sequence`
     if name not in OP_CLASSES and renamed not in OP_CLASSES:
-        import_module("conversion.dialects.all")  # most modules need only what is loaded already
+        import_module(
+            "conversion.catalogue.dialects"
+        )  # most modules need only what is loaded already
     return OP_CLASSES.get(name) or OP_CLASSES.get(renamed) or unregistered(name)
 
 
@@ -89,10 +79,9 @@ def _parts_of(line: str) -> tuple[list[str], str | None]:
     return _NAMES_IN_LINE.split(line), None
 
 
-class Parser(AttributeParser):
-    def __init__(self, source: Source, blobs: Sequence[bytes] = ()) -> None:
+class Parser(FieldParser):
+    def __init__(self, source: SourceText, blobs: Sequence[bytes] = ()) -> None:
         super().__init__(source, blobs)
-        self._scope: dict[str, Value] = {}
         self._known_lines: dict[tuple[str, ...], _KnownLine] = {}
         self.repeats: set[Operation] = set()
 
@@ -115,62 +104,12 @@ class Parser(AttributeParser):
             return only
         return Module(regions=[body], location=Location(self.source, 0))
 
-    # Values
-
-    def value(self) -> Value:
-        start, name = self.position, self.need(_VALUE, "a value such as %0")
-        value = self._scope.get(name) or self._scope.get(name.removesuffix("#0"))
-        if value is None:
-            raise self.error(f"use of undefined value '{name}'", start)
-        return value
-
-    def values(self) -> list[Value]:
-        """Any number of values. A comma that no value follows is left for the caller."""
-        values = [self.value()] if self.at("%") else []
-        while values and (comma := _NEXT_VALUE.match(self.text, self.position)):
-            self.position = comma.end()
-            values.append(self.value())
-        return values
-
-    def types_of(self, values: Sequence[Value]) -> None:
-        """Reads one type for each value, and checks it."""
-        for index, value in enumerate(values):
-            if index:
-                self.expect(",")
-            start = self.position
-            self.check_types([value], [self.type()], start)
-
-    def check_types(self, values: Sequence[Value], types: Sequence[Type], position: int) -> None:
-        if len(values) != len(types):
-            raise self.error(f"{len(values)} operands are given {len(types)} types", position)
-        for value, type in zip(values, types, strict=True):
-            if value.type is not type:
-                name = next(name for name, known in self._scope.items() if known is value)
-                message = f"'{name}' is used as {type}, but was defined as {value.type}"
-                raise self.error(message, position)
-
     def _define(self, name: str, values: Sequence[Value], position: int) -> None:
         if name in self._scope:
             raise self.error(f"redefinition of '{name}'", position)
         self._scope[name] = values[0]
         if len(values) > 1:
             self._scope.update({f"{name}#{i}": value for i, value in enumerate(values)})
-
-    # Attributes
-
-    def attribute_of(self, kind: Kind[T], key: str) -> T:
-        """An attribute in its custom syntax."""
-        return self.checked(self.position, lambda: kind.parse(self), f"'{key}'")
-
-    def attributes_into(self, draft: Draft) -> None:
-        """A dictionary, or an alias of one, whose entries become the op's attributes."""
-        position, fields = self.position, draft.op_class.schema.by_key
-        for key, entry in self.attribute_of(DICTIONARY, "attributes").entries:
-            try:
-                draft.attributes[key] = fields[key].kind.decode(entry) if key in fields else entry
-            except ValueError as error:
-                message = f"'{draft.op_class.name}' op attribute '{key}' {error}"
-                raise self.error(message, position) from None
 
     # Regions
 

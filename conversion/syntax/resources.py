@@ -2,7 +2,7 @@
 
 import re
 
-from conversion.diagnostics.location import Source
+from conversion.diagnostics.location import SourceText
 from conversion.syntax.cursor import STRING, Cursor, token
 
 Resources = dict[str, dict[str, int]]
@@ -15,7 +15,7 @@ _BOOLEAN = token(r"true\b|false\b")
 _QUOTED_OR_OPENING = re.compile(rf"{STRING}|//[^\n]*+|\{{-#")
 
 
-def find_resources(source: Source) -> Resources:
+def find_resources(source: SourceText) -> Resources:
     """They stand after the ops that name them, so this reads ahead."""
     cursor, text = Cursor(source), source.text
     found: Resources = {}

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping
 
-from conversion.dialects.common import Elementwise
 from conversion.emit import Scalar, where
 from conversion.emit import functions as f
+from conversion.interfaces.elementwise import Elementwise
 from conversion.ir import Operation, Value
 from conversion.rewrite.conversion import Rewriter, Target
 from conversion.rewrite.rules import RuleSet, require

@@ -8,11 +8,12 @@ from conversion.algorithms.fourier import fft
 from conversion.dialects import arith, math, scf, tensor
 from conversion.dialects import linalg_ext as ext
 from conversion.dialects.builtin import Module
-from conversion.dialects.common import DestinationStyle
 from conversion.dialects.func import Func
 from conversion.dialects.linalg_named import Copy
 from conversion.emit import Builder, Dim, Scalar, where
 from conversion.emit.functions import bits_of, is_nan
+from conversion.interfaces.constants import scalar_constant
+from conversion.interfaces.traits import DestinationStyle
 from conversion.ir import Operation, Value
 from conversion.rewrite.conversion import Conversion, Rewriter, Target
 from conversion.rewrite.passes import register_pass
@@ -122,7 +123,7 @@ def _is_harmless(op: Operation) -> bool:
     """
     if isinstance(op, math.ExpM1):
         return False
-    lhs, rhs = map(arith.scalar_constant, op.operands)
+    lhs, rhs = map(scalar_constant, op.operands)
     is_relu = isinstance(op, arith.MaximumF) and rhs is not None and rhs.bits == 0
     is_combiner = op.parent is not None and not set(op.parent.args[-1:]).isdisjoint(op.operands)
     return is_relu or is_combiner or any(x and x.value != 0 for x in (lhs, rhs))

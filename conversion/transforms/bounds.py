@@ -2,8 +2,10 @@
 
 from math import inf
 
-from conversion.dialects import affine, arith, scf, shaped
+from conversion.dialects import affine, arith, scf
 from conversion.emit import Builder, Dim
+from conversion.interfaces import shaped
+from conversion.interfaces.constants import integer_constant
 from conversion.ir import AffineExpr, Value
 from conversion.ir.affine import Variable
 
@@ -29,7 +31,7 @@ class _Ranges:
 
     def _find(self, value: Value, depth: int) -> Range:
         op = value.producer
-        if (number := arith.integer_constant(value)) is not None:
+        if (number := integer_constant(value)) is not None:
             return number, number
         if op is None:
             loop = _loop_counted_by(value)
@@ -49,7 +51,7 @@ class _Ranges:
         return choose(low for low, _ in ranges), choose(high for _, high in ranges)
 
     def _size(self, op: shaped.Dim, depth: int) -> float:
-        axis, source = arith.integer_constant(op.axis), op.source
+        axis, source = integer_constant(op.axis), op.source
         if axis is None or not 0 <= axis < source.type.rank:
             return inf
         if isinstance(source.producer, shaped.ShapeCast):

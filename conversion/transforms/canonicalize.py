@@ -3,12 +3,14 @@
 import operator
 from collections.abc import Sequence
 
-from conversion.dialects import affine, arith, cf, scf, shaped, tensor
+from conversion.dialects import affine, arith, cf, scf, tensor
 from conversion.dialects.builtin import Module
 from conversion.dialects.linalg import Generic
 from conversion.dialects.linalg_named import Fill
 from conversion.emit import Builder, Scalar
 from conversion.emit.tensors import is_buffer
+from conversion.interfaces import shaped
+from conversion.interfaces.constants import integer_constant, scalar_constant
 from conversion.ir import Operation, Region, ScalarAttr, Value
 from conversion.rewrite.greedy import apply_greedily
 from conversion.rewrite.passes import register_pass
@@ -40,7 +42,7 @@ def gather_constant(op: arith.Constant, b: Builder) -> Value:
 
 @canonical_rules.rule(*_FLOAT_OPERATORS)
 def fold_float(op: Operation, b: Builder) -> Value:
-    lhs, rhs = map(arith.scalar_constant, op.operands)
+    lhs, rhs = map(scalar_constant, op.operands)
     kind, type = next(k for k in _FLOAT_OPERATORS if isinstance(op, k)), op.result.type
     if lhs is not None and rhs is not None and (kind is not arith.DivF or rhs.value != 0):
         return b.materialize(ScalarAttr.of(_FLOAT_OPERATORS[kind](lhs.value, rhs.value), type))
@@ -53,7 +55,7 @@ def fold_float(op: Operation, b: Builder) -> Value:
 
 @canonical_rules.rule(affine.MapOp)
 def drop_constant_arguments(op: affine.MapOp, b: Builder) -> Value:
-    known = [arith.integer_constant(value) for value in op.arguments]
+    known = [integer_constant(value) for value in op.arguments]
     require(any(number is not None for number in known), "none of its operands is constant")
     require(all(result.is_linear for result in op.map.results), "its map is not linear")
     return b.affine(type(op), op.map.results, b.dims([*op.arguments]))
@@ -61,7 +63,7 @@ def drop_constant_arguments(op: affine.MapOp, b: Builder) -> Value:
 
 @canonical_rules.rule(cf.Assert)
 def drop_true_assertion(op: cf.Assert, b: Builder) -> Sequence[Value]:
-    require(arith.integer_constant(op.condition), "it is not known to hold")
+    require(integer_constant(op.condition), "it is not known to hold")
     return ()
 
 
@@ -73,14 +75,14 @@ def _inlined(b: Builder, region: Region, arguments: Sequence[Value]) -> list[Val
 
 @canonical_rules.rule(scf.If)
 def take_known_branch(op: scf.If, b: Builder) -> Sequence[Value]:
-    known = arith.integer_constant(op.condition)
+    known = integer_constant(op.condition)
     require(known is not None, "its condition is not constant")
     return _inlined(b, op.then if known else op.otherwise, ())
 
 
 @canonical_rules.rule(scf.For)
 def unroll_short_loop(op: scf.For, b: Builder) -> Sequence[Value]:
-    lower, upper, step = map(arith.integer_constant, op.operands[:3])
+    lower, upper, step = map(integer_constant, op.operands[:3])
     if lower is None or upper is None or step is None or lower + step < upper or step < 1:
         raise Refusal("it may run more than once")
     return _inlined(b, op.body, [op.lower, *op.initials]) if lower < upper else list(op.initials)
@@ -88,7 +90,7 @@ def unroll_short_loop(op: scf.For, b: Builder) -> Sequence[Value]:
 
 @tensor_rules.rule(shaped.Dim)
 def size_at_its_source(op: shaped.Dim, b: Builder) -> Value:
-    axis = arith.integer_constant(op.axis)
+    axis = integer_constant(op.axis)
     if axis is None or not 0 <= axis < op.source.type.rank:
         raise Refusal("its axis is not a known one")
     source = op.source.producer

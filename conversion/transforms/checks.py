@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from conversion.dialects import linalg_ext as ext
-from conversion.dialects import shaped
 from conversion.dialects.builtin import Module
 from conversion.dialects.linalg import Structured
 from conversion.emit import Builder, Dim, Scalar, equal
 from conversion.emit.tensors import product
+from conversion.interfaces import shaped
 from conversion.ir import Value
 from conversion.rewrite.passes import register_pass
 from conversion.rewrite.rules import RuleSet

@@ -3,13 +3,13 @@
 import itertools
 from collections.abc import Sequence
 
-from conversion.dialects import arith, tensor
+from conversion.dialects import tensor
 from conversion.dialects.builtin import Module
-from conversion.dialects.common import Elementwise
-from conversion.dialects.derived import Paired
 from conversion.dialects.linalg_named import Copy, Fill
-from conversion.dialects.shaped import mix
 from conversion.emit import Builder, Dim, Scalar
+from conversion.interfaces.constants import scalar_constant
+from conversion.interfaces.elementwise import Elementwise, Paired
+from conversion.interfaces.shaped import mix
 from conversion.ir import AffineMap, Operation, Value
 from conversion.rewrite.greedy import apply_greedily, apply_once
 from conversion.rewrite.passes import register_pass
@@ -56,7 +56,7 @@ def pad_to_insertion(op: tensor.Pad, b: Builder) -> Value:
     if not any(op.static_low + op.static_high):
         return b.named(Copy, [op.source], padded)
     [filler] = op.body.yielded
-    if (constant := arith.scalar_constant(filler)) is not None:
+    if (constant := scalar_constant(filler)) is not None:
         filled = b.named(Fill, [b.materialize(constant)], padded)
     elif filler in op.body.captures():
         filled = b.named(Fill, [filler], padded)

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from conversion.dialects import derived
-from conversion.dialects.common import Derived
+from conversion.dialects import arith, math
 from conversion.emit import Scalar, maximum, minimum, where
 from conversion.emit import functions as f
+from conversion.interfaces.traits import Derived
 from conversion.ir import Operation, Value
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import RuleSet, require
@@ -58,19 +58,19 @@ def _signed_high_half(a: Scalar, b: Scalar) -> Scalar:
 
 
 _MEANINGS: dict[type[Operation], Callable[..., Scalar | Sequence[Scalar]]] = {
-    derived.CeilDivSI: _quotient_rounded_up,
-    derived.CeilDivUI: lambda a, b: _quotient_rounded_up(_unsigned(a), _unsigned(b)),
-    derived.IPowI: _integer_power,
-    derived.FPowI: _float_power,
-    derived.ClampF: lambda x, low, high: maximum(minimum(x, high), low),
-    derived.IsNaN: f.is_nan,
-    derived.IsInf: f.is_inf,
-    derived.IsFinite: f.is_finite,
-    derived.IsNormal: _is_normal,
-    derived.SinCos: lambda x: (f.sin(x), f.cos(x)),
-    derived.MulSIExtended: lambda a, b: (a * b, _signed_high_half(a, b)),
-    derived.MulUIExtended: lambda a, b: (a * b, _high_half(a, b)),
-    derived.AddUIExtended: lambda a, b: (a + b, _unsigned(a + b) < _unsigned(a)),
+    arith.CeilDivSI: _quotient_rounded_up,
+    arith.CeilDivUI: lambda a, b: _quotient_rounded_up(_unsigned(a), _unsigned(b)),
+    math.IPowI: _integer_power,
+    math.FPowI: _float_power,
+    math.ClampF: lambda x, low, high: maximum(minimum(x, high), low),
+    math.IsNaN: f.is_nan,
+    math.IsInf: f.is_inf,
+    math.IsFinite: f.is_finite,
+    math.IsNormal: _is_normal,
+    math.SinCos: lambda x: (f.sin(x), f.cos(x)),
+    arith.MulSIExtended: lambda a, b: (a * b, _signed_high_half(a, b)),
+    arith.MulUIExtended: lambda a, b: (a * b, _high_half(a, b)),
+    arith.AddUIExtended: lambda a, b: (a + b, _unsigned(a + b) < _unsigned(a)),
 }
 
 derived_rules = RuleSet()

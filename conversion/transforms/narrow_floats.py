@@ -6,11 +6,11 @@ Widening and rounding are integer code, which needs no runtime library and keeps
 from collections.abc import Callable
 
 from conversion.dialects import arith
-from conversion.dialects.common import Elementwise
 from conversion.dialects.linalg import REDUCTION
 from conversion.dialects.linalg_named import Named
 from conversion.emit import Scalar, maximum, minimum, where
 from conversion.emit.functions import bits_of, is_nan
+from conversion.interfaces.elementwise import Elementwise
 from conversion.ir import Operation, Value
 from conversion.rewrite.conversion import Rewriter, Target
 from conversion.rewrite.rules import RuleSet, require

@@ -8,8 +8,8 @@ from conversion.dialects import affine, arith, complex, tensor
 from conversion.dialects.bufferization import MaterializeInDestination
 from conversion.dialects.linalg import Structured
 from conversion.dialects.linalg_named import Copy
-from conversion.dialects.shaped import split_mixed
 from conversion.emit import Builder, Dim
+from conversion.interfaces.shaped import split_mixed
 from conversion.ir import AffineExpr, Number, Operation, Region, ScalarAttr, Value
 from conversion.ir.affine import dim
 from conversion.ir.fields import SEGMENTS

@@ -11,14 +11,14 @@ from types import CodeType
 from typing import NamedTuple
 
 import conversion
-import hlo_frontend
 import typeconv
 from conversion.ir import Error
 from hlo_frontend.child import Child, ChildFailure
 from hlo_frontend.jaxlib_release import jaxlib_release
 from hlo_frontend.plugins import installed_plugins, load_plugin, plugin_versions
+from hlo_frontend.version import __version__
 
-_OUR_FOLDERS = [Path(package.__path__[0]) for package in (typeconv, conversion, hlo_frontend)]
+_OUR_FOLDERS = [Path(typeconv.__path__[0]), Path(conversion.__path__[0]), Path(__file__).parents[1]]
 _CODE_ENDINGS = ".py", ".lark", ".ll"
 
 Sources = tuple[tuple[str, str], ...]
@@ -40,7 +40,7 @@ def release() -> str:
             if path.suffix in _CODE_ENDINGS and not path.name.startswith("."):
                 digest.update(hashlib.sha256(path.read_bytes()).digest())
     code = digest.hexdigest()[:12]
-    return f"{hlo_frontend.__version__} (code {code}, jaxlib {jaxlib_release()})"
+    return f"{__version__} (code {code}, jaxlib {jaxlib_release()})"
 
 
 def require_release(wanted: str) -> None:

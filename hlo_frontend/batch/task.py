@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from conversion.ir import ConversionError, Diagnostic, Error, ParseError, VerificationError
 from conversion.rewrite.passes import paused_collector
-from hlo_frontend.api import check, lower
+from hlo_frontend.api import check
 from hlo_frontend.batch.fingerprints import Fingerprint, load_as_fingerprinted
 from hlo_frontend.child import Child, ChildFailure
 from hlo_frontend.importers.files import read_stream
-from hlo_frontend.source import Source, publish
+from hlo_frontend.pipeline import lower
+from hlo_frontend.source import ImportedModule, publish
 
 _MOST_DIAGNOSTICS = 20
 _LARGE_FILE_BYTES = 1 << 20
@@ -105,7 +106,7 @@ def _convert(source: Path, name: str, destination: Path, options: Options) -> Ou
             module = read_stream(file, name, options.platform)
             if options.entry is not None:
                 publish(module, options.entry)
-            program = Source(module, is_borrowed=options.check)
+            program = ImportedModule(module, is_borrowed=options.check)
             lowered = lower(program, target=options.target, xla_version=options.xla_version)
             with destination.open("wb") as output:
                 lowered.write(output)

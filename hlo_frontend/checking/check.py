@@ -18,7 +18,7 @@ from hlo_frontend.checking.oracle import OracleError
 from hlo_frontend.checking.report import Report
 from hlo_frontend.checking.verdict import Reference, Settings, Trial
 from hlo_frontend.importers.traced import Traced, is_raw, plain_leaves
-from hlo_frontend.source import Source, resolve
+from hlo_frontend.source import ImportedModule, resolve
 
 
 def check(
@@ -50,7 +50,7 @@ def check(
 
 
 def trial_of(
-    source: Source, program: Program, args: Sequence[Any], settings: Settings, seed: int = 0
+    source: ImportedModule, program: Program, args: Sequence[Any], settings: Settings, seed: int = 0
 ) -> Trial:
     traced, is_missing = source.traced, not args and bool(program.signature.inputs)
     if is_missing:
@@ -67,12 +67,12 @@ def _has_shapes(args: Sequence[Any]) -> bool:
     return any(isinstance(x, jax.ShapeDtypeStruct) for x in jax.tree.leaves(args))
 
 
-def _are_all_traced(args: Sequence[Any], source: Source) -> bool:
+def _are_all_traced(args: Sequence[Any], source: ImportedModule) -> bool:
     return source.traced is None or jax.tree.structure((tuple(args), {})) == source.traced.in_tree
 
 
 def _trial_for_shapes(
-    source: Source, program: Program, args: Sequence[Any], settings: Settings, seed: int
+    source: ImportedModule, program: Program, args: Sequence[Any], settings: Settings, seed: int
 ) -> Trial:
     """The shapes choose the dynamic sizes, and the arrays among them are taken as they are."""
     types = program.signature.inputs

@@ -86,7 +86,7 @@ def _execute(text: str, inputs: Sequence[Array], is_dynamic: bool) -> list[Array
     import jax.extend
     import numpy as np
 
-    from hlo_frontend.importers.native import bind_lapack, refine_shapes
+    from hlo_frontend.importers.jaxlib_bridge import bind_lapack, refine_shapes
 
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_enable_x64", True)

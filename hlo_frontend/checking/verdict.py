@@ -14,7 +14,6 @@ from conversion.engines.program import Program
 from conversion.evaluator.scalars import flushed, flushing_subnormals
 from conversion.ir import Error, Value
 from conversion.runtime.arrays import Array, dtype_of
-from hlo_frontend.api import lower
 from hlo_frontend.checking import compare
 from hlo_frontend.checking.compare import RTOL, Tolerance, disagreement, is_inexact
 from hlo_frontend.checking.factorizations import law_of, satisfies
@@ -22,6 +21,7 @@ from hlo_frontend.checking.fragments import Fragment, arguments_of
 from hlo_frontend.checking.oracle import run_on_xla
 from hlo_frontend.checking.report import Report
 from hlo_frontend.jaxlib_release import jaxlib_release
+from hlo_frontend.pipeline import lower
 from hlo_frontend.source import entry_of
 from typeconv import ComplexType, FloatType
 

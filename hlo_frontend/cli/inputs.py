@@ -16,7 +16,7 @@ from hlo_frontend.importers.files import read_stream
 from hlo_frontend.normalize.xla_version import DEFAULT_XLA_VERSION, parse_xla_version
 from hlo_frontend.pipeline import TARGETS
 from hlo_frontend.plugins import load_plugin
-from hlo_frontend.source import Source, publish, resolve
+from hlo_frontend.source import ImportedModule, publish, resolve
 
 if TYPE_CHECKING:
     from conversion.runtime.arrays import Array
@@ -92,7 +92,7 @@ def add_engine_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--engine", choices=("native", "numpy"), default="native")
 
 
-def read_program(options: argparse.Namespace, arrays: list[Array] | None = None) -> Source:
+def read_program(options: argparse.Namespace, arrays: list[Array] | None = None) -> ImportedModule:
     """A function is traced for its `--arg`s or, without any, for `arrays`."""
     with redirect_stdout(sys.stderr):  # what the user's code prints is no part of our output
         for plugin in options.plugin:
@@ -103,7 +103,7 @@ def read_program(options: argparse.Namespace, arrays: list[Array] | None = None)
     return source
 
 
-def _read_source(options: argparse.Namespace, arrays: list[Array] | None) -> Source:
+def _read_source(options: argparse.Namespace, arrays: list[Array] | None) -> ImportedModule:
     file, _, name = options.program.rpartition(":")
     if file.endswith(".py"):
         function = _function_in(file, name)
@@ -113,7 +113,7 @@ def _read_source(options: argparse.Namespace, arrays: list[Array] | None) -> Sou
     if options.arg:
         options.usage_error("--arg goes with an INPUT of the form file.py:function")
     if options.program == "-":
-        return Source(read_stream(sys.stdin.buffer, "<stdin>", options.platform))
+        return ImportedModule(read_stream(sys.stdin.buffer, "<stdin>", options.platform))
     return resolve(options.program, platform=options.platform)
 
 

@@ -10,9 +10,9 @@ import gc
 from pathlib import Path
 
 from conversion.rewrite.passes import paused_collector
-from hlo_frontend.api import lower
 from hlo_frontend.cli.inputs import add_program_options, add_xla_version_option, read_program
 from hlo_frontend.output import output_file
+from hlo_frontend.pipeline import lower
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -8,7 +8,8 @@ import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
-from hlo_frontend import Error, __version__
+from conversion.ir import Error
+from hlo_frontend.version import __version__
 
 COMMANDS = {
     "lower": "lower a module to linalg MLIR",

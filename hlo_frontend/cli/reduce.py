@@ -22,7 +22,7 @@ from hlo_frontend.checking.compare import Tolerance
 from hlo_frontend.checking.fragments import Fragment
 from hlo_frontend.checking.inputs import random_inputs
 from hlo_frontend.checking.oracle import OracleError
-from hlo_frontend.checking.reduction import command_failure, own_failure, reduce
+from hlo_frontend.checking.shrinking import command_failure, own_failure, reduce
 from hlo_frontend.checking.verdict import Settings
 from hlo_frontend.cli.check import add_check_options
 from hlo_frontend.cli.inputs import read_arrays, read_program

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-from hlo_frontend.api import lower
 from hlo_frontend.cli.inputs import (
     add_engine_options,
     add_program_options,
@@ -18,6 +17,7 @@ from hlo_frontend.cli.inputs import (
     read_program,
 )
 from hlo_frontend.output import atomic_file
+from hlo_frontend.pipeline import lower
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from conversion.emit import Dim, equal
 from conversion.ir import Value, attribute, operand
-from conversion.ir.kinds import BOOL, INT, Float
+from conversion.ir.attribute_kinds import BOOL, INT, Float
+from hlo_frontend.dialect.attribute_kinds import enum
 from hlo_frontend.dialect.base import FLOAT, INEXACT, HloOp, same_baseline
-from hlo_frontend.dialect.kinds import enum
 from hlo_frontend.dialect.sizes import Sizes
 from typeconv import F32, TensorType, Type
 

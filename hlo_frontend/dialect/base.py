@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from enum import Flag, auto
 from typing import ClassVar
 
-from conversion.dialects.common import Terminator
 from conversion.dialects.quant import axis_mismatch
 from conversion.emit import Dim
+from conversion.interfaces.traits import Terminator
 from conversion.ir import Operation, Region, Value
 from hlo_frontend.dialect.sizes import Sizes
 from typeconv import (

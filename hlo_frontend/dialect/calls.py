@@ -7,12 +7,20 @@ from typing import TYPE_CHECKING
 
 from conversion.dialects.func import CallLike
 from conversion.ir import DictAttr, attribute, operands, regions
-from conversion.ir.kinds import BOOL, DICTIONARY, INT32, STRING, SYMBOL, SYMBOL_NAME, ListOf
+from conversion.ir.attribute_kinds import (
+    BOOL,
+    DICTIONARY,
+    INT32,
+    STRING,
+    SYMBOL,
+    SYMBOL_NAME,
+    ListOf,
+)
 from hlo_frontend.dialect.base import HloOp
 from hlo_frontend.dialect.distributed import holds_token
 
 if TYPE_CHECKING:
-    from conversion.syntax.format import Draft
+    from conversion.syntax.field_parser import Draft
     from conversion.syntax.parser import Parser
     from conversion.syntax.printer import Printer
 

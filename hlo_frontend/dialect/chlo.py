@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from conversion.emit import Dim, equal
 from conversion.ir import Number, ScalarAttr, Value, attribute, operand, operands, region, segments
+from conversion.ir.attribute_kinds import ANY, BOOL, INT, INT_LIST, ListOf
 from conversion.ir.attributes import Attribute, OpaqueAttr
-from conversion.ir.kinds import ANY, BOOL, INT, INT_LIST, ListOf
 from conversion.syntax.format import parse_signature
 from hlo_frontend.dialect import elementwise as hlo
+from hlo_frontend.dialect.attribute_kinds import Struct, enum
 from hlo_frontend.dialect.base import BITS, COMPLEX, FLOAT, INEXACT, INTEGER, NUMBER, HloOp, kind_of
 from hlo_frontend.dialect.contraction import DotDims, Product
-from hlo_frontend.dialect.kinds import Struct, enum
 from hlo_frontend.dialect.movement import Constant
 from hlo_frontend.dialect.sizes import Sizes, broadcast_size
 from typeconv import DYNAMIC, I1, I32, TensorType, Type
 from typeconv.types import spell_types
 
 if TYPE_CHECKING:
-    from conversion.syntax.format import Draft
+    from conversion.syntax.field_parser import Draft
     from conversion.syntax.parser import Parser
     from conversion.syntax.printer import Printer
 

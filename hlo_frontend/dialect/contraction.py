@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from conversion.ir import attribute, operand
+from hlo_frontend.dialect.attribute_kinds import PRECISIONS, Struct
 from hlo_frontend.dialect.base import HloOp, other_axes, quantized_axis
-from hlo_frontend.dialect.kinds import PRECISIONS, Struct
 from hlo_frontend.dialect.precision import (
     DOT_ALGORITHM,
     DOT_EXTENSION,
@@ -18,7 +18,7 @@ from hlo_frontend.dialect.sizes import Sizes
 from typeconv import QuantizedType, TensorType, Type
 
 if TYPE_CHECKING:
-    from conversion.syntax.format import Draft
+    from conversion.syntax.field_parser import Draft
     from conversion.syntax.parser import Parser
     from conversion.syntax.printer import Printer
 

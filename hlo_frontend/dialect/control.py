@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from conversion.dialects.scf import parse_assignments, print_assignments
 from conversion.ir import Value, attribute, operand, operands, region, regions
-from conversion.ir.kinds import INT32
+from conversion.ir.attribute_kinds import INT32
 from conversion.syntax.format import parse_signature
 from hlo_frontend.dialect.base import HloOp, scalar_tensor
 from hlo_frontend.dialect.sizes import Sizes
@@ -15,7 +15,7 @@ from typeconv import I1, I32, TensorType, TupleType, Type
 from typeconv.types import spell_types
 
 if TYPE_CHECKING:
-    from conversion.syntax.format import Draft
+    from conversion.syntax.field_parser import Draft
     from conversion.syntax.parser import Parser
     from conversion.syntax.printer import Printer
 

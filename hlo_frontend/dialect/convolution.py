@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from conversion.emit import Dim, equal
 from conversion.ir import Attribute, OpaqueAttr, attribute, operand
-from conversion.ir.kinds import BOOL_LIST, INT, INT_LIST, Kind
+from conversion.ir.attribute_kinds import BOOL_LIST, INT, INT_LIST, Kind
 from conversion.syntax.cursor import token
+from hlo_frontend.dialect.attribute_kinds import PAIRS, PRECISIONS, Struct
 from hlo_frontend.dialect.base import INTEGER, kind_of
 from hlo_frontend.dialect.contraction import check_quantized_product
-from hlo_frontend.dialect.kinds import PAIRS, PRECISIONS, Struct
 from hlo_frontend.dialect.precision import check_precision_config
 from hlo_frontend.dialect.sizes import Sizes
 from hlo_frontend.dialect.windows import Sliding, Window, windows_of
 from typeconv import FloatType, QuantizedType, TensorType, Type
 
 if TYPE_CHECKING:
-    from conversion.syntax.format import Draft
+    from conversion.syntax.field_parser import Draft
     from conversion.syntax.parser import Parser
     from conversion.syntax.printer import Printer
 

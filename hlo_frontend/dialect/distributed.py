@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from conversion.ir import Value, attribute, operand, operands, region
-from conversion.ir.kinds import DENSE, INT
+from conversion.ir.attribute_kinds import DENSE, INT
 from conversion.syntax.grammar import parse
+from hlo_frontend.dialect.attribute_kinds import PAIRS
 from hlo_frontend.dialect.base import HloOp, is_promotable, scalar_tensor
-from hlo_frontend.dialect.kinds import PAIRS
 from hlo_frontend.dialect.sizes import Sizes
 from typeconv import OpaqueType, TensorType, TupleType, Type, unsigned
 

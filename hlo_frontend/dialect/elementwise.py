@@ -6,8 +6,9 @@ import re
 from typing import TYPE_CHECKING, ClassVar
 
 from conversion.ir import attribute, operand
-from conversion.ir.kinds import INT32
+from conversion.ir.attribute_kinds import INT32
 from conversion.syntax.format import parse_signature, print_signature
+from hlo_frontend.dialect.attribute_kinds import enum
 from hlo_frontend.dialect.base import (
     ANY_ELEMENT,
     BITS,
@@ -25,14 +26,13 @@ from hlo_frontend.dialect.base import (
     quantized_axis,
     same_baseline,
 )
-from hlo_frontend.dialect.kinds import enum
 from hlo_frontend.dialect.precision import RESULT_ACCURACY, check_accuracy
 from hlo_frontend.dialect.sizes import Sizes
 from typeconv import F32, F64, I1, ComplexType, FloatType, QuantizedType, TensorType, Type
 from typeconv.types import spell_types
 
 if TYPE_CHECKING:
-    from conversion.syntax.format import Draft
+    from conversion.syntax.field_parser import Draft
     from conversion.syntax.parser import Parser
     from conversion.syntax.printer import Printer
 

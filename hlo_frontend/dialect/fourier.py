@@ -2,9 +2,9 @@
 
 from conversion.dialects.linalg_ext import spectrum_type
 from conversion.ir import attribute, operand
-from conversion.ir.kinds import INT_LIST
+from conversion.ir.attribute_kinds import INT_LIST
+from hlo_frontend.dialect.attribute_kinds import enum
 from hlo_frontend.dialect.base import HloOp, compatible
-from hlo_frontend.dialect.kinds import enum
 from hlo_frontend.dialect.sizes import Sizes
 from typeconv import TensorType, Type
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from conversion.emit import Dim, equal
 from conversion.ir import Value, attribute, operand, operands, region
-from conversion.ir.kinds import BOOL, INT_LIST
+from conversion.ir.attribute_kinds import BOOL, INT_LIST
+from hlo_frontend.dialect.attribute_kinds import Struct
 from hlo_frontend.dialect.base import INTEGER, HloOp, other_axes, same_elements
-from hlo_frontend.dialect.kinds import Struct
 from hlo_frontend.dialect.sizes import Sizes
 from typeconv import TensorType, Type
 

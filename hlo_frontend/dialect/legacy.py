@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from conversion.emit import Dim
 from conversion.ir import attribute, operand, operands, region
-from conversion.ir.kinds import INT, INT_LIST, STRING
+from conversion.ir.attribute_kinds import INT, INT_LIST, STRING
 from hlo_frontend.dialect.base import FLOAT, INTEGER, UNSIGNED, HloOp
 from hlo_frontend.dialect.contraction import DotDims, Product
 from hlo_frontend.dialect.sizes import Sizes

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from conversion.emit import Dim, equal, maximum
 from conversion.emit.tensors import product
 from conversion.ir import Value, attribute, operand, operands
-from conversion.ir.kinds import DENSE, INT, INT_LIST
+from conversion.ir.attribute_kinds import DENSE, INT, INT_LIST
 from conversion.syntax.format import parse_signature
 from hlo_frontend.dialect.base import (
     INTEGER,
@@ -27,7 +27,7 @@ from typeconv import DYNAMIC, I32, QuantizedType, TensorType, Type
 from typeconv.rules import without_sign
 
 if TYPE_CHECKING:
-    from conversion.syntax.format import Draft
+    from conversion.syntax.field_parser import Draft
     from conversion.syntax.parser import Parser
     from conversion.syntax.printer import Printer
 

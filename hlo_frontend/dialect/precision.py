@@ -8,7 +8,7 @@ from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from conversion.ir import Attribute, OpaqueAttr, Operation
-from conversion.ir.kinds import Kind
+from conversion.ir.attribute_kinds import Kind
 from typeconv.floats import FORMATS
 
 if TYPE_CHECKING:

@@ -1,9 +1,9 @@
 """Random numbers."""
 
 from conversion.ir import attribute, operand
-from conversion.ir.kinds import INT
+from conversion.ir.attribute_kinds import INT
+from hlo_frontend.dialect.attribute_kinds import enum
 from hlo_frontend.dialect.base import BITS, FLOAT, INTEGER, HloOp, scalar_tensor
-from hlo_frontend.dialect.kinds import enum
 from hlo_frontend.dialect.sizes import Sizes
 from typeconv import TensorType, Type
 

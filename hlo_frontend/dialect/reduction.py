@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from conversion.ir import Operation, Region, attribute, operands, region
-from conversion.ir.kinds import BOOL, INT, INT_LIST
+from conversion.ir.attribute_kinds import BOOL, INT, INT_LIST
 from conversion.ir.sharing import share
 from conversion.syntax.parser import find_op_class
 from hlo_frontend.dialect.base import HloOp, Return, compatible, other_axes, scalar_tensor
@@ -15,7 +15,7 @@ from typeconv import I1, TensorType, Type
 from typeconv.caching import recent
 
 if TYPE_CHECKING:
-    from conversion.syntax.format import Draft
+    from conversion.syntax.field_parser import Draft
     from conversion.syntax.parser import Parser
     from conversion.syntax.printer import Printer
 

@@ -8,13 +8,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from conversion.dialects.common import Terminator, check_region, check_types
+from conversion.interfaces.traits import Terminator
+from conversion.interfaces.verification import check_region, check_types
 from conversion.ir import DenseElements, Operation, Value, attribute, operand, operands, region
-from conversion.ir.kinds import BOOL, DENSE, STRING
+from conversion.ir.attribute_kinds import BOOL, DENSE, STRING
 from typeconv import I1, INDEX, IndexType, OpaqueType, TensorType, Type
 
 if TYPE_CHECKING:
-    from conversion.syntax.format import Draft
+    from conversion.syntax.field_parser import Draft
     from conversion.syntax.parser import Parser
     from conversion.syntax.printer import Printer
 

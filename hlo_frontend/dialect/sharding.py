@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from conversion.dialects.common import Terminator
+from conversion.interfaces.traits import Terminator
 from conversion.ir import (
     Attribute,
     OpaqueAttr,
@@ -16,14 +16,14 @@ from conversion.ir import (
     operands,
     region,
 )
-from conversion.ir.kinds import INT, STRING, SYMBOL_NAME, Kind, NumberedKeyword
+from conversion.ir.attribute_kinds import INT, STRING, SYMBOL_NAME, Kind, NumberedKeyword
 from hlo_frontend.dialect.base import HloOp
 from hlo_frontend.dialect.movement import Constant
 from hlo_frontend.dialect.sizes import Sizes
 from typeconv import I32, Type
 
 if TYPE_CHECKING:
-    from conversion.syntax.format import Draft
+    from conversion.syntax.field_parser import Draft
     from conversion.syntax.parser import Parser
     from conversion.syntax.printer import Printer
 

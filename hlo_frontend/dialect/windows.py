@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from conversion.emit import Dim, maximum, minimum
 from conversion.ir import attribute, operand, operands, region
-from conversion.ir.kinds import INT_LIST
+from conversion.ir.attribute_kinds import INT_LIST
+from hlo_frontend.dialect.attribute_kinds import PAIRS
 from hlo_frontend.dialect.base import HloOp, compatible, scalar_tensor
-from hlo_frontend.dialect.kinds import PAIRS
 from hlo_frontend.dialect.sizes import Sizes
 from typeconv import I1, TensorType, Type
 

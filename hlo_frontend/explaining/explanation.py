@@ -12,14 +12,14 @@ from conversion.dialects.builtin import Module
 from conversion.ir import Error
 from conversion.rewrite.passes import Step, paused_collector
 from conversion.rewrite.tracing import Attempt, tracing
-from hlo_frontend.api import lower
-from hlo_frontend.explaining.highlighting import TOKENS
 from hlo_frontend.explaining.lineage import Lineage, Place, place_of, trace_lineage
 from hlo_frontend.explaining.program import list_program
-from hlo_frontend.explaining.snapshots import Snapshot, take_snapshot
 from hlo_frontend.output import atomic_file
 from hlo_frontend.pages import printable, render
-from hlo_frontend.source import Source, resolve
+from hlo_frontend.pages.highlighting import TOKENS
+from hlo_frontend.pages.snapshots import Snapshot, take_snapshot
+from hlo_frontend.pipeline import lower
+from hlo_frontend.source import ImportedModule, resolve
 
 
 @frozen
@@ -50,7 +50,7 @@ def explain(source: Any, args: Sequence[Any], **options: Any) -> Explanation:
         try:
             with tracing(recorder.hear):
                 lower(
-                    Source(module, resolved.traced),
+                    ImportedModule(module, resolved.traced),
                     *examples,
                     after_each=recorder.add_pass,
                     **options,

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from conversion.dialects.builtin import UnrealizedCast
 from conversion.dialects.linalg import Structured
-from conversion.dialects.shaped import Reshape
+from conversion.interfaces.shaped import Reshape
 from conversion.ir import Location, Operation
-from hlo_frontend.explaining.snapshots import Node, Snapshot
+from hlo_frontend.pages.snapshots import Node, Snapshot
 
 Place = tuple[int, ...]
 """The offset of an op in the module's text, then of each call that it was inlined through."""

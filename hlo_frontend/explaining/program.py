@@ -9,7 +9,7 @@ from typing import NamedTuple
 from conversion.diagnostics.annotations import positions
 from conversion.diagnostics.location import Location
 from conversion.diagnostics.position import Position
-from hlo_frontend.explaining.snapshots import Snapshot, shortened
+from hlo_frontend.pages.snapshots import Snapshot, shortened
 
 _CONTEXT_LINES = 3
 _OUR_FOLDER = str(Path(__file__).parents[1])

@@ -39,6 +39,6 @@ def read_converted(
 
 
 def _write_as_text(form: Form, source: Path, destination: Path) -> Convention:
-    from hlo_frontend.importers.native import write_as_text
+    from hlo_frontend.importers.jaxlib_bridge import write_as_text
 
     return write_as_text(form, source, destination)

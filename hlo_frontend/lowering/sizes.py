@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 
 from conversion.dialects import arith
 from conversion.emit import Builder, Dim, Scalar, minimum
+from conversion.interfaces.constants import integer_constant
 from conversion.ir import Value
 from typeconv import DYNAMIC, I64, INDEX
 
@@ -55,12 +56,12 @@ def is_same_size(first: Dim, second: Dim) -> bool:
 
 def _add_terms(terms: Counter[Hashable], value: Value, factor: int, depth: int) -> None:
     op = value.producer if depth else None
-    if (number := arith.integer_constant(value)) is not None:
+    if (number := integer_constant(value)) is not None:
         terms[1] += number * factor
     elif isinstance(op, arith.AddI | arith.SubI):
         _add_terms(terms, op.lhs, factor, depth - 1)
         _add_terms(terms, op.rhs, -factor if isinstance(op, arith.SubI) else factor, depth - 1)
-    elif isinstance(op, arith.MulI) and (number := arith.integer_constant(op.rhs)) is not None:
+    elif isinstance(op, arith.MulI) and (number := integer_constant(op.rhs)) is not None:
         _add_terms(terms, op.lhs, factor * number, depth - 1)
     elif isinstance(op, arith.IndexCast | arith.ExtSI | arith.TruncI) and value.type.width >= 32:
         _add_terms(terms, op.source, factor, depth - 1)

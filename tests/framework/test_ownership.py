@@ -12,7 +12,7 @@ import hlo_frontend as hf
 from conversion.dialects import arith
 from conversion.emit import Builder
 from conversion.ir import Operation, attribute, operand
-from conversion.ir.kinds import Float
+from conversion.ir.attribute_kinds import Float
 from conversion.rewrite.conversion import Conversion, Target
 from conversion.rewrite.greedy import apply_greedily
 from conversion.rewrite.passes import PassManager

@@ -7,7 +7,7 @@ from commands import FORMS
 from fuzzing import SEEDS, mutated, try_text
 
 import hlo_frontend as hf
-from conversion.dialects import all as dialects
+from conversion.catalogue import dialects
 from conversion.ir import DenseElements, DictAttr, ParseError, ScalarAttr, SymbolRef
 from conversion.ir.core import OP_CLASSES
 from conversion.syntax.printer import print_op

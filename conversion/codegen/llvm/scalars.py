@@ -2,7 +2,7 @@
 
 from conversion.codegen.llvm.writer import Writer, instructions, literal, llvm_type, spell
 from conversion.dialects import arith, complex, math, vector
-from conversion.dialects.common import Elementwise, FloatBinary, FloatUnary
+from conversion.interfaces.elementwise import Elementwise, FloatBinary, FloatUnary
 from conversion.ir import Operation, ScalarAttr
 from typeconv import F32, FloatType, Type, VectorType
 

@@ -1,8 +1,8 @@
 """The ops of IREE that we emit. They print in the generic form, which changes least."""
 
-from conversion.dialects.common import Derived, DestinationStyle, Terminator
+from conversion.interfaces.traits import Derived, DestinationStyle, Terminator
 from conversion.ir import Operation, attribute, operand, operands, region, segments
-from conversion.ir.kinds import BOOL, INDEX_INT, INT, INT_LIST, ListOf
+from conversion.ir.attribute_kinds import BOOL, INDEX_INT, INT, INT_LIST, ListOf
 from typeconv import IndexType
 
 

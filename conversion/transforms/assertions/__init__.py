@@ -1,10 +1,12 @@
 """Removes the run-time checks that cannot fail."""
 
-from conversion.dialects import arith, cf, shaped, tensor
+from conversion.dialects import cf, tensor
 from conversion.dialects.builtin import Module
-from conversion.dialects.common import DestinationStyle
 from conversion.emit import Builder
 from conversion.emit.tensors import product
+from conversion.interfaces import shaped
+from conversion.interfaces.constants import integer_constant
+from conversion.interfaces.traits import DestinationStyle
 from conversion.ir import Value
 from conversion.ir.redundancy import eliminate_dead_code
 from conversion.rewrite.greedy import apply_greedily
@@ -33,7 +35,7 @@ def remove_proven_asserts(module: Module) -> None:
 
 @size_rules.rule(tensor.Dim)
 def size_at_its_origin(op: tensor.Dim, b: Builder) -> Value:
-    source, axis = op.operands[0], arith.integer_constant(op.operands[1])
+    source, axis = op.operands[0], integer_constant(op.operands[1])
     producer = source.producer
     if axis is not None and isinstance(source.type, TensorType) and 0 <= axis < source.type.rank:
         if isinstance(producer, tensor.Cast) and isinstance(producer.source.type, TensorType):

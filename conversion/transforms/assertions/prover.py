@@ -7,7 +7,9 @@ type it is followed only where it is known not to wrap.
 from collections.abc import Hashable, Iterator
 from operator import add, mul, sub
 
-from conversion.dialects import arith, cf, shaped
+from conversion.dialects import arith, cf
+from conversion.interfaces import shaped
+from conversion.interfaces.constants import integer_constant
 from conversion.ir import Operation, Region, Value
 from conversion.transforms.assertions.facts import Bounds, Facts
 from conversion.transforms.assertions.polynomials import Polynomial
@@ -71,7 +73,7 @@ class Prover:
     def _follow(self, op: Operation) -> Polynomial | None:
         """The op's result by its operands, if it can be told."""
         type = op.result.type
-        if (number := arith.integer_constant(op.result)) is not None:
+        if (number := integer_constant(op.result)) is not None:
             return Polynomial.constant(number & 1 if type is I1 else number)
         if isinstance(op, arith.Select):
             choice = self._bounds(op.operands[0])

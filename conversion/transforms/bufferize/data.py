@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 import attrs
 
-from conversion.dialects import arith, layouts, linalg_named, tensor
-from conversion.dialects.common import DestinationStyle
+from conversion.dialects import arith, linalg_named, tensor
 from conversion.dialects.linalg import Generic
-from conversion.dialects.shaped import Slicing
 from conversion.emit import Builder
+from conversion.interfaces import layouts
+from conversion.interfaces.shaped import Slicing
+from conversion.interfaces.traits import DestinationStyle
 from conversion.ir import DenseElements, Value
 from conversion.transforms.bufferize.scope import (
     Buffer,

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from conversion.dialects import linalg_named, memref, scf, shaped, tensor
+from conversion.dialects import linalg_named, memref, scf, tensor
 from conversion.dialects.builtin import Module
-from conversion.dialects.common import DestinationStyle
 from conversion.dialects.linalg import Generic
 from conversion.emit import Builder, Dim
+from conversion.interfaces import shaped
+from conversion.interfaces.traits import DestinationStyle
 from conversion.ir import ConversionError, DenseElements, Operation, Region, Value
 from conversion.rewrite.rules import RuleSet
 from typeconv import MemRefType, TensorType, Type

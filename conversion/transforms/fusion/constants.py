@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from itertools import product
 
-from conversion.dialects import arith
 from conversion.dialects.linalg import Structured
 from conversion.emit import Builder
+from conversion.interfaces.constants import dense_constant
 from conversion.ir import AffineMap, DenseElements, Value
 from conversion.rewrite.rules import Refusal, RuleSet, require
 from typeconv import Type
@@ -32,7 +32,7 @@ def constant_folding(
     rules = RuleSet()
 
     def fold(op: Structured, b: Builder) -> Value:
-        inputs = [dense for x in op.inputs if (dense := arith.dense_constant(x)) is not None]
+        inputs = [dense for x in op.inputs if (dense := dense_constant(x)) is not None]
         require(inputs and len(inputs) == len(op.inputs), "its inputs are not all constants")
         require(len(op.results) == 1 and op.result.type.is_static, "it needs one static result")
         is_plain = all(x.is_permutation for x in op.maps) and not op.reads_output(0)

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
-from conversion.dialects import shaped, tensor
+from conversion.dialects import tensor
 from conversion.dialects.linalg import Generic, index_ops
 from conversion.emit import Builder, Dim
+from conversion.interfaces import shaped
 from conversion.ir import AffineMap, Value
 from conversion.rewrite.rules import RuleSet, require
 from conversion.transforms.fusion.reshapes import (

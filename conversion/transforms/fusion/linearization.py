@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from conversion.dialects import shaped, tensor
+from conversion.dialects import tensor
 from conversion.dialects.linalg import Generic
 from conversion.emit import Builder
+from conversion.interfaces import shaped
 from conversion.ir import AffineExpr, AffineMap, Value
 from conversion.ir.affine import as_expr
 from conversion.rewrite.rules import RuleSet, require

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
 from conversion.dialects import tensor
-from conversion.dialects.layouts import Groups
 from conversion.dialects.linalg import Generic, index_ops
 from conversion.emit import Builder
+from conversion.interfaces.layouts import Groups
 from conversion.ir import AffineMap, Value
 from conversion.rewrite.rules import RuleSet, require
 from conversion.transforms.fusion.reshapes import collapsed, first_that_folds

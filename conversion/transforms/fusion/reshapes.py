@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from conversion.dialects import shaped, tensor
-from conversion.dialects.layouts import Groups
+from conversion.dialects import tensor
 from conversion.dialects.linalg import Generic
 from conversion.dialects.linalg_named import Fill
 from conversion.emit import Builder, Dim
+from conversion.interfaces import shaped
+from conversion.interfaces.layouts import Groups
 from conversion.ir import Value
 from conversion.rewrite.rules import Refusal, require
 

@@ -2,9 +2,10 @@
 
 from contextlib import suppress
 
-from conversion.dialects import shaped, tensor
+from conversion.dialects import tensor
 from conversion.dialects.linalg import Generic
 from conversion.emit import Builder
+from conversion.interfaces import shaped
 from conversion.ir import Operation
 from conversion.ir.redundancy import erase_unused
 from conversion.rewrite.rules import Refusal, require

@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from conversion.dialects.arith import dense_constant, integer_constant
-from conversion.dialects.common import check_indices, check_types
+from conversion.interfaces.constants import dense_constant, integer_constant
+from conversion.interfaces.verification import check_indices, check_types
 from conversion.ir import (
     DenseElements,
     Operation,
@@ -18,7 +18,7 @@ from conversion.ir import (
     operands,
     segments,
 )
-from conversion.ir.kinds import INT, INT_LIST, ListOf
+from conversion.ir.attribute_kinds import INT, INT_LIST, ListOf
 from typeconv import (
     DYNAMIC,
     INDEX,
@@ -31,7 +31,7 @@ from typeconv import (
 )
 
 if TYPE_CHECKING:
-    from conversion.syntax.format import Draft
+    from conversion.syntax.field_parser import Draft
     from conversion.syntax.parser import Parser
     from conversion.syntax.printer import Printer
 

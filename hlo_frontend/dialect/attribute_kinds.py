@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from conversion.ir import Attribute, DenseElements, DictAttr, OpaqueAttr
-from conversion.ir.kinds import INT, INT_LIST, Keyword, Kind, ListOf
+from conversion.ir.attribute_kinds import INT, INT_LIST, Keyword, Kind, ListOf
 from typeconv import I64
 from typeconv.caching import recent
 

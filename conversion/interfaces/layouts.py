@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from attrs import evolve
 
-from conversion.dialects.shaped import collapsed_shape
+from conversion.interfaces.shaped import collapsed_shape
 from typeconv import DYNAMIC, MemRefType, Shape
 from typeconv.types import row_major_strides
 

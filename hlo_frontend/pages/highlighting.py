@@ -4,8 +4,8 @@ import re
 from collections import Counter
 
 from conversion.dialects.builtin import Module
-from hlo_frontend.explaining.snapshots import take_snapshot
 from hlo_frontend.pages import render
+from hlo_frontend.pages.snapshots import take_snapshot
 
 TOKENS = {
     "mlir": [

@@ -1,0 +1,1 @@
+"""Modules that import every dialect or every pass, for a run that needs more than is loaded."""

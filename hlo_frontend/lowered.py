@@ -1,0 +1,65 @@
+"""What `lower` gives: a module to print, write or compile."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+from conversion.dialects.builtin import Module
+from conversion.rewrite.passes import paused_collector
+from conversion.syntax.printer import print_op, print_pieces
+from hlo_frontend.output import atomic_file
+from hlo_frontend.source import entry_of
+
+if TYPE_CHECKING:
+    from hlo_frontend.importers.traced import Traced
+
+
+class Lowered:
+    """A lowered module. `str()` gives its MLIR text."""
+
+    def __init__(self, module: Module, entry: str | None, traced: Traced | None) -> None:
+        self.module = module
+        self._entry, self._traced = entry, traced
+
+    def text(self, *, generic: bool = False, locations: bool = False) -> str:
+        """`generic` spells every op in MLIR's generic form; `locations` adds the source lines."""
+        with paused_collector():
+            return print_op(self.module, generic=generic, locations=locations)
+
+    __str__ = text
+
+    def _repr_html_(self) -> str:
+        from hlo_frontend.pages.highlighting import notebook_html
+
+        return notebook_html(self.module)
+
+    def write(
+        self,
+        file: IO[Any] | str | os.PathLike[str],
+        *,
+        generic: bool = False,
+        locations: bool = False,
+    ) -> None:
+        """Writes to a path or an open file, without holding the digits of large constants whole."""
+        opened = (
+            atomic_file(Path(file)) if isinstance(file, str | os.PathLike) else nullcontext(file)
+        )
+        with paused_collector(), opened as output:
+            pieces: Iterable[Any] = print_pieces(self.module, generic=generic, locations=locations)
+            if not hasattr(output, "encoding"):
+                pieces = (piece.encode(errors="surrogateescape") for piece in pieces)
+            output.writelines(pieces)
+
+    def compile(self, engine: str = "native") -> Callable[..., Any]:
+        """A function of arrays. Lowered from JAX it keeps the pytrees; else it gives a tuple."""
+        from conversion.engines.program import Program
+
+        program = Program(self.module, entry_of(self.module, self._entry), engine)
+        traced = self._traced
+        if traced is None:
+            return program
+        return lambda *args, **kwargs: traced.unflatten(program(*traced.flatten(args, kwargs)))
