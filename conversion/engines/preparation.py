@@ -3,13 +3,13 @@
 from conversion.dialects.builtin import Module
 from conversion.interfaces.traits import Derived
 from conversion.rewrite.conversion import Conversion, Target
-from conversion.targets.iree.meanings import iree_meanings
+from conversion.rewrite.decompositions import decompositions
+from conversion.transforms import expand_arithmetic  # noqa: F401 (it adds to `decompositions`)
 from conversion.transforms.dps import convert_to_dps
-from conversion.transforms.expand_arithmetic import derived_rules
 
 
 def without_derived_ops(module: Module) -> Module:
     module = module.clone()
     convert_to_dps(module, keep_from_elements=True)
-    Conversion(Target().illegal(Derived), derived_rules + iree_meanings).apply(module)
+    Conversion(Target().illegal(Derived), decompositions).apply(module)
     return module

@@ -24,7 +24,10 @@ class Terminator(Operation):
 
 
 class Derived(Operation):
-    """Can be written with simpler ops, which the engines run in its place."""
+    """Can be written with simpler ops, which the engines run in its place.
+
+    Its rule is in `conversion.rewrite.decompositions`.
+    """
 
 
 class DestinationStyle(Operation):

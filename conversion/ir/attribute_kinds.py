@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from collections.abc import Callable
+from typing import Any, Generic, Protocol, TypeVar
 
 from conversion.ir.affine import AffineMap
 from conversion.ir.attributes import (
@@ -18,13 +19,30 @@ from conversion.ir.attributes import (
 )
 from typeconv import I1, I32, I64, INDEX, FloatType, FunctionType, IntegerType, Type
 
-if TYPE_CHECKING:
-    from conversion.syntax.parser import Parser
-    from conversion.syntax.printer import Printer
-
 T = TypeVar("T")
 
 _LONGEST_LIST = 1 << 16  # a splat could otherwise spell billions of entries in a few bytes
+
+
+class AttributeReader(Protocol):
+    """What a kind may ask of the parser."""
+
+    def at(self, prefix: str) -> bool: ...
+    def need(self, pattern: re.Pattern[str], description: str) -> str: ...
+    def word(self) -> str: ...
+    def string(self) -> str: ...
+    def symbol(self) -> str: ...
+    def integer(self) -> int: ...
+    def integers(self) -> tuple[int, ...]: ...
+    def bracketed(self, opening: str, item: Callable[[], T], closing: str) -> list[T]: ...
+    def balanced(self, opening: str) -> str: ...
+    def attribute(self) -> Attribute: ...
+
+
+class AttributeWriter(Protocol):
+    """What a kind may ask of the printer."""
+
+    def attribute(self, attribute: Attribute) -> str: ...
 
 
 class Kind(Generic[T]):
@@ -41,10 +59,10 @@ class Kind(Generic[T]):
         attribute: Any = value
         return attribute  # type: ignore[no-any-return]
 
-    def parse(self, parser: Parser) -> T:
+    def parse(self, parser: AttributeReader) -> T:
         return self.decode(parser.attribute())
 
-    def print(self, value: T, printer: Printer) -> str:
+    def print(self, value: T, printer: AttributeWriter) -> str:
         return printer.attribute(self.encode(value))
 
     def mismatch(self) -> ValueError:
@@ -79,10 +97,10 @@ class Integer(Kind[int]):
     def encode(self, value: int) -> Attribute:
         return ScalarAttr.of(value, self.type)
 
-    def parse(self, parser: Parser) -> int:
+    def parse(self, parser: AttributeReader) -> int:
         return parser.integer()
 
-    def print(self, value: int, printer: Printer) -> str:
+    def print(self, value: int, printer: AttributeWriter) -> str:
         return str(value)
 
 
@@ -122,10 +140,10 @@ class IntegerList(Kind[tuple[int, ...]]):
     def encode(self, value: tuple[int, ...]) -> Attribute:
         return DenseArray(self.element, value)
 
-    def parse(self, parser: Parser) -> tuple[int, ...]:
+    def parse(self, parser: AttributeReader) -> tuple[int, ...]:
         return parser.integers()
 
-    def print(self, value: tuple[int, ...], printer: Printer) -> str:
+    def print(self, value: tuple[int, ...], printer: AttributeWriter) -> str:
         return str(list(value))
 
 
@@ -144,10 +162,10 @@ class ListOf(Kind[tuple[T, ...]]):
     def encode(self, value: tuple[T, ...]) -> Attribute:
         return tuple(map(self.member.encode, value))
 
-    def parse(self, parser: Parser) -> tuple[T, ...]:
+    def parse(self, parser: AttributeReader) -> tuple[T, ...]:
         return tuple(parser.bracketed("[", lambda: self.member.parse(parser), "]"))
 
-    def print(self, value: tuple[T, ...], printer: Printer) -> str:
+    def print(self, value: tuple[T, ...], printer: AttributeWriter) -> str:
         return f"[{', '.join(self.member.print(member, printer) for member in value)}]"
 
 
@@ -170,10 +188,10 @@ class Keyword(Kind[str]):
     def encode(self, value: str) -> Attribute:
         return OpaqueAttr(self.name, f"{self.tag} {value}".strip())
 
-    def parse(self, parser: Parser) -> str:
+    def parse(self, parser: AttributeReader) -> str:
         return self.decode(parser.string() if parser.at('"') else parser.word())
 
-    def print(self, value: str, printer: Printer) -> str:
+    def print(self, value: str, printer: AttributeWriter) -> str:
         return value
 
 
@@ -213,10 +231,10 @@ class Flags(Kind[str]):
     def encode(self, value: str) -> Attribute:
         return OpaqueAttr(self.name, value)
 
-    def parse(self, parser: Parser) -> str:
+    def parse(self, parser: AttributeReader) -> str:
         return self.decode(OpaqueAttr(self.name, parser.balanced("<")))
 
-    def print(self, value: str, printer: Printer) -> str:
+    def print(self, value: str, printer: AttributeWriter) -> str:
         return f"<{value}>"
 
 
@@ -236,10 +254,10 @@ class _Symbol(Kind[str]):
 class _SymbolName(Plain[str]):
     """A string that custom syntax spells `@name`."""
 
-    def parse(self, parser: Parser) -> str:
+    def parse(self, parser: AttributeReader) -> str:
         return parser.symbol()
 
-    def print(self, value: str, printer: Printer) -> str:
+    def print(self, value: str, printer: AttributeWriter) -> str:
         return printer.attribute(SymbolRef(value))
 
 
@@ -257,10 +275,10 @@ class _Presence(Kind[bool]):
     def encode(self, value: bool) -> Attribute:
         return UNIT
 
-    def parse(self, parser: Parser) -> bool:
+    def parse(self, parser: AttributeReader) -> bool:
         return True
 
-    def print(self, value: bool, printer: Printer) -> str:
+    def print(self, value: bool, printer: AttributeWriter) -> str:
         return ""
 
 

@@ -11,6 +11,7 @@ from conversion.diagnostics.errors import VerificationError
 from conversion.diagnostics.location import Location
 from conversion.ir.attributes import DenseElements, ScalarAttr, by_bits
 from conversion.ir.fields import Schema
+from conversion.on_demand import PRINTER
 from conversion.registries import register
 from typeconv import Type
 
@@ -234,9 +235,8 @@ class Operation:
         return VerificationError(f"'{self.name}' op {message}{rule}", self.location)
 
     def __str__(self) -> str:
-        from conversion.syntax.printer import print_op
-
-        return print_op(self)
+        text: str = PRINTER.load().print_op(self)
+        return text
 
     # Changing
 

@@ -3,12 +3,12 @@
 import inspect
 from collections.abc import Iterator, Mapping
 from functools import cache
-from importlib import import_module
 from typing import Any, NamedTuple
 
 from lark import Lark, Tree, UnexpectedInput
 
 from conversion.ir import Error
+from conversion.on_demand import ALL_PASSES
 from conversion.rewrite.passes import PASSES, Step, find_pass
 
 _ANCHORS = "builtin.module", "func.func", "any"
@@ -22,7 +22,7 @@ class PassDescription(NamedTuple):
 
 
 def describe_passes() -> list[PassDescription]:
-    import_module("conversion.catalogue.passes")
+    ALL_PASSES.load()
     return [
         PassDescription(name, (inspect.getdoc(function) or "").partition("\n")[0], _defaults(name))
         for name, function in sorted(PASSES.items())

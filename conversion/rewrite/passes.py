@@ -5,12 +5,12 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from importlib import import_module
 from time import perf_counter
 from typing import Any, NamedTuple, TypeVar
 
 from conversion.dialects.builtin import Module
 from conversion.ir import Error, verify
+from conversion.on_demand import ALL_PASSES
 from conversion.registries import register
 
 PassFunction = TypeVar("PassFunction", bound=Callable[..., None])
@@ -29,7 +29,7 @@ def register_pass(name: str) -> Callable[[PassFunction], PassFunction]:
 
 def find_pass(name: str) -> Callable[..., None]:
     if name not in PASSES:
-        import_module("conversion.catalogue.passes")  # most runs need only what is loaded already
+        ALL_PASSES.load()  # most runs need only what is loaded already
     if name not in PASSES:
         from difflib import get_close_matches
 

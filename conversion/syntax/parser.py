@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from importlib import import_module
 from typing import NamedTuple
 
 from conversion.diagnostics.location import Location, SourceText
@@ -14,6 +13,7 @@ from conversion.ir.fields import SEGMENTS
 from conversion.ir.module import Module
 from conversion.ir.unregistered import UnregisteredOp, unreadable, unregistered
 from conversion.ir.verifier import verify
+from conversion.on_demand import ALL_DIALECTS
 from conversion.syntax.cursor import SPACE, token
 from conversion.syntax.field_parser import VALUE_NAME, Argument, Draft, FieldParser
 from conversion.syntax.format import format_of, parse_signature
@@ -64,9 +64,7 @@ def find_op_class(name: str) -> type[Operation]:
     if not rest and name not in OP_ALIASES:
         renamed = f"transform.{name}"  # MLIR leaves out the dialect within a `transform.sequence`
     if name not in OP_CLASSES and renamed not in OP_CLASSES:
-        import_module(
-            "conversion.catalogue.dialects"
-        )  # most modules need only what is loaded already
+        ALL_DIALECTS.load()  # most modules need only what is loaded already
     return OP_CLASSES.get(name) or OP_CLASSES.get(renamed) or unregistered(name)
 
 

@@ -8,7 +8,8 @@ from conversion.emit import functions as f
 from conversion.interfaces.traits import Derived
 from conversion.ir import Operation, Value
 from conversion.rewrite.conversion import Rewriter
-from conversion.rewrite.rules import RuleSet, require
+from conversion.rewrite.decompositions import decompositions
+from conversion.rewrite.rules import require
 from typeconv import F64, I64, INDEX, IntegerType, Signedness
 
 
@@ -73,10 +74,8 @@ _MEANINGS: dict[type[Operation], Callable[..., Scalar | Sequence[Scalar]]] = {
     arith.AddUIExtended: lambda a, b: (a + b, _unsigned(a + b) < _unsigned(a)),
 }
 
-derived_rules = RuleSet()
 
-
-@derived_rules.rule(*_MEANINGS)
+@decompositions.rule(*_MEANINGS)
 def expand(op: Derived, new: Derived, b: Rewriter) -> list[Value]:
     require(not op.results[0].type.rank, "it must be on scalars")
     found = _MEANINGS[type(op)](*map(b.scalar, op.operands))

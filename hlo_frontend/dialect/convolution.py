@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from conversion.emit import Dim, equal
 from conversion.ir import Attribute, OpaqueAttr, attribute, operand
-from conversion.ir.attribute_kinds import BOOL_LIST, INT, INT_LIST, Kind
+from conversion.ir.attribute_kinds import (
+    BOOL_LIST,
+    INT,
+    INT_LIST,
+    AttributeReader,
+    AttributeWriter,
+    Kind,
+)
 from conversion.syntax.cursor import token
 from hlo_frontend.dialect.attribute_kinds import PAIRS, PRECISIONS, Struct
 from hlo_frontend.dialect.base import INTEGER, kind_of
@@ -74,10 +81,10 @@ class _Layouts(Kind[ConvDims]):
     def encode(self, value: ConvDims) -> Attribute:
         return OpaqueAttr("#stablehlo.conv", self._spell(value))
 
-    def parse(self, parser: Parser) -> ConvDims:
+    def parse(self, parser: AttributeReader) -> ConvDims:
         return self.decode(OpaqueAttr("", parser.need(token(_LAYOUTS), self.description)))
 
-    def print(self, value: ConvDims, printer: Printer) -> str:
+    def print(self, value: ConvDims, printer: AttributeWriter) -> str:
         return self._spell(value)
 
     def _spell(self, dims: ConvDims) -> str:

@@ -5,14 +5,11 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Container, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from conversion.ir import Attribute, OpaqueAttr, Operation
-from conversion.ir.attribute_kinds import Kind
+from conversion.ir.attribute_kinds import AttributeReader, Kind
 from typeconv.floats import FORMATS
-
-if TYPE_CHECKING:
-    from conversion.syntax.parser import Parser
 
 TF32 = "tf32"
 """f32 with 10 mantissa bits. It is a precision, and never the type of a tensor."""
@@ -84,7 +81,7 @@ class _AlgorithmKind(Kind[DotAlgorithm]):
         lhs_count, rhs_count, products = (_integer(key, fields[key]) for key in keys[3:6])
         return DotAlgorithm(lhs, rhs, total, lhs_count, rhs_count, products, imprecise == "true")
 
-    def parse(self, parser: Parser) -> DotAlgorithm:
+    def parse(self, parser: AttributeReader) -> DotAlgorithm:
         return self.decode(OpaqueAttr("#stablehlo.dot_algorithm", parser.balanced("<")))
 
     def encode(self, value: DotAlgorithm) -> Attribute:

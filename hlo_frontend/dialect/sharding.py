@@ -16,7 +16,15 @@ from conversion.ir import (
     operands,
     region,
 )
-from conversion.ir.attribute_kinds import INT, STRING, SYMBOL_NAME, Kind, NumberedKeyword
+from conversion.ir.attribute_kinds import (
+    INT,
+    STRING,
+    SYMBOL_NAME,
+    AttributeReader,
+    AttributeWriter,
+    Kind,
+    NumberedKeyword,
+)
 from hlo_frontend.dialect.base import HloOp
 from hlo_frontend.dialect.movement import Constant
 from hlo_frontend.dialect.sizes import Sizes
@@ -44,10 +52,10 @@ class _Bracketed(Kind[str]):
     def encode(self, value: str) -> Attribute:
         return OpaqueAttr(self.name, self.template % value)
 
-    def parse(self, parser: Parser) -> str:
+    def parse(self, parser: AttributeReader) -> str:
         return parser.balanced(self.brackets[0])
 
-    def print(self, value: str, printer: Printer) -> str:
+    def print(self, value: str, printer: AttributeWriter) -> str:
         return value.join(self.brackets)
 
 

@@ -6,19 +6,18 @@ from conversion.dialects import linalg_ext as ext
 from conversion.emit import Scalar, where
 from conversion.ir import Value
 from conversion.rewrite.conversion import Rewriter
-from conversion.rewrite.rules import RuleSet, require
+from conversion.rewrite.decompositions import decompositions
+from conversion.rewrite.rules import require
 from conversion.targets.iree import ops as iree
 from typeconv import DYNAMIC
 
-iree_meanings = RuleSet()
 
-
-@iree_meanings.rule(iree.Barrier)
+@decompositions.rule(iree.Barrier)
 def same_values(op: iree.Barrier, new: iree.Barrier, b: Rewriter) -> Sequence[Value]:
     return op.operands
 
 
-@iree_meanings.rule(iree.Scan)
+@decompositions.rule(iree.Scan)
 def scan(op: iree.Scan, new: iree.Scan, b: Rewriter) -> Sequence[Value]:
     require(op.inclusive and not op.results[1].uses, "only its inclusive scan is known")
     elements = [op.outputs[0].type.element] * 2
@@ -27,7 +26,7 @@ def scan(op: iree.Scan, new: iree.Scan, b: Rewriter) -> Sequence[Value]:
     return [scanned.result, op.outputs[1]]
 
 
-@iree_meanings.rule(iree.Scatter)
+@decompositions.rule(iree.Scatter)
 def scatter(op: iree.Scatter, new: iree.Scatter, b: Rewriter) -> Value:
     batch, depth = op.mask.type.rank, len(op.dimension_map)
 
@@ -42,7 +41,7 @@ def scatter(op: iree.Scatter, new: iree.Scatter, b: Rewriter) -> Value:
     return b.structured(ext.Scatter, [indices, updates], [op.original], attributes, [body]).result
 
 
-@iree_meanings.rule(iree.Dispatch)
+@decompositions.rule(iree.Dispatch)
 def dispatch(op: iree.Dispatch, new: iree.Dispatch, b: Rewriter) -> Sequence[Value]:
     """Runs its one workgroup here. A binding stands for the tensor that it holds at the time."""
     require(not op.workload, "it may have several workgroups")
