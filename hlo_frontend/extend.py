@@ -19,7 +19,7 @@ from hlo_frontend.lowering import to_linalg  # our rules come first, so that a p
 from hlo_frontend.lowering.base import lowerings
 from hlo_frontend.lowering.custom_calls import Call, custom_call
 from hlo_frontend.lowering.scalar.table import scalar_rule
-from hlo_frontend.lowering.to_linalg_ext import ext_rules, ext_target, tensors
+from hlo_frontend.lowering.to_linalg_ext import ext_legality, ext_rules, tensors
 from hlo_frontend.plugins import ADDED_PASSES, scope
 
 __all__ = [
@@ -58,7 +58,7 @@ def lowering(op: str | type[Operation]) -> Callable[[Function], Function]:
 
         lowerings.rule(kind, benefit=_ABOVE_OURS)(function)
         record(function, partial(lowerings.remove, function))
-        if ext_target.is_illegal(kind):  # an earlier pass takes it
+        if ext_legality.is_illegal(kind):  # an earlier pass takes it
             on_tensors.__name__ = function.__name__
             ext_rules.rule(kind, benefit=_ABOVE_OURS)(on_tensors)
             record(function, partial(ext_rules.remove, on_tensors))

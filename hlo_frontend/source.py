@@ -1,4 +1,4 @@
-"""Whatever a user hands us, as a module with an entry function."""
+"""Turns a path, a module or a JAX object into a module, and finds its entry function."""
 
 from __future__ import annotations
 

@@ -52,7 +52,7 @@ def expanded(source: MemRefType, groups: Groups, shape: Shape) -> MemRefType:
 
 
 def describes(declared: MemRefType, actual: MemRefType, *, may_assert: bool = False) -> bool:
-    """Whether a view's type is true of its memory. A cast `may_assert` what is not known."""
+    """Whether `declared` fits the `actual` layout. A cast `may_assert` a dynamic stride's value."""
     axes = (axis for axis, size in enumerate(declared.shape) if size != 1)
     pairs = [(declared.offset, actual.offset)]
     pairs += ((declared.strides[axis], actual.strides[axis]) for axis in axes)

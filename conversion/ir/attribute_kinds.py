@@ -1,4 +1,4 @@
-"""Kinds of attribute. An op holds plain Python values; a kind maps them to MLIR's attributes."""
+"""An op holds its attributes as plain Python values. A `Kind` maps those to and from MLIR's."""
 
 from __future__ import annotations
 
@@ -262,7 +262,7 @@ class _SymbolName(Plain[str]):
 
 
 class _Presence(Kind[bool]):
-    """A unit attribute. In custom syntax it is the group around it that shows."""
+    """A unit attribute. It has no text: custom syntax shows or omits the group around it."""
 
     description = "a unit attribute"
     is_floatless = True

@@ -84,7 +84,7 @@ class Operation:
         for field, getter in cls.schema.getters().items():
             setattr(cls, field, property(getter))
         if cls.verified_by_form and "verified_by_form" not in vars(cls):
-            # A promise about one package's verifiers says nothing about another's.
+            # A subclass from another package may verify more, so it must opt in itself.
             promiser = next(base for base in cls.__mro__ if vars(base).get("verified_by_form"))
             if _package_of(promiser) != _package_of(cls):
                 cls.verified_by_form = False
@@ -214,7 +214,7 @@ class Operation:
         return [(key, by_bits(value)) for key, value in attributes.items()]
 
     def form(self) -> Hashable:
-        """All that the op is, apart from which values it reads and where it stands."""
+        """A key of its class, types, attributes and regions, without its operands or its place."""
         return (
             type(self),
             *map(type_of, self.operands),
@@ -365,7 +365,7 @@ class Region:
         return self.terminator.operands
 
     def __iter__(self) -> Iterator[Operation]:
-        """The op in hand may be erased or moved."""
+        """The caller may erase or move the current op."""
         op = self.first
         while op is not None:
             following = op.next

@@ -1,4 +1,4 @@
-"""The fields of an op class, and the getters that find them in an op's storage."""
+"""The fields of an op class, and the getters that read them from an op."""
 
 from __future__ import annotations
 

@@ -39,7 +39,7 @@ class UnregisteredOp(Operation):
 
 
 def refuse_unread_ops(root: Operation) -> None:
-    """The operands and results of an unknown op in its own syntax are a guess: it cannot go on."""
+    """Raises for unknown ops in custom syntax, since their operands and results were guessed."""
     note = "any op is read in the generic form, which --mlir-print-op-generic writes"
     unread = [
         Diagnostic(
@@ -63,5 +63,5 @@ def unregistered(name: str) -> type[UnregisteredOp]:
 
 
 def unreadable(name: str) -> type[UnregisteredOp]:
-    """For an op with syntax that we passed over. The rules for its name would not see all of it."""
+    """A class that no rule matches, for an op whose custom syntax was partly skipped."""
     return type("UnregisteredOp", (UnregisteredOp,), {"name": name})

@@ -20,7 +20,10 @@ class Statement(NamedTuple):
 
 
 class Target:
-    """Which ops may stay. A later statement overrides an earlier one."""
+    """Which ops may stay, as in MLIR's `ConversionTarget`. A later statement overrides an earlier.
+
+    A variable that holds one is named `legality`: a "target" is a compiler that takes our output.
+    """
 
     def __init__(self) -> None:
         self._statements: list[tuple[Ops, Statement]] = [(UnrealizedCast, Statement(True))]

@@ -1,4 +1,4 @@
-"""Large constants pass by the text, not through it, so that weights are held only once.
+"""Keeps the bytes of large constants apart from the text, so that weights are held only once.
 
 On the way in, their digits are decoded as the file streams by and leave `@number` behind. On the
 way out, the printer leaves a mark, where their digits are spelled piece by piece.

@@ -17,9 +17,9 @@ APPROXIMATE = {"fastmath": "afn"}
 
 
 def repairs(
-    target: Target, table: Repairs, is_harmless: Callable[[Operation], bool] = lambda op: False
+    legality: Target, table: Repairs, is_harmless: Callable[[Operation], bool] = lambda op: False
 ) -> RuleSet:
-    """Makes the table's ops illegal in the target, and gives the rules for them."""
+    """Makes the table's ops illegal, and gives the rules for them."""
     rules, kinds = RuleSet(), list(dict.fromkeys(kind for kind, _ in table))
 
     def is_sound(op: Operation) -> bool:
@@ -27,7 +27,7 @@ def repairs(
             return op.result.type.width >= 16
         return op.attributes == APPROXIMATE or is_harmless(op)
 
-    target.legal(*kinds, when=is_sound)
+    legality.legal(*kinds, when=is_sound)
 
     @rules.rule(*kinds, benefit=3)
     def repair(op: Elementwise, new: Elementwise, b: Rewriter) -> Value:

@@ -142,15 +142,15 @@ _REPAIRS: Repairs = {
 @register_pass("legalize-to-upstream")
 def legalize_to_upstream(module: Module) -> None:
     """Leaves only what stock MLIR can compile, and marks the arguments read-only."""
-    target = (
+    legality = (
         Target()
         .illegal(ext.ExtOp)
         .legal(scf.For, scf.While, when=_starts_defined)
         .legal(tensor.ExpandShape, when=_has_plain_groups)
     )
-    narrow_rules = emulation(target, lambda type: type.width < 16)
-    rules = upstream_rules + _workarounds + narrow_rules + repairs(target, _REPAIRS, _is_harmless)
-    Conversion(target, rules, local_conditions=True).apply(module)
+    narrow_rules = emulation(legality, lambda type: type.width < 16)
+    rules = upstream_rules + _workarounds + narrow_rules + repairs(legality, _REPAIRS, _is_harmless)
+    Conversion(legality, rules, local_conditions=True).apply(module)
     for function in module.body:
         if isinstance(function, Func):
             if not function.is_declaration:

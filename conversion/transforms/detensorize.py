@@ -60,10 +60,10 @@ def detensorize_ops(module: Module, *, aggressive_mode: bool = False) -> None:
     """Computes on scalars what loops and branches carry or test; if aggressive, all of rank 0."""
     ops = module.walk()
     chosen = set(filter(_has_no_loops, ops if aggressive_mode else _around_control_flow(ops)))
-    target = (
+    legality = (
         Target()
         .legal("scf", when=lambda op: has_legal_types(op, _types))
         .legal(Structured, when=lambda op: op not in chosen)
     )
-    Conversion(target, _rules, _types).apply(module)
+    Conversion(legality, _rules, _types).apply(module)
     apply_greedily(module, RuleSet())  # folds each read of a tensor that was just made

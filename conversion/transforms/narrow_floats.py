@@ -20,8 +20,8 @@ from typeconv.floats import Specials
 IsNarrow = Callable[[FloatType], bool]
 
 
-def emulation(target: Target, is_narrow: IsNarrow) -> RuleSet:
-    """Makes arithmetic on narrow floats illegal in the target, and gives the rules for it."""
+def emulation(legality: Target, is_narrow: IsNarrow) -> RuleSet:
+    """Makes arithmetic on narrow floats illegal, and gives the rules for it."""
     rules = RuleSet()
 
     def emulated(type: Type) -> bool:
@@ -34,7 +34,7 @@ def emulation(target: Target, is_narrow: IsNarrow) -> RuleSet:
     def keeps_its_name(op: Operation) -> bool:
         return all(map(only_moves_bits, op.regions[0].body()))
 
-    target.legal(Elementwise, when=only_moves_bits).legal(Named, when=keeps_its_name)
+    legality.legal(Elementwise, when=only_moves_bits).legal(Named, when=keeps_its_name)
 
     @rules.rule(Named)
     def with_explicit_body(op: Named, new: Named, b: Rewriter) -> list[Value]:

@@ -13,7 +13,7 @@ from hlo_frontend.checking.oracle import OracleError, run_on_xla
 from hlo_frontend.checking.report import Culprit
 from hlo_frontend.checking.verdict import Settings, Trial
 from hlo_frontend.dialect.calls import Composite
-from hlo_frontend.lowering.to_linalg_ext import ext_target
+from hlo_frontend.lowering.to_linalg_ext import ext_legality
 from hlo_frontend.pipeline import steps_for
 from hlo_frontend.source import entry_of
 
@@ -64,7 +64,7 @@ def _first_stage(trial: Trial, op: Operation | None) -> str:
             pass
         if step.name != _FIRST_RUNNABLE:
             return f"the pass {step.name}"
-        is_extended = op is not None and ext_target.is_legal(op) is False
+        is_extended = op is not None and ext_legality.is_legal(op) is False
         return f"the pass hlo-to-linalg{'-ext' * is_extended}"
     return f"the {trial.settings.engine} engine, against the reference engine"
 

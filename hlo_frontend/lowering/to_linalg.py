@@ -65,7 +65,7 @@ def detensorizing_cast(op: UnrealizedCast, new: UnrealizedCast, b: Rewriter) -> 
 
 
 def conversion_to_linalg() -> Conversion:
-    target = (
+    legality = (
         Target()
         .legal(*OUTPUT_DIALECTS)
         .legal("func", tensor.Dim, tensor.Cast, when=lambda op: has_legal_types(op, tensor_types))
@@ -73,7 +73,7 @@ def conversion_to_linalg() -> Conversion:
         .illegal(*HLO_DIALECTS)
     )
     rules = signature_rules + lowerings
-    return Conversion(target, rules, tensor_types, adapt_shape, prologue=check_constraints)
+    return Conversion(legality, rules, tensor_types, adapt_shape, prologue=check_constraints)
 
 
 @register_pass("hlo-to-linalg")

@@ -165,7 +165,7 @@ def _may_stay(op: Operation) -> bool:
     return any(value.type.rank for value in (*op.operands, *op.results))
 
 
-ext_target = (
+ext_legality = (
     Target()
     .illegal(Sort, AnyTopK, Scatter, Fft)
     .legal(Elementwise, Constant, Return, when=_may_stay)
@@ -175,6 +175,6 @@ ext_target = (
 @register_pass("hlo-to-linalg-ext")
 def hlo_to_linalg_ext(module: Module) -> None:
     """Lowers the ops that no `linalg.generic` can express."""
-    Conversion(ext_target, ext_rules, region_types, adapt_shape, prologue=check_constraints).apply(
-        module
-    )
+    Conversion(
+        ext_legality, ext_rules, region_types, adapt_shape, prologue=check_constraints
+    ).apply(module)

@@ -1,4 +1,4 @@
-"""Collectives among one process, which has only itself to talk to."""
+"""Removes collectives and process ids from a module that runs on one device."""
 
 from collections.abc import Sequence
 
@@ -17,7 +17,8 @@ one_device_rules = RuleSet()
 def _require_one_process(op: Operation) -> None:
     hints = module_of(op).attributes
     counts = (hints.get(f"mhlo.num_{what}") for what in ("replicas", "partitions"))
-    require(all(x.value == 1 for x in counts if isinstance(x, ScalarAttr)), "there are several")
+    is_alone = all(x.value == 1 for x in counts if isinstance(x, ScalarAttr))
+    require(is_alone, "the module is for several replicas or partitions")
 
 
 def _zeros(b: Builder, type: Type) -> Value:

@@ -1,4 +1,4 @@
-"""The templates of the HTML pages that we write. Whatever is put into one stays text."""
+"""The HTML pages that we write: their templates, which escape all values, and IR to show."""
 
 import re
 from pathlib import Path

@@ -23,10 +23,10 @@ from typeconv import FloatType, IntegerType, TensorType
 @register_pass("legalize-to-iree")
 def legalize_to_iree(module: Module) -> None:
     """Leaves only what IREE compiles, and compiles right."""
-    target = Target().illegal(ext.ExtOp)
-    narrow_rules = emulation(target, lambda type: type.width < 16)
+    legality = Target().illegal(ext.ExtOp)
+    narrow_rules = emulation(legality, lambda type: type.width < 16)
     rules = upstream_rules + dispatch_rules + extension_rules + boolean_rules + narrow_rules
-    Conversion(target, rules + repairs(target, REPAIRS), local_conditions=True).apply(module)
+    Conversion(legality, rules + repairs(legality, REPAIRS), local_conditions=True).apply(module)
     Conversion(plain := Target(), workarounds(plain), local_conditions=True).apply(module)
     for function in module.body:
         if isinstance(function, Func):

@@ -18,11 +18,11 @@ _rules = RuleSet()
 boolean_rules = RuleSet()
 
 
-def workarounds(target: Target) -> RuleSet:
-    """Makes such IR illegal in the target, and gives the rules for it."""
-    target.legal(Structured, when=_is_plain)
-    target.legal(tensor.FromElements, when=lambda op: op.result.type.element is not I1)
-    target.legal(Return, when=lambda op: not any(map(_is_used_argument, op.operands)))
+def workarounds(legality: Target) -> RuleSet:
+    """Makes such IR illegal, and gives the rules for it."""
+    legality.legal(Structured, when=_is_plain)
+    legality.legal(tensor.FromElements, when=lambda op: op.result.type.element is not I1)
+    legality.legal(Return, when=lambda op: not any(map(_is_used_argument, op.operands)))
     return _rules
 
 

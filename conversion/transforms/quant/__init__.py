@@ -45,6 +45,6 @@ def storage_cast(b: Builder, values: Sequence[Value], types: Sequence[Type]) -> 
 @register_pass("strip-func-quant-types")
 def strip_func_quant_types(module: Module) -> None:
     """Gives functions the storage types of their quantized arguments and results."""
-    target = Target().legal("func", when=lambda op: has_legal_types(op, _storage_types))
-    Conversion(target, signature_rules, _storage_types).apply(module)
+    legality = Target().legal("func", when=lambda op: has_legal_types(op, _storage_types))
+    Conversion(legality, signature_rules, _storage_types).apply(module)
     apply_greedily(module, cast_rules, fold=False)
