@@ -5,10 +5,10 @@ from functools import cache
 from conversion.codegen.marks import machine_of
 from conversion.dialects import affine, arith, complex, math
 from conversion.dialects.builtin import Module
-from conversion.dialects.common import Elementwise
 from conversion.emit import Scalar, maximum, minimum, where
 from conversion.emit.functions import sqrt
 from conversion.emit.scalar import make_complex
+from conversion.interfaces.elementwise import Elementwise
 from conversion.ir import Operation, Value
 from conversion.ir.redundancy import eliminate_dead_code
 from conversion.rewrite.conversion import Conversion, Rewriter, Target

@@ -1,7 +1,7 @@
 """The ops that only code generation uses."""
 
 from conversion.ir import Operation, attribute, operand
-from conversion.ir.kinds import INT
+from conversion.ir.attribute_kinds import INT
 from typeconv import MemRefType
 
 

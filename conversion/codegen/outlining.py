@@ -7,11 +7,12 @@ import attrs
 
 from conversion.codegen.kernels import write_kernel
 from conversion.codegen.marks import HOT, KERNEL, MAY_ALIAS, entry_in, machine_of
-from conversion.dialects import arith, linalg_ext, linalg_named, scf
+from conversion.dialects import linalg_ext, linalg_named, scf
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Call, Func, Return
 from conversion.dialects.linalg import Structured
 from conversion.emit import Builder
+from conversion.interfaces.constants import scalar_constant
 from conversion.ir import UNIT, Operation, Region, Value
 from conversion.ir.redundancy import structure
 from conversion.rewrite.passes import register_pass
@@ -32,7 +33,7 @@ def outline_kernels(module: Module) -> None:
         op = ops[-1]
         read = [x for each in ops for x in each.operands]
         read += (x for region in op.stored_regions for x in region.captures())
-        constants = {x: constant for x in read if (constant := arith.scalar_constant(x))}
+        constants = {x: constant for x in read if (constant := scalar_constant(x))}
         arguments = list(dict.fromkeys(x for x in read if x not in constants))
         types = tuple([_any_offset(x.type) for x in arguments])
         numbers = {x: number for number, x in enumerate(dict.fromkeys(read))}
@@ -109,7 +110,7 @@ def _kernel(
     b, mapping = Builder(body), dict(zip(arguments, body.args, strict=True))
     b.location = kernel.location
     for value in (x for op in ops for inner in op.walk() for x in inner.operands):
-        if constant := arith.scalar_constant(value):
+        if constant := scalar_constant(value):
             mapping[value] = b.materialize(constant)
     *fills, op = (b.insert(each.clone(mapping)) for each in ops)
     b.create(Return)

@@ -4,8 +4,8 @@ from conversion.codegen.marks import entry_in
 from conversion.codegen.ops import Poll
 from conversion.dialects import scf
 from conversion.dialects.builtin import Module
-from conversion.dialects.common import DestinationStyle
 from conversion.emit import Builder
+from conversion.interfaces.traits import DestinationStyle
 from conversion.rewrite.passes import register_pass
 
 # A poll reads the clock, which costs as much as a small kernel. The thread pool polls for itself.

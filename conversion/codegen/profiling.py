@@ -8,11 +8,11 @@ from conversion.codegen.ops import Clock
 from conversion.codegen.outlining import kernel_groups
 from conversion.dialects import arith, memref
 from conversion.dialects.builtin import Module
-from conversion.dialects.common import Elementwise
 from conversion.dialects.linalg import REDUCTION, Structured
 from conversion.dialects.linalg_ext import LibraryCall
 from conversion.emit import Builder, Dim
 from conversion.emit.tensors import is_buffer, product
+from conversion.interfaces.elementwise import Elementwise
 from conversion.ir import DenseElements, Operation
 from conversion.rewrite.passes import register_pass
 from conversion.runtime.arrays import Array

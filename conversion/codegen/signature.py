@@ -2,8 +2,9 @@
 
 from attrs import evolve
 
-from conversion.dialects import memref, shaped
+from conversion.dialects import memref
 from conversion.dialects.func import Func
+from conversion.interfaces import shaped
 from conversion.ir import Value
 from conversion.rewrite.signatures import original_signature, writable_arguments
 from conversion.runtime.signature import ArraySpec, Signature

@@ -9,10 +9,11 @@ from collections.abc import Sequence
 
 from conversion.codegen.arena import byte_count
 from conversion.codegen.marks import MAY_ALIAS, entry_in, machine_of
-from conversion.dialects import shaped, tensor
+from conversion.dialects import tensor
 from conversion.dialects.builtin import Module
 from conversion.dialects.linalg import Structured, index_ops
 from conversion.emit import Builder, Scalar
+from conversion.interfaces import shaped
 from conversion.ir import Operation, Value
 from conversion.ir.affine import Variable
 from conversion.ir.redundancy import eliminate_dead_code

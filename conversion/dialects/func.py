@@ -8,15 +8,23 @@ from typing import TYPE_CHECKING
 
 from conversion.diagnostics.strings import unquote
 from conversion.dialects.builtin import SymbolUser
-from conversion.dialects.common import Terminator, check_region, check_types
+from conversion.interfaces.traits import Terminator
+from conversion.interfaces.verification import check_region, check_types
 from conversion.ir import DictAttr, Operation, Region, attribute, operands, region
+from conversion.ir.attribute_kinds import (
+    DICTIONARY,
+    FUNCTION_TYPE,
+    STRING,
+    SYMBOL,
+    SYMBOL_NAME,
+    ListOf,
+)
 from conversion.ir.attributes import GIVEN_NAME
-from conversion.ir.kinds import DICTIONARY, FUNCTION_TYPE, STRING, SYMBOL, SYMBOL_NAME, ListOf
 from typeconv import FunctionType, Type
 
 if TYPE_CHECKING:
-    from conversion.syntax.format import Draft
-    from conversion.syntax.parser import Argument, Parser
+    from conversion.syntax.field_parser import Argument, Draft
+    from conversion.syntax.parser import Parser
     from conversion.syntax.printer import Printer
 
 

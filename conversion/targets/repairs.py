@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping
 
-from conversion.dialects.common import Elementwise
 from conversion.emit import Scalar, where
 from conversion.emit import functions as f
+from conversion.interfaces.elementwise import Elementwise
 from conversion.ir import Operation, Value
 from conversion.rewrite.conversion import Rewriter, Target
 from conversion.rewrite.rules import RuleSet, require
@@ -17,9 +17,9 @@ APPROXIMATE = {"fastmath": "afn"}
 
 
 def repairs(
-    target: Target, table: Repairs, is_harmless: Callable[[Operation], bool] = lambda op: False
+    legality: Target, table: Repairs, is_harmless: Callable[[Operation], bool] = lambda op: False
 ) -> RuleSet:
-    """Makes the table's ops illegal in the target, and gives the rules for them."""
+    """Makes the table's ops illegal, and gives the rules for them."""
     rules, kinds = RuleSet(), list(dict.fromkeys(kind for kind, _ in table))
 
     def is_sound(op: Operation) -> bool:
@@ -27,7 +27,7 @@ def repairs(
             return op.result.type.width >= 16
         return op.attributes == APPROXIMATE or is_harmless(op)
 
-    target.legal(*kinds, when=is_sound)
+    legality.legal(*kinds, when=is_sound)
 
     @rules.rule(*kinds, benefit=3)
     def repair(op: Elementwise, new: Elementwise, b: Rewriter) -> Value:

@@ -8,11 +8,12 @@ from conversion.algorithms.fourier import fft
 from conversion.dialects import arith, math, scf, tensor
 from conversion.dialects import linalg_ext as ext
 from conversion.dialects.builtin import Module
-from conversion.dialects.common import DestinationStyle
 from conversion.dialects.func import Func
 from conversion.dialects.linalg_named import Copy
 from conversion.emit import Builder, Dim, Scalar, where
 from conversion.emit.functions import bits_of, is_nan
+from conversion.interfaces.constants import scalar_constant
+from conversion.interfaces.traits import DestinationStyle
 from conversion.ir import Operation, Value
 from conversion.rewrite.conversion import Conversion, Rewriter, Target
 from conversion.rewrite.passes import register_pass
@@ -122,7 +123,7 @@ def _is_harmless(op: Operation) -> bool:
     """
     if isinstance(op, math.ExpM1):
         return False
-    lhs, rhs = map(arith.scalar_constant, op.operands)
+    lhs, rhs = map(scalar_constant, op.operands)
     is_relu = isinstance(op, arith.MaximumF) and rhs is not None and rhs.bits == 0
     is_combiner = op.parent is not None and not set(op.parent.args[-1:]).isdisjoint(op.operands)
     return is_relu or is_combiner or any(x and x.value != 0 for x in (lhs, rhs))
@@ -141,15 +142,15 @@ _REPAIRS: Repairs = {
 @register_pass("legalize-to-upstream")
 def legalize_to_upstream(module: Module, *, donate: bool = False) -> None:
     """Leaves only what stock MLIR can compile. Arguments are read-only, unless they are donated."""
-    target = (
+    legality = (
         Target()
         .illegal(ext.ExtOp)
         .legal(scf.For, scf.While, when=_starts_defined)
         .legal(tensor.ExpandShape, when=_has_plain_groups)
     )
-    narrow_rules = emulation(target, lambda type: type.width < 16)
-    rules = upstream_rules + _workarounds + narrow_rules + repairs(target, _REPAIRS, _is_harmless)
-    Conversion(target, rules, local_conditions=True).apply(module)
+    narrow_rules = emulation(legality, lambda type: type.width < 16)
+    rules = upstream_rules + _workarounds + narrow_rules + repairs(legality, _REPAIRS, _is_harmless)
+    Conversion(legality, rules, local_conditions=True).apply(module)
     for function in module.body:
         if isinstance(function, Func):
             if not function.is_declaration:

@@ -8,8 +8,8 @@ examples:
 import argparse
 from pathlib import Path
 
-from hlo_frontend.api import lower
 from hlo_frontend.cli.inputs import add_program_options, add_xla_version_option, read_program
+from hlo_frontend.pipeline import lower
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

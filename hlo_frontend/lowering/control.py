@@ -36,6 +36,7 @@ def _tensors(b: Rewriter, carried: Sequence[Carried]) -> list[Value]:
 def while_loop(op: hlo.While, new: hlo.While, b: Rewriter) -> list[Value]:
     """What the body hands on unchanged is not carried: it is read from outside."""
     changing = [i for i, value in enumerate(op.body.yielded) if value is not op.body.args[i]]
+    changing = changing or list(range(len(op.initials)))  # or an endless loop would look unused
     types = [op.body.args[i].type for i in changing]
 
     def state(carried: Sequence[Carried]) -> list[Value]:
