@@ -4,6 +4,7 @@ from functools import partial
 
 from conversion.codegen.arena import Arena, allocation_of, byte_count
 from conversion.codegen.llvm import memory
+from conversion.codegen.llvm.spilling import MOST_LIVE_VALUES, SpillingWriter, live_values
 from conversion.codegen.llvm.writer import Index, Unit, Writer
 from conversion.codegen.signature import result_homes
 from conversion.dialects import scf
@@ -19,8 +20,7 @@ _MOST_BYTES = 1 << 62
 
 
 def write_entry(unit: Unit, function: Func) -> None:
-    has_loops = any(isinstance(op, scf.For | scf.While) for op in function.skim())
-    w, body, arena = Writer(unit, ENTRY, is_hot=has_loops), function.body, Arena(function)
+    w, body, arena = _writer_for(unit, function), function.body, Arena(function)
     unit.arena_bytes, homes = min(arena.size, _MOST_BYTES), result_homes(function)
     arena_slot = w.variable("ptr", "%arena")
 
@@ -35,13 +35,22 @@ def write_entry(unit: Unit, function: Func) -> None:
             written.add(position)
     for position, argument in enumerate(body.args):
         _bind_argument(w, position, argument)
+        w.put_away([argument])
     w.write(body)
     for position, value in enumerate(body.yielded):
+        w.take_out([value])
         if position in homes or not value.type.is_static:
             _hand_over(w, position, value, is_on_heap=position not in homes)
         elif position not in written:
             _copy_out(w, position, value)
     w.finish(["ptr %arena", "ptr %arguments", "ptr %results"], linkage="")
+
+
+def _writer_for(unit: Unit, function: Func) -> Writer:
+    if live_values(function) > MOST_LIVE_VALUES:
+        return SpillingWriter(unit, ENTRY)
+    has_loops = any(isinstance(op, scf.For | scf.While) for op in function.skim())
+    return Writer(unit, ENTRY, is_hot=has_loops)
 
 
 def _field(w: Writer, tensors: str, position: int, name: str) -> str:

@@ -111,7 +111,9 @@ def get_global(op: memref.GetGlobal, w: Writer) -> None:
 
 @instructions.rule(memref.Dim)
 def dim(op: memref.Dim, w: Writer) -> None:
-    size, *others = w.memories[op.source].sizes
+    size, *others = sizes = w.memories[op.source].sizes
+    if isinstance(axis := w.index(op.axis), int) and 0 <= axis < len(sizes):
+        size, others = sizes[axis], []
     for axis, other in enumerate(others, 1):
         is_meant = w.let(f"icmp eq i64 {w.scalars[op.axis]}, {axis}")
         size = w.let(f"select i1 {is_meant}, i64 {other}, i64 {size}")

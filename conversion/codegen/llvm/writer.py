@@ -157,9 +157,11 @@ class Writer:
             self._scratch_bytes += aligned(byte_count)
         return name
 
-    def variable(self, type: str, initial: str) -> str:
+    def variable(self, type: str, initial: str | None = None) -> str:
         name = f"%{self.fresh()}"
-        self._prologue += f"{name} = alloca {type}", f"store {type} {initial}, ptr {name}"
+        self._prologue.append(f"{name} = alloca {type}")
+        if initial is not None:
+            self._prologue.append(f"store {type} {initial}, ptr {name}")
         return name
 
     def fetched(self, fetch: Callable[[], str]) -> str:
@@ -225,10 +227,19 @@ class Writer:
     def write(self, region: Region) -> None:
         """All ops but the terminator."""
         for op in region.body():
-            rules = instructions[type(op)]
-            if not rules:
-                raise ExecutionError(f"the native engine cannot run '{op.name}'", op.location)
-            rules[0].apply(op, self)
+            self.write_op(op)
+
+    def write_op(self, op: Operation) -> None:
+        rules = instructions[type(op)]
+        if not rules:
+            raise ExecutionError(f"the native engine cannot run '{op.name}'", op.location)
+        rules[0].apply(op, self)
+
+    def put_away(self, values: Iterable[Value]) -> None:
+        """Says that values are defined. This writer leaves it to LLVM where they stay."""
+
+    def take_out(self, values: Iterable[Value]) -> None:
+        """Says that values are about to be used."""
 
     def typed(self, value: Value) -> Field:
         return llvm_type(value.type), self.scalars[value]
