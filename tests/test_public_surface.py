@@ -52,7 +52,8 @@ def current_facts():
         flags = (flag for action in parser._actions for flag in action.option_strings)
         facts |= {f"hlo-frontend {command} {flag}" for flag in flags}
     for name, _, options in describe_passes():
-        facts |= {f"pass {name}", *(f"pass {name} {option}" for option in options)}
+        if not name.startswith("codegen-"):
+            facts |= {f"pass {name}", *(f"pass {name} {option}" for option in options)}
     return facts
 
 

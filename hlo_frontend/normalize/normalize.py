@@ -11,7 +11,7 @@ from hlo_frontend.normalize.one_device import one_device_rules
 from hlo_frontend.normalize.platforms import platform_argument, take_platform_branches
 from hlo_frontend.normalize.quantized import quantized_rules
 from hlo_frontend.normalize.rules import normal_rules, symbolic_rules
-from hlo_frontend.normalize.signatures import clean_signatures
+from hlo_frontend.normalize.signatures import clean_signatures, take_wrapped_names
 from hlo_frontend.normalize.streams import number_streams
 from hlo_frontend.normalize.tuples import flatten_tuples_in
 from hlo_frontend.normalize.xla_version import DEFAULT_XLA_VERSION, mark_older_values
@@ -31,6 +31,7 @@ def normalize(module: Module, *, xla_version: str = DEFAULT_XLA_VERSION) -> None
     apply_greedily(module, rules, fold=False, skim=True)
     if any(isinstance(op, Func) and platform_argument(op) is not None for op in module.body):
         take_platform_branches(module)
+    take_wrapped_names(module)
     inline_calls(module)
     if not all(isinstance(type, TensorType) for type in types):
         flatten_tuples_in(module)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from conversion.dialects.builtin import Module
-from conversion.dialects.func import Func
+from conversion.dialects.func import Call, Func
 from conversion.ir import UNIT, Attribute, DenseElements, DictAttr, Operation
 from conversion.ir.attributes import GIVEN_NAME
 from conversion.rewrite.signatures import DONATED, ORIGINAL_TYPE, annotate
@@ -38,6 +38,25 @@ def clean_signatures(module: Module) -> None:
             annotate(function, key, [_note_of(type) for type in types])
             if not any(entry.entries for entry in function.attributes[key]):
                 function.attributes = {k: v for k, v in function.attributes.items() if k != key}
+
+
+def take_wrapped_names(module: Module) -> None:
+    """The `main` of an export for symbolic shapes wraps the function that names the arguments."""
+    symbols = module.symbols()
+    main, wrapped = symbols.get("main"), symbols.get("_wrapped_jax_export_main")
+    if isinstance(main, Func) and isinstance(wrapped, Func):
+        calls = (op for op in main.body if isinstance(op, Call) and op.callee == wrapped.symbol)
+        names = {
+            x: name
+            for op in calls
+            for x, name in zip(op.operands, wrapped.argument_names, strict=True)
+            if name
+        }
+        annotate(
+            main,
+            "arg_attrs",
+            [{GIVEN_NAME: names[x]} if x in names else {} for x in main.body.args],
+        )
 
 
 def fix_argument(function: Func, position: int, value: DenseElements) -> None:

@@ -14,6 +14,9 @@ import pytest
 from support import run_text, sample
 
 import hlo_frontend as hf
+from conversion.codegen.options import Options
+from conversion.codegen.passes import steps_for
+from conversion.rewrite.passes import Step
 from conversion.runtime.routines import ROUTINES
 
 X = sample(np.float32, 300, 300)
@@ -127,3 +130,119 @@ def test_an_exception_in_a_routine_reaches_the_caller(monkeypatch):
     with pytest.raises(ZeroDivisionError):
         program([0.0, 0.0])
     assert program([4.0, 0.0])[0].tolist() == [0.25, 0.25]
+
+
+def output_of(script):
+    program = f"import numpy as np, hlo_frontend as hf\n{script}"
+    done = subprocess.run(
+        [sys.executable, "-"], input=program, capture_output=True, text=True, timeout=120
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
+
+
+def endless(p):
+    return jax.lax.while_loop(lambda x: p, lambda x: x + 1, 0)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        endless,
+        lambda p: jax.lax.while_loop(lambda x: p, lambda x: jnp.tanh(x @ x), X),
+        lambda p: jax.lax.while_loop(lambda x: p, lambda x: jnp.fft.fft(x).real / 20, X),
+    ],
+    ids=["scalars", "tasks", "routines"],
+)
+def test_a_signal_stops_an_endless_loop_and_the_program_stays_usable(function):
+    script = f"""
+import signal
+program = hf.lower(hf.parse({str(hf.export(function, True))!r})).compile()
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for _ in range(3):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        program(True)
+    except KeyboardInterrupt:
+        print("stopped", len(program(False)))
+"""
+    assert output_of(script) == "stopped 1\n" * 3
+
+
+def test_a_product_runs_on_a_small_stack():
+    text = str(hf.export(lambda x: x @ x + x.T, np.ones((512, 512), "f4")))
+    script = f"""
+import threading
+program = hf.lower(hf.parse({text!r})).compile()
+threading.stack_size(128 << 10)
+threading.Thread(target=lambda: print(program(np.ones((512, 512), "f4"))[0].mean())).start()
+"""
+    assert output_of(script) == "513.0\n"
+
+
+def test_a_run_does_with_the_threads_and_the_memory_that_there_are():
+    column = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), np.float32)
+    script = f"""
+import os, psutil, resource
+os.environ["HLO_FRONTEND_THREADS"] = "256"
+program = hf.lower(hf.parse({str(hf.export(lambda x: x[:, None] + x, column))!r})).compile()
+process = psutil.Process()
+resource.setrlimit(resource.RLIMIT_AS, [process.memory_info().vms + 150_000_000] * 2)
+print(program(np.ones(5000, "f4"))[0][-1, -1], process.num_threads() < 50)  # 100 MB, once
+try:
+    program(np.ones(10_000, "f4"))
+except hf.Error as error:
+    print("not enough memory" in str(error))
+"""
+    assert output_of(script) == "2.0 True\nTrue\n"
+
+
+def test_compiling_leaves_no_memory_behind():
+    script = f"""
+import gc, psutil
+lowered = hf.lower(hf.parse({str(hf.export(jnp.negative, X[0, :3]))!r}))
+def resident_after(count):
+    for _ in range(count):
+        lowered.compile()
+        gc.collect(0)
+    gc.collect()
+    return psutil.Process().memory_info().rss
+before = resident_after(60)
+print((resident_after(200) - before) / 200)
+kept = lowered.compile()  # alive at exit, which must be quiet
+"""
+    assert float(output_of(script)) < 10_000
+
+
+@pytest.mark.parametrize("count", [3, 150])
+def test_loops_and_branches_that_carry_many_values(count):
+    """With 150 of each, the entry keeps its values in memory."""
+
+    def function(numbers, lines, turns):
+        def step(i, carried):
+            numbers, lines = carried
+            numbers = [x * 3 + i for x in numbers[1:] + numbers[:1]]
+            return numbers, jax.lax.cond(
+                i % 2, lambda: lines[::-1], lambda: [x[::-1] + 1 for x in lines]
+            )
+
+        return jax.lax.fori_loop(0, turns, step, (numbers, lines)), jnp.linalg.cholesky(
+            jnp.eye(3) * 4
+        )
+
+    numbers = list(np.arange(count, dtype="i4"))
+    lines = list(sample(np.int32, count, 6))
+    program = hf.lower(function, numbers, lines, 0).compile()
+    for turns in (0, 3):
+        expected = jax.jit(function)(numbers, lines, turns)
+        jax.tree.map(np.testing.assert_array_equal, program(numbers, lines, turns), expected)
+
+
+def test_opt_runs_and_prints_each_pass_of_code_generation():
+    text = str(hf.lower(lambda x: jnp.sort(jnp.tanh(x @ x.T)).T + x, X))
+    steps = Step("codegen-set-machine", {"triple": "aarch64-linux-gnu"}), *steps_for(Options())
+    whole = hf.opt(text, *steps)
+    for step in steps:
+        text = hf.opt(text, step)
+    assert "vector<4xf32>" in text and "linalg." not in text
+    assert text.count("scf.for") == whole.count("scf.for")

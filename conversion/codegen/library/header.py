@@ -70,5 +70,6 @@ def _listed(enumerators: Sequence[str], specs: Sequence[ArraySpec], notes: Seque
         )
         shape = ", ".join(str(size) if size >= 0 else "?" for size in spec.shape)
         label = f"{json.dumps(spec.name)}: " if spec.name else ""  # quoted, so it stays a comment
-        lines += f"  // {label}[{shape}] of {element}.{note}", f"  {enumerator},"
+        lines.append(f"  // {label}[{shape}] of {element}")
+        lines += [*[f"  //{note}"] * bool(note), f"  {enumerator},"]
     return "\n".join([*lines, f"  {enumerators[-1]}"])
