@@ -119,3 +119,10 @@ def forward(x):
     assert re.search(r" 1 +[\d.]+ GB/s +sort f32\[128,128\] +\S*model.py:5\n", done.out)
     *times, _, total = (float(line.split()[0]) for line in done.out.splitlines()[1:])
     assert times == sorted(times, reverse=True) and 0 < sum(times) <= total
+
+
+def test_subnormals_are_kept_on_a_thread_that_flushes_them():
+    tiny = np.full(4, 1e-39, "f4")
+    program = hf.lower(lambda x: x + x, tiny).compile()
+    np.testing.assert_array_equal(jax.jit(program)(tiny), tiny + tiny)
+    assert not np.asarray(jax.jit(lambda x: program(x) * 3)(tiny)).any()  # XLA's mode is back

@@ -14,13 +14,28 @@ from conversion.runtime.threads import MOST_THREADS
 
 _FIELD = re.compile(r"([%@](\w+))->(\w+)")
 _SPIN_HINTS = {X86: "call void @llvm.x86.sse2.pause()", ARM: "call void @llvm.aarch64.hint(i32 1)"}
+_FLOAT_MODES = {
+    X86: (0x1F80, """%slot = alloca i32
+        call void @llvm.x86.sse.stmxcsr(ptr %slot)
+        %held = load i32, ptr %slot
+        %narrow = trunc i64 %new to i32
+        store i32 %narrow, ptr %slot
+        call void @llvm.x86.sse.ldmxcsr(ptr %slot)
+        %old = zext i32 %held to i64"""),
+    ARM: (0, """%old = call i64 @llvm.aarch64.get.fpcr()
+        call void @llvm.aarch64.set.fpcr(i64 %new)"""),
+}  # fmt: skip
+"""IEEE's default as the control register holds it, and code that swaps `%new` for `%old` there."""
 
 
 def support_code(machine: Machine) -> str:
     parts = (files(__package__).joinpath(f"{x}.ll").read_text() for x in ("call", "heap", "pool"))
     hint = _SPIN_HINTS.get(machine.architecture, "")
+    mode, swap = _FLOAT_MODES.get(machine.architecture, (0, "%old = add i64 0, 0"))
+    text = "\n".join(parts).replace("MOST_THREADS", str(MOST_THREADS))
     return "\n".join([
-        expanded("\n".join(parts).replace("MOST_THREADS", str(MOST_THREADS))),
+        expanded(text.replace("IEEE_MODE", str(mode))),
+        f"define internal i64 @swap_float_mode(i64 %new) {{\n{swap}\nret i64 %old\n}}",
         f"define internal void @spin() {{\n{hint}\nret void\n}}",
         failure_record("no_memory", Status.OUT_OF_MEMORY, "error: there is not enough memory"),
         failure_record("stopped", Status.STOPPED, "error: the run was stopped"),

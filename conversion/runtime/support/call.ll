@@ -90,7 +90,10 @@ start:
   store i64 %threads, ptr %context->threads
   store i64 %caller, ptr %context->caller
   %run = load ptr, ptr %program->run
+  ; XLA's threads flush subnormals. A worker would keep the mode of the run that started it.
+  %callers_mode = call i64 @swap_float_mode(i64 IEEE_MODE)
   call void %run(ptr %context, ptr %scratch, ptr %arena, ptr %arguments, ptr %results)
+  call i64 @swap_float_mode(i64 %callers_mode)
   call void @free_all(ptr %context)
   call void @runtime.keep_workspace(ptr %program, ptr %workspace)
   %heap = load i64, ptr %context->peak_bytes
