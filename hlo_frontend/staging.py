@@ -17,7 +17,7 @@ def call_when_run(
 ) -> tuple[Any, ...]:
     """Stages a callback. Where a result's size is dynamic, a run on zeros tells it."""
     traced = {i: x for i, x in enumerate(arguments) if isinstance(x, jax.core.Tracer)}
-    concrete = [None if i in traced else x for i, x in enumerate(arguments)]
+    concrete = [None if i in traced else _read_only(x) for i, x in enumerate(arguments)]
     positions, signature = list(traced), executable.signature
 
     def with_values(values: Sequence[Any]) -> list[Any]:
@@ -30,6 +30,9 @@ def call_when_run(
         if has_effects:
             raise ExecutionError("JAX cannot call a program with both effects and dynamic results")
         results = executable(*map(np.copy, zeros))
+    for position, result in enumerate(results):
+        if jax.dtypes.canonicalize_dtype(result.dtype) != result.dtype:
+            raise ExecutionError(f"result {position} is {result.dtype}, which needs jax_enable_x64")
     types = tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in results)
     callback: Any = (
         partial(io_callback, ordered=True)
@@ -37,3 +40,11 @@ def call_when_run(
         else partial(jax.pure_callback, vmap_method="sequential")
     )
     return tuple(callback(lambda *xs: executable(*with_values(xs)), types, *traced.values()))
+
+
+def _read_only(argument: Any) -> Any:
+    """Every run of the traced function gets this same array, so none may take it as donated."""
+    if isinstance(argument, np.ndarray):
+        argument = argument.view()
+        argument.flags.writeable = False
+    return argument

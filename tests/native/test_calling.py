@@ -126,3 +126,20 @@ def test_subnormals_are_kept_on_a_thread_that_flushes_them():
     program = hf.lower(lambda x: x + x, tiny).compile()
     np.testing.assert_array_equal(jax.jit(program)(tiny), tiny + tiny)
     assert not np.asarray(jax.jit(lambda x: program(x) * 3)(tiny)).any()  # XLA's mode is back
+
+
+def test_a_constant_of_a_traced_function_is_not_donated():
+    start, x = np.zeros(2, "f4"), np.ones(2, "f4")
+    program = hf.lower(jax.jit(jnp.add, donate_argnums=0), start, x).compile(donate=True)
+    function = jax.jit(lambda x: program(start, x))
+    assert [function(x).tolist() for _ in range(2)] == [[1, 1]] * 2 and not start.any()
+
+
+def test_a_result_that_jax_cannot_hold_is_an_error():
+    text = """func.func @main(%x: tensor<f32>) -> tensor<f64> {
+      %0 = stablehlo.convert %x : (tensor<f32>) -> tensor<f64>
+      return %0 : tensor<f64>
+    }"""
+    program = hf.lower(hf.parse(text)).compile()
+    with jax.enable_x64(False), pytest.raises(hf.Error, match="needs jax_enable_x64"):
+        jax.jit(program)(np.float32(1))
