@@ -55,12 +55,14 @@ class Executable:
         self._blanks = [(x.shape if x.is_preallocated else 0, x.dtype) for x in signature.results]
         self._given = [(i, x) for i, x in enumerate(signature.results) if not x.is_preallocated]
         self._donated = [i for i, spec in enumerate(signature.arguments) if spec.is_donated]
+        self._buffers = [i for i, spec in enumerate(signature.arguments) if spec.is_buffer]
 
     def __call__(self, *arguments: Any) -> tuple[Array, ...]:
         arrays = self.signature.checked(arguments)
         try:
             if self._donated:
                 _make_exclusive(arrays, self._donated)
+            protected = _protect(arrays, self._buffers) if self._buffers else ()
             results = [np.empty(shape, dtype) for shape, dtype in self._blanks]
         except (MemoryError, ValueError):
             raise ExecutionError("there is not enough memory for the program's arrays") from None
@@ -69,6 +71,9 @@ class Executable:
         tensors = call + 8 * _TENSORS
         if status := self._run(tensors, tensors + 16 * len(arrays), call):
             raise self._error(Status(status), words, arrays)
+        for position, original in protected:
+            if arrays[position].tobytes() != original.tobytes():
+                raise ExecutionError(f"argument {position} is read-only, but the program writes it")
         self.peak_bytes = words[_PEAK_BYTES]
         for position, spec in self._given:
             results[position] = self._result(spec, len(arrays) + position, words, arrays)
@@ -129,3 +134,11 @@ def _make_exclusive(arrays: list[Array], donated: Sequence[int]) -> None:
     for position in donated:
         if position in overlapping or not arrays[position].flags.writeable:
             arrays[position] = arrays[position].copy()
+
+
+def _protect(arrays: list[Array], buffers: Sequence[int]) -> list[tuple[int, Array]]:
+    """Copies each memref that is read-only, and gives the originals: its type lets code write."""
+    originals = [(i, arrays[i]) for i in buffers if not arrays[i].flags.writeable]
+    for position, original in originals:
+        arrays[position] = original.copy()
+    return originals

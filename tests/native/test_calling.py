@@ -143,3 +143,15 @@ def test_a_result_that_jax_cannot_hold_is_an_error():
     program = hf.lower(hf.parse(text)).compile()
     with jax.enable_x64(False), pytest.raises(hf.Error, match="needs jax_enable_x64"):
         jax.jit(program)(np.float32(1))
+
+
+def test_a_memref_that_is_read_only_is_never_written():
+    text = """func.func @main(%x: memref<2xf32>, %y: memref<2xf32>) {
+      linalg.copy ins(%x : memref<2xf32>) outs(%y : memref<2xf32>)
+      return
+    }"""
+    program, ones, out = hf.lower(hf.parse(text)).compile(), jnp.ones(2), np.zeros(2, "f4")
+    with pytest.raises(hf.Error, match="argument 1 is read-only"):
+        program(out, ones)
+    program(ones, out)
+    assert ones.tolist() == out.tolist() == [1, 1]
