@@ -4,8 +4,11 @@ import ctypes
 import mmap
 import os
 import platform
+import shutil
 import weakref
+from _ctypes import dlclose, dlsym
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO, Any
 
 from conversion.diagnostics.errors import Error
@@ -14,9 +17,45 @@ from conversion.runtime.abi import MANIFEST_SECTION
 from conversion.runtime.executable import Executable
 from conversion.runtime.manifest import Manifest
 
-_opened: dict[tuple[int, int], tuple[IO[bytes], ctypes.CDLL]] = {}
-"""By device and inode. The system knows a library by its path, and would give the old one for a
-file that was compiled again. So each is loaded through a descriptor, which stays open."""
+_Pointer = ctypes.c_void_p
+
+
+class _Library:
+    """A private copy of a file, which stays loaded for as long as this object lives.
+
+    The system would give the old code for a path that was compiled again, and crash if the file
+    that it has mapped is overwritten.
+    """
+
+    def __init__(self, file: IO[bytes], name: str) -> None:
+        with _anonymous_file() as copy:
+            file.seek(0)
+            shutil.copyfileobj(file, copy)
+            descriptor = os.dup(copy.fileno())  # it stays open, so that no other has this path
+        self.path = Path(f"/proc/self/fd/{descriptor}")
+        try:
+            handle = ctypes.CDLL(str(self.path))._handle
+        except OSError:
+            os.close(descriptor)
+            raise
+        weakref.finalize(self, _unload, handle, descriptor).atexit = False
+        self.run = ctypes.CFUNCTYPE(ctypes.c_int, *[_Pointer] * 3)(dlsym(handle, f"{name}_run"))
+        self._free = ctypes.CFUNCTYPE(None, _Pointer)(dlsym(handle, f"{name}_free"))
+
+    def free(self, address: int) -> None:
+        """A method, so that a result keeps the library loaded until it is freed."""
+        self._free(address)
+
+
+def _anonymous_file() -> IO[bytes]:
+    if hasattr(os, "memfd_create"):  # the folder for temporary files may forbid code
+        return os.fdopen(os.memfd_create("program"), "w+b")
+    return TemporaryFile()
+
+
+def _unload(handle: int, descriptor: int) -> None:
+    dlclose(handle)
+    os.close(descriptor)
 
 
 class LoadedLibrary(Executable):
@@ -25,25 +64,21 @@ class LoadedLibrary(Executable):
         manifest = _manifest_of(file)  # before any of the file's code can run
         if not manifest.triple.startswith(platform.machine()):
             raise ValueError(f"it was compiled for {manifest.triple}")
-        status = os.fstat(file.fileno())
-        if (key := (status.st_dev, status.st_ino)) not in _opened:
-            kept = os.fdopen(os.dup(file.fileno()), "rb")
-            _opened[key] = kept, ctypes.CDLL(f"/proc/self/fd/{kept.fileno()}")
-        self._file, library = _opened[key]
-        run, free, release = (library[f"{manifest.name}_{x}"] for x in ("run", "free", "release"))
-        run.argtypes, free.argtypes = [ctypes.c_void_p] * 3, [ctypes.c_void_p]
-        super().__init__(manifest.signature, (), run, free)
-        weakref.finalize(self, release).atexit = False
+        self._library = library = _Library(file, manifest.name)
+        super().__init__(manifest.signature, (), library.run, library.free)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _from_bytes, (Path(f"/proc/self/fd/{self._file.fileno()}").read_bytes(),)
+        return _from_bytes, (self._library.path.read_bytes(),)
 
 
 def _from_bytes(contents: bytes) -> LoadedLibrary:
-    with os.fdopen(os.memfd_create("program"), "w+b") as file:
-        file.write(contents)
-        file.flush()
-        return LoadedLibrary(file)
+    try:
+        with _anonymous_file() as file:
+            file.write(contents)
+            file.flush()
+            return LoadedLibrary(file)
+    except (ValueError, OSError) as error:
+        raise _refusal(error) from None
 
 
 def _manifest_of(file: IO[bytes]) -> Manifest:
@@ -62,10 +97,13 @@ def _manifest_of(file: IO[bytes]) -> Manifest:
     return Manifest.read(text)
 
 
+def _refusal(error: Exception) -> Error:
+    return Error(f"cannot load the program: {getattr(error, 'strerror', None) or error}")
+
+
 def load_library(path: Path) -> LoadedLibrary:
     try:
         with path.open("rb") as file:
             return LoadedLibrary(file)
     except (ValueError, OSError, AttributeError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise Error(f"cannot load the program: {reason}").about(str(path)) from None
+        raise _refusal(error).about(str(path)) from None

@@ -8,6 +8,7 @@ import sys
 import jax
 import jax.numpy as jnp
 import numpy as np
+import psutil
 import pytest
 from commands import ADD, ROOT, in_process
 from emulation import ARM, AVX2, SSE2, Failure, emulate
@@ -211,3 +212,23 @@ def test_a_bad_request_writes_nothing(arguments, message, tmp_path, capsys, monk
     done = in_process(capsys, "compile", "add.mlir", *arguments.split())
     assert done.status == 1 and message in done.err
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
+
+
+def test_a_library_is_unloaded_with_its_last_program_or_result(saved):
+    process, pickled = psutil.Process(), pickle.dumps(hf.load_program(saved))
+    before = process.num_fds()
+    results = [pickle.loads(pickled)(X) for _ in range(20)]
+    assert_right(results[0], X)
+    results.clear()
+    assert process.num_fds() <= before
+
+
+def test_a_loaded_file_may_be_overwritten_in_place(saved, tmp_path):
+    hf.lower(jnp.negative, np.float32(0)).compile_to(tmp_path / "f.so")
+    script = f"""if True:
+        import shutil, numpy as np, hlo_frontend as hf
+        old = hf.load_program("f.so")
+        shutil.copyfile({str(saved)!r}, "f.so")
+        print(old(2.0)[0], hf.load_program("f.so")(np.ones((2, 45), "f4"))[3].sum())"""
+    script = f"import sys; sys.path[:0] = [{str(ROOT)!r}]\n{script}"
+    assert output_of(sys.executable, "-c", script, cwd=tmp_path) == "-2.0 270.0\n"
