@@ -5,6 +5,7 @@ import re
 import weakref
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from hashlib import sha256
 from threading import Lock
 from typing import Any
 
@@ -72,7 +73,19 @@ class LoadedArtifact(Executable):
         weakref.finalize(self, lambda: keep(program.ctypes.data, None)).atexit = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return LoadedArtifact, (self.artifact,)
+        return _unpickled, (self.artifact, _support_digest())
+
+
+@cache
+def _support_digest() -> bytes:
+    return sha256(support_code(host_machine()).encode()).digest()
+
+
+def _unpickled(artifact: Artifact, support_digest: bytes) -> LoadedArtifact:
+    """The code calls this process's support code, and would crash if that is another."""
+    if host_machine().runs(artifact.machine) and support_digest != _support_digest():
+        raise ExecutionError("another release pickled the program; compile it again")
+    return LoadedArtifact(artifact)
 
 
 def _host_function(

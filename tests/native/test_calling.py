@@ -12,6 +12,7 @@ from jax import lax
 from support import sample
 
 import hlo_frontend as hf
+from conversion.runtime import jit
 from hlo_frontend import extend
 
 DONATING = {
@@ -155,3 +156,10 @@ def test_a_memref_that_is_read_only_is_never_written():
         program(out, ones)
     program(ones, out)
     assert ones.tolist() == out.tolist() == [1, 1]
+
+
+def test_a_pickle_of_another_runtime_is_refused(monkeypatch):
+    pickled = pickle.dumps(hf.lower(jnp.negative, 1.0).compile())
+    monkeypatch.setattr(jit, "_support_digest", lambda: b"of a later release")
+    with pytest.raises(hf.Error, match="another release"):
+        pickle.loads(pickled)
