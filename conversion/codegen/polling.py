@@ -1,8 +1,8 @@
-"""Lets the caller stop a program in a loop that may never end."""
+"""Lets the caller stop a program in a loop that may never end, and between long kernels."""
 
 from conversion.codegen.marks import entry_in
 from conversion.codegen.ops import Poll
-from conversion.dialects import scf
+from conversion.dialects import linalg_ext, scf
 from conversion.dialects.builtin import Module
 from conversion.emit import Builder
 from conversion.interfaces.traits import DestinationStyle
@@ -10,6 +10,10 @@ from conversion.rewrite.passes import register_pass
 
 # A poll reads the clock, which costs as much as a small kernel. The thread pool polls for itself.
 _PERIOD_WITH_ARRAYS, _PERIOD_OF_SCALARS = 16, 4096
+
+_SERIAL = linalg_ext.AlongAxis, linalg_ext.TopK, linalg_ext.Scatter
+"""One of these may run for long without the pool, since a single line is not cut into tasks."""
+_SMALLEST_POLLED = 4096
 
 
 @register_pass("codegen-insert-polls")
@@ -24,3 +28,9 @@ def insert_polls(module: Module) -> None:
             Builder.ahead_of(loop.regions[-1].terminator).create(
                 Poll, attributes={"period": period}
             )
+    for op in entry_in(module).walk():
+        if isinstance(op, _SERIAL) and not all(
+            0 <= x.type.size < _SMALLEST_POLLED for x in op.operands
+        ):
+            assert op.next is not None
+            Builder.ahead_of(op.next).create(Poll, attributes={"period": 1})

@@ -1,5 +1,6 @@
 """A compiled program as part of a long-lived, threaded or forking process."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -17,6 +18,7 @@ import hlo_frontend as hf
 from conversion.codegen.options import Options
 from conversion.codegen.passes import steps_for
 from conversion.rewrite.passes import Step
+from conversion.runtime import interrupts
 from conversion.runtime.routines import ROUTINES
 
 X = sample(np.float32, 300, 300)
@@ -246,3 +248,13 @@ def test_opt_runs_and_prints_each_pass_of_code_generation():
         text = hf.opt(text, step)
     assert "vector<4xf32>" in text and "linalg." not in text
     assert text.count("scf.for") == whole.count("scf.for")
+
+
+def test_the_caller_is_asked_after_a_long_kernel_that_has_no_tasks(monkeypatch):
+    x = sample(np.float32, 2_000_000)
+    program = hf.lower(jax.jit(jnp.sort, donate_argnums=0), x).compile(donate=True)
+    should_stop = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(lambda _: 1)
+    address = ctypes.cast(should_stop, ctypes.c_void_p).value
+    monkeypatch.setattr(interrupts, "should_stop_address", lambda: address)
+    with pytest.raises(KeyboardInterrupt):
+        program(x)

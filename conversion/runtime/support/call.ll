@@ -83,6 +83,8 @@ start:
   %scratch = getelementptr i8, ptr %workspace, i64 %scratch_start
   %globals = load ptr, ptr %program->globals
   %caller = call i64 @pthread_self()
+  %now = call i64 @runtime.clock()
+  store i64 %now, ptr %context->last_poll
   store ptr %globals, ptr %context->globals
   store ptr %program, ptr %context->program
   store ptr %call, ptr %context->call
@@ -131,10 +133,7 @@ identify:
 look:
   %now = call i64 @runtime.clock()
   %last = load i64, ptr %context->last_poll
-  %is_first = icmp eq i64 %last, 0
-  %since = select i1 %is_first, i64 %now, i64 %last
-  store i64 %since, ptr %context->last_poll
-  %elapsed = sub i64 %now, %since
+  %elapsed = sub i64 %now, %last
   %is_due = icmp sge i64 %elapsed, %interval
   br i1 %is_due, label %ask, label %done
 ask:
