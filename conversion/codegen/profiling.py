@@ -80,7 +80,8 @@ def _label(op: Operation) -> str:
         name = "reduction" if REDUCTION in op.iterators else "elementwise"
     if not op.operands:
         return name
-    type = op.operands[-1].type
+    is_routine = isinstance(op, LibraryCall)  # whose last output is often only a status
+    type = op.operands[0 if is_routine else -1].type
     return f"{name} {type.element}[{','.join(str(n) if n >= 0 else '?' for n in type.shape)}]"
 
 

@@ -163,3 +163,9 @@ def test_a_pickle_of_another_runtime_is_refused(monkeypatch):
     monkeypatch.setattr(jit, "_support_digest", lambda: b"of a later release")
     with pytest.raises(hf.Error, match="another release"):
         pickle.loads(pickled)
+
+
+def test_the_profile_names_a_routine_by_its_input(tmp_path, capsys):
+    (tmp_path / "model.py").write_text("from jax.numpy.linalg import eigh")
+    done = in_process(capsys, "run", f"{tmp_path}/model.py:eigh", "--arg", "f32[5,5]", "--profile")
+    assert "lapack.syevd f32[5,5]" in done.out
