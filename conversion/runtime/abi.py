@@ -22,7 +22,11 @@ RECORDS = {
     "tensor": ("data", "shape"),
     "call": ("threads", "should_stop", "user", "message", "peak_bytes"),
     # What stays between the runs of one program
-    "program": ("run", "arena_bytes", "scratch_bytes", "globals", "host", "idle_workspace"),
+    "program": (
+        "run", "arena_bytes", "scratch_bytes", "globals", "host", "server", "idle_workspace",
+    ),
+    # A call of a routine. `server` is the Python function that takes it, and `host` calls that.
+    "request": ("server", "call", "number", "words"),
     # The state of one run. `failure` is null, or points to a status and then its text.
     "context": (
         "failure", "globals", "program", "call", "scratch", "threads", "process", "caller",

@@ -3,31 +3,43 @@
 import ctypes
 import threading
 from collections.abc import Generator
+from typing import Any
 
 raised: list[BaseException] = []
 """What a handler raised, until the call that it stopped raises it again."""
 
+Callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
+_object_at: Any = ctypes.py_object.from_address
 
-def _watch() -> Generator[int, object, None]:
+
+def _watch() -> Generator[int, int | None, None]:
     """Handlers run as soon as Python does. A generator is inside its `try` by then; a function
-    is not, and ctypes would swallow the exception.
+    is not, and ctypes would swallow the exception. So it also passes on each request for a routine.
     """
     while True:
         try:
+            failed = 0
             while True:
-                yield len(raised)
+                request = yield failed or len(raised)
+                failed = _object_at(request).value(request) if request else 0
         except GeneratorExit:
             return
         except BaseException as error:
             raised.append(error)
 
 
-_watcher = _watch()
-next(_watcher)
-_callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(_watcher.send)
-_address = ctypes.cast(_callback, ctypes.c_void_p).value or 0
+_watchers: list[tuple[Any, object, int]] = []  # each with its callback, and the address of that
 
 
 def should_stop_address() -> int:
     """The `should_stop` of a call. Only the main thread handles signals."""
-    return _address if threading.current_thread() is threading.main_thread() else 0
+    if threading.current_thread() is not threading.main_thread():
+        return 0
+    for watcher, _, address in _watchers:
+        if watcher.gi_suspended:  # it is not, if a routine or a handler makes this call
+            return address
+    next(fresh := _watch())
+    callback = Callback(fresh.send)
+    address = ctypes.cast(callback, ctypes.c_void_p).value or 0
+    _watchers.append((fresh, callback, address))
+    return address

@@ -17,13 +17,14 @@ from conversion.runtime.abi import RECORDS
 from conversion.runtime.arrays import Array
 from conversion.runtime.artifact import ENTRY, Artifact, HostCall
 from conversion.runtime.executable import Executable
+from conversion.runtime.interrupts import Callback
 from conversion.runtime.machine import host_machine
 from conversion.runtime.routines import bind
 from conversion.runtime.signature import ArraySpec
 from conversion.runtime.support import support_code
 
 _Pointer, _Words = ctypes.c_void_p, ctypes.POINTER(ctypes.c_int64)
-_Host = ctypes.CFUNCTYPE(None, _Pointer, ctypes.c_int64, _Words, _Words)
+_Request = ctypes.c_int64 * len(RECORDS["request"])
 _LOADING = Lock()
 
 
@@ -57,7 +58,8 @@ class LoadedArtifact(Executable):
         free = _function("runtime.free_disowned", None, 1)
         super().__init__(artifact.signature, artifact.failures, run, free)
 
-        self._host = _Host(_host_function(artifact.host_calls, self.routine_errors))
+        self._server = _server(artifact.host_calls, self.routine_errors)
+        self._host = Callback(self._server)
         self._addresses = np.array([x.ctypes.data for x in self.globals.values()], np.int64)
         llvm.check_symbols(artifact.imports)
         self._code = llvm.LoadedCode(artifact.code)
@@ -67,6 +69,7 @@ class LoadedArtifact(Executable):
             "scratch_bytes": artifact.scratch_bytes,
             "globals": self._addresses.ctypes.data,
             "host": ctypes.cast(self._host, _Pointer).value or 0,
+            "server": id(self._server),
         }
         program[:] = [fields.get(field, 0) for field in RECORDS["program"]]
         keep = _function("runtime.keep_workspace", None, 2)
@@ -88,13 +91,16 @@ def _unpickled(artifact: Artifact, support_digest: bytes) -> LoadedArtifact:
     return LoadedArtifact(artifact)
 
 
-def _host_function(
+def _server(
     host_calls: Sequence[HostCall], errors: dict[int, BaseException]
-) -> Callable[[int, int, Any, Any], None]:
+) -> Callable[[int], int]:
     routines = [bind(x.routine, x.options, x.location) for x in host_calls]
 
-    def host(call: int, number: int, words: Any, is_done: Any) -> None:
+    def serve(request: int) -> int:
+        """Gives 1 if the routine failed."""
+        _, call, number, address = _Request.from_address(request)
         try:
+            words: Any = ctypes.cast(address, _Words)
             inputs, outputs = host_calls[number].inputs, host_calls[number].outputs
             arrays, start = [], 0
             for spec in (*inputs, *outputs):
@@ -102,11 +108,12 @@ def _host_function(
                 arrays.append(_view(spec, words[start:end]))
                 arrays[-1].flags.writeable, start = len(arrays) > len(inputs), end
             routines[number](arrays[: len(inputs)], arrays[len(inputs) :])
-            is_done[0] = 1
         except BaseException as error:  # it cannot pass through native code
             errors[call] = error
+            return 1
+        return 0
 
-    return host
+    return serve
 
 
 def _view(spec: ArraySpec, words: Sequence[int]) -> Array:

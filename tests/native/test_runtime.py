@@ -258,3 +258,38 @@ def test_the_caller_is_asked_after_a_long_kernel_that_has_no_tasks(monkeypatch):
     monkeypatch.setattr(interrupts, "should_stop_address", lambda: address)
     with pytest.raises(KeyboardInterrupt):
         program(x)
+
+
+def test_what_a_handler_raises_is_never_lost_between_routines():
+    def function(p):
+        return jax.lax.while_loop(lambda x: p, lambda x: jnp.fft.fft(x) / 2, np.ones(2, "c8"))
+
+    script = f"""
+import signal
+program = hf.lower(hf.parse({str(hf.export(function, True))!r})).compile()
+def expire(*_):
+    program(False)  # a handler may run a program too
+    raise TimeoutError
+signal.signal(signal.SIGALRM, expire)
+for _ in range(300):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.002)
+        program(True)
+    except TimeoutError:
+        print(end=".")
+"""
+    assert output_of(script) == "." * 300
+
+
+def test_a_routine_may_run_a_program_that_calls_a_routine(monkeypatch):
+    text = """func.func @main(%x: tensor<f32>) -> tensor<f32> {
+      %0 = linalg_ext.call "down" ins(%x : tensor<f32>) outs(%x : tensor<f32>) -> tensor<f32>
+      return %0 : tensor<f32>
+    }"""
+
+    def down(inputs, outputs, options):
+        outputs[0][...] = inputs[0] + program(inputs[0] - 1)[0] if inputs[0] else 0
+
+    monkeypatch.setitem(ROUTINES, "down", down)
+    program = hf.lower(hf.parse(text)).compile()
+    assert program(3.0) == (6,)

@@ -118,26 +118,39 @@ define i64 @runtime.clock() {
   ret i64 %now
 }
 
-; Asks the caller whether to stop, on its own thread, if it was last asked over %interval ago.
-define internal void @poll_after(ptr %context, i64 %interval) {
+; The call's `should_stop`, or null if it has none or this is a worker.
+define internal ptr @watcher_of(ptr %context) {
 entry:
   %call = load ptr, ptr %context->call
   %should_stop = load ptr, ptr %call->should_stop
   %is_unwatched = icmp eq ptr %should_stop, null
-  br i1 %is_unwatched, label %done, label %identify
+  br i1 %is_unwatched, label %none, label %identify
 identify:
   %caller = load i64, ptr %context->caller
   %self = call i64 @pthread_self()
   %is_caller = icmp eq i64 %self, %caller
-  br i1 %is_caller, label %look, label %done
+  br i1 %is_caller, label %found, label %none
+found:
+  ret ptr %should_stop
+none:
+  ret ptr null
+}
+
+; Asks the caller whether to stop, on its own thread, if it was last asked over 20 ms ago.
+define void @runtime.poll(ptr %context) {
+entry:
+  %should_stop = call ptr @watcher_of(ptr %context)
+  %is_unwatched = icmp eq ptr %should_stop, null
+  br i1 %is_unwatched, label %done, label %look
 look:
   %now = call i64 @runtime.clock()
   %last = load i64, ptr %context->last_poll
   %elapsed = sub i64 %now, %last
-  %is_due = icmp sge i64 %elapsed, %interval
+  %is_due = icmp sge i64 %elapsed, 20000000
   br i1 %is_due, label %ask, label %done
 ask:
   store i64 %now, ptr %context->last_poll
+  %call = load ptr, ptr %context->call
   %user = load ptr, ptr %call->user
   %answer = call i32 %should_stop(ptr %user)
   %goes_on = icmp eq i32 %answer, 0
@@ -149,29 +162,29 @@ done:
   ret void
 }
 
-define void @runtime.poll(ptr %context) {
-  call void @poll_after(ptr %context, i64 20000000)
-  ret void
-}
-
-; The host sets %is_done. An interrupt is taken first, or Python would raise it in the routine's
-; wrapper, before that can catch anything.
+; Only Python runs routines. On its main thread the request goes through `should_stop`, which alone
+; can catch what a signal's handler raises.
 define void @runtime.call_host(ptr %context, i64 %number, ptr %words) {
 entry:
-  %is_done = alloca i64
-  store i64 0, ptr %is_done
-  call void @poll_after(ptr %context, i64 0)
+  %request = alloca [sizeof(request) x i8], align 8
   %failure = load atomic ptr, ptr %context monotonic, align 8
   %is_well = icmp eq ptr %failure, null
-  br i1 %is_well, label %call_host, label %done
-call_host:
+  br i1 %is_well, label %ask, label %done
+ask:
   %program = load ptr, ptr %context->program
   %call = load ptr, ptr %context->call
+  %server = load ptr, ptr %program->server
+  store ptr %server, ptr %request->server
+  store ptr %call, ptr %request->call
+  store i64 %number, ptr %request->number
+  store ptr %words, ptr %request->words
   %host = load ptr, ptr %program->host
-  call void %host(ptr %call, i64 %number, ptr %words, ptr %is_done)
-  %outcome = load i64, ptr %is_done
-  %failed = icmp eq i64 %outcome, 0
-  br i1 %failed, label %stop, label %done
+  %watcher = call ptr @watcher_of(ptr %context)
+  %is_unwatched = icmp eq ptr %watcher, null
+  %receiver = select i1 %is_unwatched, ptr %host, ptr %watcher
+  %answer = call i32 %receiver(ptr %request)
+  %goes_on = icmp eq i32 %answer, 0
+  br i1 %goes_on, label %done, label %stop
 stop:
   store atomic ptr @stopped, ptr %context monotonic, align 8
   br label %done
