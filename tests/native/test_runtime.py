@@ -66,7 +66,8 @@ print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), np.array_equal(program
 
 def test_the_result_does_not_depend_on_the_threads():
     script = """
-import psutil, zlib
+import psutil, scipy.fft, zlib
+scipy.fft.fft(x)  # a newer SciPy starts threads of its own
 before = psutil.Process().num_threads()
 print(zlib.crc32(program(x)[0]), 1 + psutil.Process().num_threads() - before)
 """
