@@ -16,7 +16,7 @@ from conversion.runtime.routines import routine
 from conversion.syntax.parser import find_op_class
 from hlo_frontend.dialect.base import FLOAT, Elements
 from hlo_frontend.lowering import to_linalg  # our rules come first, so that a plug-in's win
-from hlo_frontend.lowering.base import lowerings
+from hlo_frontend.lowering.base import ABOVE_OURS, lowerings
 from hlo_frontend.lowering.custom_calls import Call, custom_call
 from hlo_frontend.lowering.scalar.table import scalar_rule
 from hlo_frontend.lowering.to_linalg_ext import ext_legality, ext_rules, tensors
@@ -35,7 +35,6 @@ __all__ = [
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_ABOVE_OURS = 100
 
 
 def _op_class(op: str | type[Operation]) -> type[Operation]:
@@ -50,17 +49,20 @@ def lowering(op: str | type[Operation]) -> Callable[[Function], Function]:
     kind = _op_class(op)
     if issubclass(kind, UnregisteredOp) and kind.name.partition(".")[0] in to_linalg.HLO_DIALECTS:
         warnings.warn(f"'{kind.name}' is not a known op: is it spelled right?", stacklevel=2)
+    if to_linalg.conversion_to_linalg().target.statement(kind).legality is True:
+        message = f"'{kind.name}' is never lowered, so its rule never runs: use a pipeline_pass"
+        warnings.warn(message, stacklevel=2)
 
     def add(function: Function) -> Function:
         def on_tensors(op: Operation, new: Operation, b: Rewriter) -> Outcome:
             outcome: Outcome = function(op, op.reading(tensors(b, op.operands)), b)
             return outcome
 
-        lowerings.rule(kind, benefit=_ABOVE_OURS)(function)
+        lowerings.rule(kind, benefit=ABOVE_OURS)(function)
         record(function, partial(lowerings.remove, function))
         if ext_legality.is_illegal(kind):  # an earlier pass takes it
             on_tensors.__name__ = function.__name__
-            ext_rules.rule(kind, benefit=_ABOVE_OURS)(on_tensors)
+            ext_rules.rule(kind, benefit=ABOVE_OURS)(on_tensors)
             record(function, partial(ext_rules.remove, on_tensors))
         return function
 

@@ -252,7 +252,13 @@ class Rewriter(Builder):
             and built[-1].result_types == op.result_types
             and self.types.is_legal(op.operand_types)
             and all(map(self._is_finished, built))
+            and all(self._is_repeatable(x) for region in op.stored_regions for x in region.skim())
         )
+
+    def _is_repeatable(self, op: Operation) -> bool:
+        """Copying what an op became also copies what the rules for its regions built."""
+        rules = self._conversion.rules[type(op)]
+        return op.is_terminator or not rules or rules[0].repeatable
 
     def _is_finished(self, op: Operation) -> bool:
         is_legal = self._conversion.target.statement(type(op)).legality is True

@@ -29,6 +29,9 @@ from typeconv.rules import drop_encoding, quantized_storage, signless, without_s
 lowerings = RuleSet()
 """A rule is `rule(op, new, b)`: `op` has the original types, and `new` the converted operands."""
 
+ABOVE_OURS = 100
+"""The benefit of a plug-in's rules."""
+
 
 def _witness(type: Type, converter: TypeConverter) -> Type | None:
     return I1 if type is WITNESS else None
@@ -125,5 +128,7 @@ def apply_region(b: Rewriter, region: Region, arguments: Sequence[Scalar]) -> li
 
 
 def region_key(region: Region) -> Hashable:
-    """Stands for a region in the key of a `cached_body`."""
-    return object() if region.captures() else structure(region)
+    """Stands for a region in the key of a `cached_body`. A plug-in's rule must see every op."""
+    rules = (rule for op in region.skim() for rule in lowerings[type(op)])
+    is_unique = any(rule.benefit >= ABOVE_OURS for rule in rules) or region.captures()
+    return object() if is_unique else structure(region)

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from operator import mul
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,13 +11,14 @@ from support import one_op
 
 import hlo_frontend as hf
 from conversion.dialects import arith
-from conversion.emit import Builder
+from conversion.emit import Builder, maximum
 from conversion.ir import Operation, attribute, operand
 from conversion.ir.attribute_kinds import Float
 from conversion.rewrite.conversion import Conversion, Target
 from conversion.rewrite.greedy import apply_greedily
 from conversion.rewrite.passes import PassManager
 from conversion.rewrite.rules import RuleSet
+from hlo_frontend import extend
 from hlo_frontend.pipeline import TARGETS, steps_for
 from typeconv import F32
 
@@ -137,3 +139,33 @@ def test_modules_that_are_gone_leave_no_memory_behind():
 
     full_caches, later = lower_many(range(2, 514)), lower_many(range(514, 1026))
     assert (later - full_caches) / 512 < 5  # what the caches hold just then varies a little
+
+
+def two_sums():
+    reduce = "applies stablehlo.add across dimensions = [0] : (!v, !s) -> !s"
+    module = hf.parse(f"""!v = tensor<3xf32>
+      !s = tensor<f32>
+      func.func @main(%x: !v, %y: !v, %z: !s) -> (!s, !s) {{
+        %0 = stablehlo.reduce(%x init: %z) {reduce}
+        %1 = stablehlo.reduce(%y init: %z) {reduce}
+        return %0, %1 : !s, !s
+      }}""")
+    return list(hf.lower(module).compile("numpy")(FIVES, FIVES, np.float32(1)))
+
+
+def test_a_users_rule_sees_the_body_of_each_reduction_whatever_was_lowered_before():
+    assert two_sums() == [16, 16]
+    with extend.scope():
+        operators = [mul, maximum]
+
+        @extend.lowering("stablehlo.add")
+        def by_turns(op, new, b):
+            return b.map(new.operands, F32, operators.pop(0))
+
+        assert two_sums() == [125, 5]
+    assert two_sums() == [16, 16]
+
+
+def test_a_rule_that_can_never_run_gets_a_warning():
+    with extend.scope(), pytest.warns(UserWarning, match="never runs"):
+        extend.lowering("math.sin")
