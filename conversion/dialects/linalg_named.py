@@ -7,7 +7,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from conversion.dialects import arith, complex
-from conversion.dialects.linalg import PARALLEL, REDUCTION, Structured, Yield
+from conversion.dialects.linalg import PARALLEL, REDUCTION, Generic, Structured, Yield
 from conversion.ir import AffineMap, Operation, Region, Value, attribute
 from conversion.ir.attribute_kinds import AFFINE_MAP, Keyword, ListOf
 from conversion.ir.sharing import share
@@ -56,6 +56,33 @@ class Named(Structured):
             raise self.error(f"takes {self.input_count} inputs and one output")
         super().verify()
 
+    @property
+    def is_edited(self) -> bool:
+        """Whether its body is no longer the one that its name implies."""
+        [body] = self.stored_regions
+        if body.shared:
+            return False
+        elements = tuple(value.type.element for value in self.operands)
+        try:
+            implied = self.body_for(elements, unsigned=self.cast == "cast_unsigned")
+        except ValueError:
+            return True
+        return _outline(body) != _outline(implied)
+
+    def as_printed(self) -> Operation:
+        if not self.is_edited:
+            return self
+        view = Generic(attributes=self.generic_attributes(), location=self.location)
+        view.operands, view.results = self.operands, self.results
+        view.stored_regions = self.stored_regions
+        return view
+
+    def generic_attributes(self) -> dict[str, Any]:
+        """Those of the `linalg.generic` with the same loops."""
+        named = self.schema.by_key.keys() - Structured.schema.by_key.keys()
+        kept = {key: x for key, x in self.attributes.items() if key not in named}
+        return kept | {"indexing_maps": self.maps, "iterator_types": self.iterators}
+
     @classmethod
     def attributes_for(cls, maps: Sequence[AffineMap]) -> dict[str, Any]:
         """The attributes with which the op would have these maps, if any would give it them."""
@@ -70,6 +97,21 @@ class Named(Structured):
 
     def print_body(self, printer: Printer) -> str:
         return ""
+
+
+def generalize_edited(root: Operation) -> None:
+    """Passes go by an op's name, so one whose body has been edited must lose it."""
+    for op in root.skim():
+        if op.stored_regions and isinstance(op, Named) and op.is_edited:
+            edited: Operation = op
+            edited.attributes, edited.__class__ = op.generic_attributes(), Generic
+
+
+def _outline(body: Region) -> list[object]:
+    """Leaves out attributes: an implied body has none, and a tag changes no value."""
+    values = [*body.args, *(result for op in body for result in op.results)]
+    numbers = {value: number for number, value in enumerate(values)}
+    return [(type(op), [*map(numbers.get, op.operands)], op.result_types) for op in body]
 
 
 def append(body: Region, kind: type[Operation], operands: Sequence[Value], type: Type) -> Value:

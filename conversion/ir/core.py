@@ -139,6 +139,10 @@ class Operation:
         """An existing value or a constant that equals the op's one result."""
         return None
 
+    def as_printed(self) -> Operation:
+        """A stand-in to print, where the op's own syntax would not tell all that it does."""
+        return self
+
     @property
     def has_effects(self) -> bool:
         for region in self.stored_regions:

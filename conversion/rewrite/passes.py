@@ -9,6 +9,7 @@ from time import perf_counter
 from typing import Any, NamedTuple, TypeVar
 
 from conversion.dialects.builtin import Module
+from conversion.dialects.linalg_named import generalize_edited
 from conversion.ir import Error, verify
 from conversion.on_demand import ALL_PASSES
 from conversion.registries import register
@@ -56,7 +57,11 @@ class PassManager:
     ) -> None:
         """`after_each` also gets the seconds that the pass took."""
         with paused_collector():
+            may_be_edited = True
             for step, function in zip(self.steps, self._functions, strict=True):
+                if may_be_edited:
+                    generalize_edited(module)
+                may_be_edited = after_each is not None or not _is_ours(function)
                 start = perf_counter()
                 function(module, **step.options)
                 seconds = perf_counter() - start
@@ -66,6 +71,10 @@ class PassManager:
                     after_each(step, module, seconds)
             if not self.verify_each:
                 verify(module)
+
+
+def _is_ours(function: Callable[..., None]) -> bool:
+    return getattr(function, "__module__", "").startswith(("conversion.", "hlo_frontend."))
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from conversion.diagnostics.errors import Note
 from conversion.dialects import transform
 from conversion.dialects.builtin import Module
+from conversion.dialects.linalg_named import generalize_edited
 from conversion.ir import Error, Operation, Region, Value
 from conversion.rewrite.passes import register_pass
 from conversion.syntax.parser import parse_module
@@ -123,6 +124,7 @@ def apply_script(payload: Operation, script: Module, entry: str = transform.ENTR
         raise DefiniteFailure(message, script.location)
     if [transform.is_handle(type) for type in sequence.type.inputs] != [True]:
         raise DefiniteFailure(f"@{entry} must take one handle", sequence.location)
+    generalize_edited(payload)
     State(payload).run(sequence.body, [[payload]], "propagate")
 
 

@@ -121,6 +121,7 @@ class Printer(FieldPrinter):
         return bool(region.shared) and region.scalar and not self.locations
 
     def _spell(self, op: Operation) -> str:
+        op = op.as_printed()
         with self._namespace_of(op):
             if self.generic or op.syntax is None:
                 return self._generic_form(op)

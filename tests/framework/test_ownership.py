@@ -12,6 +12,7 @@ from support import one_op
 import hlo_frontend as hf
 from conversion.dialects import arith
 from conversion.emit import Builder, maximum
+from conversion.execute.program import Program
 from conversion.ir import Operation, attribute, operand
 from conversion.ir.attribute_kinds import Float
 from conversion.rewrite.conversion import Conversion, Target
@@ -169,3 +170,23 @@ def test_a_users_rule_sees_the_body_of_each_reduction_whatever_was_lowered_befor
 def test_a_rule_that_can_never_run_gets_a_warning():
     with extend.scope(), pytest.warns(UserWarning, match="never runs"):
         extend.lowering("math.sin")
+
+
+def add_one_to_what_is_yielded(module, name):
+    [op] = [op for op in module.walk() if op.name == name]
+    end = op.body.terminator
+    b = Builder.ahead_of(end)
+    end.set_operand(0, (b.scalar(end.operands[0]) + 1).value)
+
+
+@pytest.mark.parametrize("after", ["hlo-to-linalg", None])
+@pytest.mark.parametrize(("name", "element"), [("linalg.matmul", 128), ("linalg.fill", 65)])
+def test_an_edit_to_the_body_of_a_named_op_counts_everywhere(name, element, after, engine):
+    x = np.ones((64, 64), np.float32)
+    with extend.scope():
+        extend.pipeline_pass("edit", after=after)(lambda m: add_one_to_what_is_yielded(m, name))
+        edited = hf.lower(jnp.matmul, x, x)
+    assert name not in str(edited)
+    assert (edited.compile(engine)(x, x) == element).all()
+    reread = hf.parse(str(edited))
+    assert (Program(reread, reread.symbols()["main"], engine)(x, x)[0] == element).all()
