@@ -50,7 +50,22 @@ def composite_to_known_op(op: Composite, b: Builder) -> Sequence[Value]:
 def composite_to_custom_call(op: Composite, b: Builder) -> Sequence[Value]:
     require(op.composite_name in CUSTOM_CALLS, "no lowering is registered for its name")
     attributes = {"call_target_name": op.composite_name, "backend_config": op.options}
+    if _reaches_effect(op):
+        attributes["has_side_effect"] = True
     return b.create(CustomCall, op.operands, op.result_types, attributes).results
+
+
+def _reaches_effect(call: func.CallLike) -> bool:
+    """Whether a custom call with an effect is in the function, or in any that it calls."""
+    names = [call.callee]
+    symbols = module_of(call).symbols()
+    for name in names:
+        for op in symbols[name].skim():
+            if isinstance(op, CustomCall) and op.has_effects and op.target != "shape_assertion":
+                return True
+            if isinstance(op, func.CallLike) and op.callee not in names:
+                names.append(op.callee)
+    return False
 
 
 @normal_rules.rule(CustomCall)

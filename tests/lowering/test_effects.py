@@ -93,3 +93,20 @@ def test_a_call_in_a_mapped_body_runs_for_each_element(log, engine):
 def test_a_call_without_an_effect_is_dropped_if_unused(log, engine):
     run(f"%0 = stablehlo.custom_call @log(%x) : ({T}) -> {T} return %x : {T}", 1, 2, engine=engine)
     assert log == []
+
+
+def test_a_composite_with_a_lowering_keeps_the_effect_of_its_decomposition(log, engine):
+    extend.custom_call("acme.log")(lambda call, b: call.to_library("log"))
+    composite = f'stablehlo.composite "acme.log" %x {{decomposition = @outer}} : ({T}) -> {T}'
+    text = f"""func.func @main(%x: {T}) -> {T} {{
+      %0 = {composite}
+      %1 = {composite}
+      return %x : {T}
+    }}
+    func.func private @outer(%x: {T}) -> {T} {{
+      %0 = func.call @inner(%x) : ({T}) -> {T}
+      return %0 : {T}
+    }}
+    func.func private @inner(%x: {T}) -> {T} {{ {logging("%x")} return %x : {T} }}"""
+    hf.lower(hf.parse(text)).compile(engine)(7)
+    assert log == [7, 7]
