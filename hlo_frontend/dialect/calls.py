@@ -17,6 +17,7 @@ from conversion.ir.attribute_kinds import (
     ListOf,
 )
 from hlo_frontend.dialect.base import HloOp
+from hlo_frontend.dialect.call_attributes import check_call_attributes
 from hlo_frontend.dialect.distributed import holds_token
 
 if TYPE_CHECKING:
@@ -51,6 +52,10 @@ class CustomCall(HloOp, name="stablehlo.custom_call"):
     gives_tensors = False
     takes_per_axis = True
     syntax = "$target($arguments)$attrs : $signature$computations"
+
+    def verify(self) -> None:
+        super().verify()
+        check_call_attributes(self)
 
     @property
     def has_effects(self) -> bool:

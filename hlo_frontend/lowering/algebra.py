@@ -1,6 +1,7 @@
 """Cholesky, triangular solves, and the LAPACK routines that JAX calls on CPU."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
 from math import nan
 
 from conversion.emit import Builder, Scalar, where
@@ -11,7 +12,8 @@ from hlo_frontend.dialect.algebra import Cholesky, TriangularSolve, require_solv
 from hlo_frontend.dialect.base import INEXACT, kind_of
 from hlo_frontend.lowering import matrices
 from hlo_frontend.lowering.base import accumulator_for, converted_to, lowerings
-from hlo_frontend.lowering.custom_calls import Call, custom_call
+from hlo_frontend.lowering.custom_calls import Call, Lowering, custom_call
+from hlo_frontend.lowering.lapack_shapes import require_column_major, require_routine_shapes
 from hlo_frontend.lowering.matrices import COLUMN, ROW, first_on_diagonal, transposed
 from hlo_frontend.lowering.scalar.complex import conjugate, is_zero
 from hlo_frontend.lowering.subscripts import each
@@ -95,11 +97,23 @@ def _targets(real: str, complex: str = "") -> list[str]:
     return [f"lapack_{name}_ffi" for name in names]
 
 
+def _lapack(*names: str) -> Callable[[Lowering], Lowering]:
+    def add(function: Lowering) -> Lowering:
+        @wraps(function)
+        def checked(call: Call, b: Rewriter) -> Value | Sequence[Value]:
+            require_column_major(call)
+            return function(call, b)
+
+        return custom_call(*names)(checked)
+
+    return add
+
+
 def _letter(call: Call, key: str) -> str:
     return chr(call.option(key) % 128)
 
 
-@custom_call(*_targets("potrf"))
+@_lapack(*_targets("potrf"))
 def potrf(call: Call, b: Builder) -> list[Value]:
     [source], lower = call.expect(1, 2), _letter(call, "uplo") == "L"
     require_square(call.sizes, call.sources[0])
@@ -114,7 +128,7 @@ def potrf(call: Call, b: Builder) -> list[Value]:
     return batch.restored(b.map([factor, source], factor.type.element, merged), info)
 
 
-@custom_call(*_targets("trsm"))
+@_lapack(*_targets("trsm"))
 def trsm(call: Call, b: Builder) -> list[Value]:
     operands, left = call.expect(2, 1), _letter(call, "side") == "L"
     require_solvable(call.sizes, *call.sources, left_side=left)
@@ -128,7 +142,7 @@ def trsm(call: Call, b: Builder) -> list[Value]:
     )
 
 
-@custom_call(*_targets("getrf"))
+@_lapack(*_targets("getrf"))
 def getrf(call: Call, b: Builder) -> list[Value]:
     [source] = call.expect(1, 3)
     batch = _Batch(b, source)
@@ -137,14 +151,14 @@ def getrf(call: Call, b: Builder) -> list[Value]:
     return batch.restored(factors, b.map([pivots], I32, lambda row: row + 1), info)
 
 
-@custom_call(*_targets("geqrf"))
+@_lapack(*_targets("geqrf"))
 def geqrf(call: Call, b: Builder) -> list[Value]:
     [source] = call.expect(1, 2)
     batch = _Batch(b, source)
     return batch.restored(*matrices.qr(b, batch.flat(source)))
 
 
-@custom_call(*_targets("orgqr", "ungqr"))
+@_lapack(*_targets("orgqr", "ungqr"))
 def orgqr(call: Call, b: Builder) -> list[Value]:
     packed, scales = call.expect(2, 1)
     batch, shape, counts = _Batch(b, packed), b.shape(packed), b.shape(scales)
@@ -158,7 +172,7 @@ def orgqr(call: Call, b: Builder) -> list[Value]:
     )
 
 
-@custom_call(*_targets("gtsv"))
+@_lapack(*_targets("gtsv"))
 def gtsv(call: Call, b: Builder) -> list[Value]:
     *bands, rhs = call.expect(4, 5)
     batch = _Batch(b, rhs)
@@ -193,7 +207,8 @@ _LIBRARY = {
 """The routines that iterate or are rare, each with its name in the library and its options."""
 
 
-@custom_call(*_LIBRARY)
+@_lapack(*_LIBRARY)
 def library_routine(call: Call, b: Builder) -> list[Value]:
     name, keys = _LIBRARY[call.name]
+    require_routine_shapes(call, name)
     return call.to_library(f"lapack.{name}", **{key: int(call.option(key)) for key in keys})

@@ -43,6 +43,7 @@ class Call:
 
     def __init__(self, op: CustomCall, new: CustomCall, b: Rewriter) -> None:
         self.name, self.result_types, self.computations = op.target, op.result_types, op.regions
+        self.operand_types = op.operand_types
         self._op, self._new, self._b = op, new, b
         self.sizes = RunTimeSizes(op, b)  # for constraints on the `sources`
         # The backend config, or the attributes of a composite, over the op's own attributes.
@@ -96,6 +97,14 @@ class Call:
     def require_one_shape(self, sources: Sequence[Value]) -> None:
         self._op.common_shape(self.sizes, sources)
 
+    def require_stated_shapes(self, results: Sequence[Value]) -> None:
+        problem = f"@{self.name} gives a result of another shape than its shape operand says"
+        for position, result, type in zip(
+            self._shape_operands, results, self.result_types, strict=False
+        ):
+            stated = self.shape_from(self._op.operands[position], type)
+            self.sizes.same(self._b.shape(result), stated, problem)
+
     def to_library(self, routine: str, **options: str | float) -> list[Value]:
         """Leaves the work to a routine that the engine binds when the program is compiled."""
         outputs = [
@@ -132,7 +141,8 @@ def registered_call(op: CustomCall, new: CustomCall, b: Rewriter) -> Sequence[Va
         raise Refusal(_why_unknown(op.target))
     types = *op.operand_types, *op.result_types
     require(all(isinstance(type, TensorType) for type in types), "it needs ranked tensors")
-    outcome = CUSTOM_CALLS[op.target](Call(op, new, b), b)
+    call = Call(op, new, b)
+    outcome = CUSTOM_CALLS[op.target](call, b)
     results = [outcome] if isinstance(outcome, Value) else outcome
     wanted = b.types.convert_signature(op.result_types).converted
     given = [value.type for value in results]
@@ -140,6 +150,7 @@ def registered_call(op: CustomCall, new: CustomCall, b: Rewriter) -> Sequence[Va
         len(given) == len(wanted) and all(map(_fits, given, wanted)),
         f"@{op.target} gives ({spell_types(given)}), not the declared ({spell_types(wanted)})",
     )
+    call.require_stated_shapes(results)
     return results
 
 

@@ -9,6 +9,7 @@ from conversion.rewrite.conversion import Conversion, Rewriter, Target
 from conversion.rewrite.rules import RuleSet
 from conversion.rewrite.signatures import has_legal_types, retype, signature_rules
 from hlo_frontend.dialect.base import HloOp, Return, compatible
+from hlo_frontend.dialect.call_attributes import flattened_attributes
 from hlo_frontend.dialect.calls import CustomCall
 from hlo_frontend.dialect.control import GetTupleElement, Tuple
 from hlo_frontend.dialect.distributed import TOKENS, AsyncDone, AsyncStart, TokenSource, awaited
@@ -33,10 +34,10 @@ def hand_on(op: HloOp, new: HloOp, b: Rewriter) -> Sequence[Value]:
 
 
 @tuple_rules.rule(CustomCall)
-def keep_effect(op: CustomCall, new: CustomCall, b: Rewriter) -> Sequence[Value]:
-    """Without its tokens, only the attribute tells of it."""
-    if op.has_effects:
-        new.set_attribute("has_side_effect", True)
+def flatten_call(op: CustomCall, new: CustomCall, b: Rewriter) -> Sequence[Value]:
+    """Without its tokens, only an attribute tells of its effect."""
+    effect = {"has_side_effect": True} if op.has_effects else {}
+    new.attributes = flattened_attributes(op) | effect
     return retype(op, new, b)
 
 
