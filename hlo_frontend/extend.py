@@ -36,7 +36,6 @@ __all__ = [
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-
 def _op_class(op: str | type[Operation]) -> type[Operation]:
     return find_op_class(op) if isinstance(op, str) else op
 

@@ -11,9 +11,8 @@ from conversion.emit import Dim
 from conversion.interfaces.traits import Terminator
 from conversion.ir import Operation, Region, Value
 from hlo_frontend.dialect.sizes import Sizes
+from hlo_frontend.dialect.type_limits import exceeds_bounds, type_problem
 from typeconv import (
-    F32,
-    F64,
     I1,
     INDEX,
     ComplexType,
@@ -56,14 +55,6 @@ def kind_of(element: Type) -> Elements:
     return COMPLEX if isinstance(element, ComplexType) else Elements(0)
 
 
-def _is_specified(element: Type) -> bool:
-    if isinstance(element, QuantizedType):
-        return element.storage.width in (2, 4, 8, 16, 32)
-    if isinstance(element, IntegerType):
-        return element.width in (1, 2, 4, 8, 16, 32, 64)
-    return not isinstance(element, ComplexType) or element.part in (F32, F64)
-
-
 def same_elements(first: Type, second: Type) -> bool:
     return first.element is second.element
 
@@ -83,6 +74,10 @@ def quantized_axis(type: Type) -> int | None:
 def compatible(first: Type, second: Type) -> bool:
     """Whether the two can be one type at run time."""
     if isinstance(first, TensorType) and isinstance(second, TensorType):
+        if (first.encoding or second.encoding) and (
+            exceeds_bounds(first, second) or exceeds_bounds(second, first)
+        ):
+            return False
         return same_elements(first, second) and compatible_shapes(first.shape, second.shape)
     if isinstance(first, TupleType) and isinstance(second, TupleType):
         return all_compatible(first.members, second.members)
@@ -135,7 +130,8 @@ class HloOp(Operation):
             if self.gives_tensors and value.type.element is INDEX:
                 raise self.error(f"cannot work on {value.type}")
         for type in (*self.operand_types, *self.result_types):
-            self.check(_is_specified(type.element), f"cannot work on elements of {type.element}")
+            if problem := type_problem(type):
+                raise self.error(problem)
             if quantized_axis(type) is not None:
                 self.check(self.takes_per_axis, f"takes one scale for a whole tensor, not {type}")
                 if problem := axis_mismatch(type):

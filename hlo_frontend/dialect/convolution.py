@@ -205,6 +205,7 @@ class Convolution(AnyConvolution, name="stablehlo.convolution"):
 
 class DynamicConvolution(AnyConvolution, name="stablehlo.dynamic_conv"):
     padding = operand(TensorType)
+    fixed_padding = attribute(PAIRS, "padding", default=())  # MHLO has both
     verified_by_form = False
 
     def infer(self, sizes: Sizes) -> Type:
@@ -212,4 +213,6 @@ class DynamicConvolution(AnyConvolution, name="stablehlo.dynamic_conv"):
         if padding.shape != (spatial, 2) or not kind_of(padding.element) & INTEGER:
             raise self.error(f"needs {spatial} pairs of integers as padding, not {padding}", "C4")
         edges = sizes.entries(self.padding)
+        if any(fixed := [edge for pair in self.fixed_padding for edge in pair]):
+            sizes.same(edges, fixed, "has a padding attribute that is not its padding operand")
         return self.infer_with(sizes, list(zip(edges[::2], edges[1::2], strict=True)))

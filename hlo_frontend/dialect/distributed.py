@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import ClassVar
 
 from conversion.ir import Value, attribute, operand, operands, region
 from conversion.ir.attribute_kinds import DENSE, INT
@@ -146,6 +147,7 @@ class Collective(HloOp):
 
 class Grouped(Collective):
     groups = attribute(DENSE, "replica_groups")
+    may_be_ragged: ClassVar[bool] = True
 
     @property
     def processes(self) -> set[int]:
@@ -162,6 +164,8 @@ class Grouped(Collective):
         self.check(
             is_table and len(set(members)) == len(members), "needs rows of distinct replicas"
         )
+        is_ragged = len(members) < groups.size
+        self.check(self.may_be_ragged or not is_ragged, "needs groups of one size")
         if "use_global_device_ids" in self.attributes:
             self.check("channel_handle" in self.attributes, "needs a channel to use global ids")
         return super().infer(sizes)
@@ -184,16 +188,19 @@ class CollectiveReduce(Combining, name="stablehlo.collective_reduce"): ...
 
 class ReduceScatter(Combining, name="stablehlo.reduce_scatter"):
     axis = attribute(INT, "scatter_dimension")
+    may_be_ragged = False
 
 
 class AllGather(Grouped, name="stablehlo.all_gather"):
     axis = attribute(INT, "all_gather_dim")
+    may_be_ragged = False
 
 
 class AllToAll(Grouped, name="stablehlo.all_to_all"):
     split_dimension = attribute(INT)
     concat_dimension = attribute(INT)
     split_count = attribute(INT)
+    may_be_ragged = False
 
     def infer(self, sizes: Sizes) -> list[Type]:
         self.check(self.split_count > 0, "needs a positive split count", "C4")
@@ -202,7 +209,8 @@ class AllToAll(Grouped, name="stablehlo.all_to_all"):
         return super().infer(sizes)
 
 
-class CollectiveBroadcast(Grouped, name="stablehlo.collective_broadcast"): ...
+class CollectiveBroadcast(Grouped, name="stablehlo.collective_broadcast"):
+    may_be_ragged = False
 
 
 class CrossReplicaSum(Grouped, name="stablehlo.cross-replica-sum"): ...

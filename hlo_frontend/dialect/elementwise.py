@@ -28,6 +28,7 @@ from hlo_frontend.dialect.base import (
 )
 from hlo_frontend.dialect.precision import RESULT_ACCURACY, check_accuracy
 from hlo_frontend.dialect.sizes import Sizes
+from hlo_frontend.dialect.type_limits import exceeds_bounds
 from typeconv import F32, F64, I1, ComplexType, FloatType, QuantizedType, TensorType, Type
 from typeconv.types import spell_types
 
@@ -55,6 +56,13 @@ class Elementwise(HloOp):
         whole = [
             x for i, x in enumerate(self.operands) if x.type.rank or i not in self.may_be_scalar
         ]
+        types = [value.type for value in (*whole, self.result)]
+        for bounded in (type for type in types if isinstance(type, TensorType) and type.encoding):
+            self.check(
+                not any(exceeds_bounds(x, bounded) for x in types),
+                f"has a size past the bounds of {bounded}",
+                "C1",
+            )
         element = self.requantized(self.result_element(last.type.element))
         return sizes.tensor(self.common_shape(sizes, whole, "C1"), element)
 

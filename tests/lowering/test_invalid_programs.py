@@ -4,6 +4,7 @@ import random
 import re
 import string
 
+import numpy as np
 import pytest
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import stablehlo
@@ -123,3 +124,41 @@ def test_a_composite_needs_a_name_in_a_namespace_and_a_numbered_version(attribut
             text
             + "func.func private @f(%x: tensor<f32>) -> tensor<f32> { return %x : tensor<f32> }"
         )
+
+
+@pytest.mark.parametrize(
+    ("operand", "result", "message"),
+    [
+        ("2x!quant.uniform<i8:f32, 0.5:300>", None, "zero points"),
+        ("2x!quant.uniform<i8<-7:7>:f32, 0.5:9>", None, "zero points"),
+        ("2x!quant.uniform<i8:f16, 1.0e10>", None, "scales"),
+        ("2x!quant.uniform<i8:f16, 1.0e-10>", None, "scales"),
+        ("2xui1", None, "elements of ui1"),
+        ("?x3xf32, #stablehlo.bounds<4>", None, "needs a bound"),
+        ("?x3xf32, #stablehlo.bounds<4, 4>", None, "needs a bound"),
+        ("?xf32, #stablehlo.bounds<4>", "9xf32", "past the bounds"),
+    ],
+)
+def test_a_type_that_the_specification_forbids_is_refused(operand, result, message):
+    text = Sample("add", "").text([f"tensor<{operand}>"] * 2, [f"tensor<{result or operand}>"])
+    with pytest.raises(hf.Error, match=message):
+        hf.parse(text)
+
+
+def test_only_a_reduction_may_have_groups_of_several_sizes():
+    attributes = f"all_gather_dim = 0, {ALONE.replace('<0>', '<-1>')}"
+    with pytest.raises(hf.Error, match="groups of one size"):
+        hf.parse(Sample("all_gather", "", attributes).text(*[["tensor<2xf32>"]] * 2))
+
+
+def test_the_two_paddings_of_a_dynamic_convolution_must_agree(engine):
+    attributes = (
+        "dimension_numbers = #stablehlo.conv<[b, f, 0]x[o, i, 0]->[b, f, 0]>, "
+        "feature_group_count = 1, batch_group_count = 1, padding = dense<1> : tensor<1x2xi64>"
+    )
+    types = ["tensor<1x1x1xf32>"] * 2 + ["tensor<1x2xi32>"]
+    text = Sample("dynamic_conv", "", attributes).text(types, ["tensor<1x1x?xf32>"])
+    program, x = hf.lower(hf.parse(text)).compile(engine), np.ones((1, 1, 1), np.float32)
+    assert program(x, x, np.int32([[1, 1]]))[0].tolist() == [[[0, 1, 0]]]
+    with pytest.raises(hf.Error, match="padding attribute"):
+        program(x, x, np.int32([[0, 0]]))
