@@ -340,7 +340,8 @@ SAMPLES = [
     Sample(
         "chlo.scan",
         "f32:n f32:n -> f32:n",
-        "dimension = 0 : i64, operandSegmentSizes = array<i32: 2, 0>",
+        "dimension = 0 : i64, operandSegmentSizes = array<i32: 2, 0>, "
+        "resultSegmentSizes = array<i32: 1, 0>",
         ADD,
     ),
     # Linear algebra

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from conversion.emit import Dim, equal
 from conversion.ir import Number, ScalarAttr, Value, attribute, operand, operands, region, segments
-from conversion.ir.attribute_kinds import ANY, BOOL, INT, INT_LIST, ListOf
+from conversion.ir.attribute_kinds import ANY, BOOL, INT, INT_LIST, IntegerList, ListOf
 from conversion.ir.attributes import Attribute, OpaqueAttr
 from conversion.syntax.format import parse_signature
 from hlo_frontend.dialect import elementwise as hlo
@@ -332,6 +332,7 @@ class Scan(HloOp, name="chlo.scan"):
     inputs = operands(TensorType)
     initials = operands(TensorType)
     operand_counts = segments()
+    result_counts = attribute(IntegerList(I32), "resultSegmentSizes", default=())
     axis = attribute(INT, "dimension")
     length = attribute(INT, "scan_dim_size", default=None)
     is_reverse = attribute(BOOL, default=False)
@@ -348,6 +349,8 @@ class Scan(HloOp, name="chlo.scan"):
         carries = [value.type for value in self.initials]
         stacks = [*(value.type for value in self.inputs), *outputs]
         self.check(stacks, "needs at least one input or output")
+        fits = self.result_counts in ((), (len(outputs), len(carries)))
+        self.check(fits, "has resultSegmentSizes that are not its counts of outputs and carries")
         self.check_axes("dimension", [axis], min(type.rank for type in stacks))
         declared = {type.shape[axis] for type in outputs} | {self.length}
         lengths = [sizes.shape(value)[axis] for value in self.inputs]
