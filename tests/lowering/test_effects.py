@@ -110,3 +110,17 @@ def test_a_composite_with_a_lowering_keeps_the_effect_of_its_decomposition(log, 
     func.func private @inner(%x: {T}) -> {T} {{ {logging("%x")} return %x : {T} }}"""
     hf.lower(hf.parse(text)).compile(engine)(7)
     assert log == [7, 7]
+
+
+def test_the_calls_of_a_large_map_come_in_order(log):
+    type, count = "tensor<150000xi32>", 150000
+    text = f"""func.func @main(%v: {type}) -> {type} {{
+      %r = "stablehlo.map"(%v) ({{
+      ^bb0(%x: {T}):
+        {logging("%x", "%y")}
+        stablehlo.return %y : {T}
+      }}) {{dimensions = array<i64: 0>}} : ({type}) -> {type}
+      return %r : {type}
+    }}"""
+    hf.lower(hf.parse(text)).compile()(np.arange(count, dtype=np.int32))
+    assert log == list(range(count))

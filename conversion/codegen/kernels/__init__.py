@@ -5,6 +5,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 
 from conversion.codegen.kernels.rules import KernelBuilder, kernel_rules
+from conversion.dialects.linalg_ext import LibraryCall
 from conversion.ir import Operation
 from conversion.rewrite.greedy import apply_once
 from conversion.rewrite.rules import Refusal
@@ -16,7 +17,13 @@ for _module in iter_modules(__path__, f"{__name__}."):
 
 def write_kernel(op: Operation, machine: Machine, fill: Operation | None = None) -> None:
     """`fill` gives the output its first value. What no rule takes becomes plain loops later."""
-    with suppress(Refusal):
-        apply_once(op, kernel_rules, KernelBuilder(op, machine, fill))
+    if not _must_keep_order(op):
+        with suppress(Refusal):
+            apply_once(op, kernel_rules, KernelBuilder(op, machine, fill))
     if fill is not None and fill.parent is not None:
         write_kernel(fill, machine)
+
+
+def _must_keep_order(op: Operation) -> bool:
+    """The rules reorder loops, and share them among threads."""
+    return any(isinstance(inner, LibraryCall) and inner.has_side_effect for inner in op.skim())
