@@ -112,7 +112,7 @@ class DenseArray:
     values: tuple[Number, ...] = field(eq=by_bits)
 
 
-@frozen
+@frozen(cache_hash=True)
 class DictAttr:
     entries: tuple[tuple[str, Attribute], ...] = field(default=(), eq=by_bits)
 

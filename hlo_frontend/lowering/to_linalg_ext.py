@@ -176,5 +176,10 @@ ext_legality = (
 def hlo_to_linalg_ext(module: Module) -> None:
     """Lowers the ops that no `linalg.generic` can express."""
     Conversion(
-        ext_legality, ext_rules, region_types, adapt_shape, prologue=check_constraints
+        ext_legality,
+        ext_rules,
+        region_types,
+        adapt_shape,
+        prologue=check_constraints,
+        local_conditions=True,  # the regions that move into a `linalg_ext` op are never shared
     ).apply(module)
