@@ -142,3 +142,10 @@ def test_one_file_touches_jaxlib():
 )
 def test_a_low_layer_that_is_imported_alone_loads_what_it_needs(script):
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
+
+
+def test_lowering_plain_text_does_not_load_the_grammars():
+    script = """import sys, hlo_frontend as hf
+str(hf.lower(hf.parse("func.func @main(%x: tensor<2xf32>) { return }")))
+assert "lark" not in sys.modules"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from attrs import define, field
 
-from conversion.diagnostics.annotations import innermost_position
 from conversion.diagnostics.position import Position
 
 _EXCERPT_WIDTH = 120
@@ -45,6 +44,8 @@ class Location(NamedTuple):
     @property
     def origin(self) -> Position | None:
         """The line of the program, such as a JAX function, that produced the op."""
+        from conversion.diagnostics.annotations import innermost_position  # lark is slow to load
+
         place: Location | None = self
         while place is not None:  # a chain of calls may be longer than Python's stack
             aliases = place.source.location_aliases

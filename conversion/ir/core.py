@@ -393,7 +393,9 @@ class Region:
             while op is not None:
                 found.append(op)
                 regions, op = op.regions if unshare else op.stored_regions, op.next
-                for region in reversed(regions) if regions else ():
+                if not regions or (len(regions) == 1 and regions[0].shared):
+                    continue  # nearly all ops
+                for region in reversed(regions):
                     if not region.shared:
                         pending.append(op)
                         op = region.first

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from conversion.ir import Value, attribute, operand, operands, region
 from conversion.ir.attribute_kinds import DENSE, INT
-from conversion.syntax.grammar import parse
+from conversion.syntax.types import parse_type
 from hlo_frontend.dialect.attribute_kinds import PAIRS
 from hlo_frontend.dialect.base import HloOp, is_promotable, scalar_tensor
 from hlo_frontend.dialect.sizes import Sizes
@@ -55,7 +55,8 @@ def awaited(type: Type) -> Sequence[Type] | None:
     """What a future holds; None for any other type."""
     if isinstance(type, OpaqueType) and (future := _FUTURE.fullmatch(type.text)):
         with suppress(ValueError):
-            return list(parse(f"tuple<{future[1]}>", "type").members)
+            held = parse_type(f"tuple<{future[1]}>")
+            return list(held.members) if isinstance(held, TupleType) else None
     return None
 
 

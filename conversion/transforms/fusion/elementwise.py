@@ -275,7 +275,8 @@ class _Cluster:
 
 
 def _body_of(op: Operation) -> Region:
-    return share_if_possible(op.stored_regions[0])
+    [body] = op.stored_regions
+    return body if body.shared else share_if_possible(body)
 
 
 def _unwrapped(value: Value) -> Value:
