@@ -13,7 +13,6 @@ from hlo_frontend.dialect.calls import Composite, CustomCall
 from hlo_frontend.dialect.distributed import Collective, ProcessId, Transfer
 from hlo_frontend.dialect.elementwise import Elementwise
 from hlo_frontend.dialect.sharding import ManualComputation
-from hlo_frontend.lowering.algebra import library_routine
 from hlo_frontend.lowering.custom_calls import CUSTOM_CALLS
 from hlo_frontend.lowering.scalar.table import TABLE
 from hlo_frontend.lowering.to_linalg import HLO_DIALECTS
@@ -48,9 +47,7 @@ def supported() -> str:
         if name.partition(".")[0] in HLO_DIALECTS and not kind.is_terminator:
             sections.setdefault(_heading(kind), []).append(name)
     sections = dict(sorted(sections.items()))
-    for name, lowering in CUSTOM_CALLS.items():
-        how = "that need SciPy to run" if lowering is library_routine else "that become plain IR"
-        sections.setdefault(f"Custom calls {how}", []).append(name)
+    sections["Custom calls"] = list(CUSTOM_CALLS)
     introduction = (
         "# Supported ops\n\n"
         "This is the output of `hlo-frontend ops`. A `stablehlo` op may also be spelled `mhlo`.\n"

@@ -83,3 +83,15 @@ def one_op(name, args, results, attributes="", region=""):
 def assert_text_matches(text, *args, **options):
     """Against XLA, which reads the module as we print it."""
     hf.testing.assert_matches_jax(hf.parse(text), *args, **options)
+
+
+LAPACK_CALL = """func.func @main(%a: tensor<2x2xf32>) -> tensor<2xf32> {
+  %v = tensor.empty() : tensor<2x2xf32>
+  %w = tensor.empty() : tensor<2xf32>
+  %info = tensor.empty() : tensor<i32>
+  %r:3 = linalg_ext.call "lapack.syevd" with {mode = "86", uplo = "76"} ins(%a : tensor<2x2xf32>)
+    outs(%v, %w, %info : tensor<2x2xf32>, tensor<2xf32>, tensor<i32>)
+    -> (tensor<2x2xf32>, tensor<2xf32>, tensor<i32>)
+  return %r#1 : tensor<2xf32>
+}"""
+"""`eigvalsh`, as saved IR may have it."""

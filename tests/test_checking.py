@@ -14,7 +14,7 @@ from support import sample
 import hlo_frontend as hf
 from conversion.emit import functions, where
 from conversion.rewrite.passes import PASSES
-from conversion.runtime import lapack, routines
+from conversion.runtime import factorizations, routines
 from conversion.runtime.executable import Executable
 from hlo_frontend.checking.compare import Tolerance, agree
 from hlo_frontend.checking.variants import variant
@@ -164,12 +164,12 @@ def test_flushed_subnormals_are_named(engine):
 @pytest.mark.parametrize(("factor", "is_right"), [(-1, True), (2, False)])
 def test_eigenvectors_are_judged_by_their_equations(factor, is_right, monkeypatch):
     def scaled(
-        inputs, outputs, options, right=routines.ROUTINES[f"lapack.{lapack.syevd.__name__}"]
+        inputs, outputs, options, right=routines.ROUTINES[f"factorizations.{factorizations.eigh.__name__}"]
     ):
         right(inputs, outputs, options)
-        outputs[0][:, 0] *= factor
+        outputs[2][..., 0] *= factor
 
-    monkeypatch.setitem(routines.ROUTINES, "lapack.syevd", scaled)
+    monkeypatch.setitem(routines.ROUTINES, "factorizations.eigh", scaled)
     report = hf.check(lambda a: jnp.linalg.eigh(a + a.T)[1] + 1, sample("f", 4, 4), explain=False)
     assert report.ok == is_right
     assert ("more than one right answer" in str(report)) == is_right

@@ -1,5 +1,6 @@
 """`linalg_ext` ops as loops. Each is written once, for tensors and for memrefs."""
 
+from conversion.algorithms.factorizations import ALGORITHMS, factorize
 from conversion.algorithms.scan import scan
 from conversion.algorithms.scatter import scatter
 from conversion.algorithms.sort import merge_sort
@@ -12,3 +13,4 @@ expansions.rule(ext.Sort)(merge_sort)
 expansions.rule(ext.TopK)(top_k)
 expansions.rule(ext.Scan)(scan)
 expansions.rule(ext.Scatter)(scatter)
+expansions.rule(*ALGORITHMS)(factorize)

@@ -41,5 +41,5 @@ def structured_to_loops(op: Structured, b: Builder) -> Sequence[Value]:
 
 @register_pass("convert-linalg-to-loops")
 def convert_to_loops(module: Module) -> None:
-    """Turns linalg ops on memrefs, and sort, scan, top-k and scatter, into `scf` loops."""
+    """Turns linalg ops on memrefs, and `linalg_ext` ops but the FFT, into `scf` loops."""
     apply_greedily(module, loop_rules + expansions + plain_form_rules, fold=False)

@@ -9,6 +9,7 @@ from conversion.codegen.kernels import write_kernel
 from conversion.codegen.marks import HOT, KERNEL, MAY_ALIAS, entry_in, machine_of
 from conversion.dialects import linalg_ext, linalg_named, scf
 from conversion.dialects.builtin import Module
+from conversion.dialects.factorizations import Factorization
 from conversion.dialects.func import Call, Func, Return
 from conversion.dialects.linalg import Structured
 from conversion.emit import Builder
@@ -19,7 +20,14 @@ from conversion.rewrite.passes import register_pass
 from conversion.runtime.machine import Machine
 from typeconv import DYNAMIC, FunctionType, MemRefType, Type
 
-_KINDS = Structured, linalg_ext.AlongAxis, linalg_ext.TopK, linalg_ext.Scatter, linalg_ext.Fft
+_KINDS = (
+    Structured,
+    linalg_ext.AlongAxis,
+    linalg_ext.TopK,
+    linalg_ext.Scatter,
+    linalg_ext.Fft,
+    Factorization,
+)
 _SMALLEST_CALLED = 5
 _SMALLEST_HOT_ARRAY, _FEWEST_HOT_STEPS = 512, 4096
 

@@ -2,6 +2,7 @@
 
 from conversion.codegen import (
     fourier,
+    lapack,
     legalize,
     loops,
     memrefs,
@@ -16,8 +17,8 @@ from conversion.rewrite.passes import Step
 from conversion.transforms import bufferize, checks, cleanup, quant
 
 PASS_MODULES = (
-    bufferize, checks, cleanup, fourier, legalize, loops, memrefs, outlining, polling, profiling,
-    quant, selection, strips,
+    bufferize, checks, cleanup, fourier, lapack, legalize, loops, memrefs, outlining, polling,
+    profiling, quant, selection, strips,
 )  # fmt: skip
 """Importing one registers its passes."""
 
@@ -28,7 +29,7 @@ def steps_for(options: Options) -> list[Step]:
         Step("codegen-select-entry", {"entry": options.entry, "donate": options.donate}),
         Step("lower-quant-ops"),
         Step("strip-func-quant-types"),
-        *[Step("codegen-expand-fft")] * (options.library is not None),
+        Step("codegen-call-lapack" if options.library is None else "codegen-expand-fft"),
         Step("codegen-run-in-strips"),
         Step("bufferize", {"write_arguments": options.donate}),
         Step("generate-runtime-verification"),

@@ -25,7 +25,7 @@ from typeconv import (
 )
 
 _INPUTS, _OUTPUTS = "$attrs{ ins($inputs : $type(inputs))}", " outs($outputs : $type(outputs))"
-_OPERANDS = _INPUTS + _OUTPUTS
+OPERANDS = _INPUTS + _OUTPUTS
 
 
 class Yield(Terminator, name="linalg_ext.yield"): ...
@@ -77,7 +77,7 @@ class AlongAxis(ExtOp):
 class Sort(AlongAxis, name="linalg_ext.sort"):
     """A stable sort. The body gets two elements of each input, and says if the first go first."""
 
-    syntax = f"dimension($dimension){_OPERANDS} $body$results"
+    syntax = f"dimension($dimension){OPERANDS} $body$results"
 
     def verify(self) -> None:
         super().verify()
@@ -88,7 +88,7 @@ class Scan(AlongAxis, name="linalg_ext.scan"):
     """An inclusive scan. The body, which must be associative, gets the totals and the elements."""
 
     reverse = attribute(PRESENCE, default=False)
-    syntax = f"dimension($dimension){{ reverse$reverse}}{_OPERANDS} $body$results"
+    syntax = f"dimension($dimension){{ reverse$reverse}}{OPERANDS} $body$results"
 
     def verify(self) -> None:
         super().verify()
@@ -100,7 +100,7 @@ class TopK(ExtOp, name="linalg_ext.topk"):
 
     body = region()
     counts = (1, 2)
-    syntax = f"{_OPERANDS} $body$results"
+    syntax = f"{OPERANDS} $body$results"
 
     def verify(self) -> None:
         super().verify()
@@ -127,7 +127,7 @@ class Scatter(ExtOp, name="linalg_ext.scatter"):
     unique_indices = attribute(PRESENCE, default=False)
     body = region()
     syntax = (
-        f"dimension_map = $dimension_map{{ unique_indices$unique_indices}}{_OPERANDS} $body$results"
+        f"dimension_map = $dimension_map{{ unique_indices$unique_indices}}{OPERANDS} $body$results"
     )
 
     @property
@@ -163,7 +163,7 @@ class Fft(ExtOp, name="linalg_ext.fft"):
     kind = attribute(Keyword("#linalg_ext.fft_kind", "FFT IFFT RFFT IRFFT"))
     lengths = attribute(INT_LIST)
     counts = (1, 1)
-    syntax = f"$kind lengths = $lengths{_OPERANDS}$results"
+    syntax = f"$kind lengths = $lengths{OPERANDS}$results"
 
     routine = "fourier.transform"  # where there is a host to call
 

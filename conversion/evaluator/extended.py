@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from conversion.dialects import linalg_ext as ext
+from conversion.dialects.factorizations import Factorization
 from conversion.evaluator.machine import Frame, evaluates
 from conversion.evaluator.scalars import signed, ufunc_of
 from conversion.evaluator.structured import is_vectorisable
@@ -210,7 +211,7 @@ def _combine_in_order(
             total[waiting] = result
 
 
-@evaluates(ext.Fft, ext.LibraryCall)
+@evaluates(ext.Fft, ext.LibraryCall, *Factorization.__subclasses__())
 def call_library(frame: Frame, op: Any, *operands: Container) -> list[Container]:
     inputs = [
         from_held(x.read(), value.type.element)

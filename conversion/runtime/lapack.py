@@ -1,9 +1,10 @@
 """SciPy's LAPACK, bound to the `lapack.*` library calls. Operands are those of JAX's kernels.
 
-A matrix that is not finite would make some routines loop or complain, so it gives NaN at once.
+A matrix that is not finite would make an iteration loop or complain, so it gives NaN at once.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,26 +17,57 @@ Kernel = Callable[..., Sequence[Any]]
 """Takes the operands for one matrix, and the options. It gives each output, or None to leave 0."""
 
 
-def _batched(kernel: Kernel) -> Kernel:
-    name = f"lapack.{kernel.__name__}"
+def batched_as(family: str) -> Callable[[Kernel], Kernel]:
+    """Makes a kernel the routine `family.name`, for any number of leading axes."""
 
-    @routine(name)
-    def run(inputs: Sequence[Array], outputs: Sequence[Array], options: Mapping[str, str]) -> None:
-        numbers = {key: int(option) for key, option in options.items()}
-        for output in outputs:
-            output[...] = 0
-        for at in np.ndindex(inputs[0].shape[:-2]) if inputs[0].size else ():
-            operands, places = [x[at] for x in inputs], [x[*at, ...] for x in outputs]
-            results: Sequence[Any] = [1 if x.dtype.kind == "i" else np.nan for x in outputs]
-            try:
-                if np.isfinite(operands[0]).all():
-                    results = kernel(*operands, **numbers)
-                for place, result in zip(places, results, strict=True):
-                    place[...] = 0 if result is None else result
-            except (TypeError, ValueError):
-                raise ExecutionError(f"{name} does not take such operands and results") from None
+    def register(kernel: Kernel) -> Kernel:
+        name = f"{family}.{kernel.__name__}"
+        routine(name)(partial(_for_each_matrix, name, kernel))
+        return kernel
 
-    return kernel
+    return register
+
+
+_batched = batched_as("lapack")
+
+
+def _for_each_matrix(
+    name: str,
+    kernel: Kernel,
+    inputs: Sequence[Array],
+    outputs: Sequence[Array],
+    options: Mapping[str, str],
+) -> None:
+    numbers = {key: int(option) for key, option in options.items()}
+    for at in np.ndindex(inputs[0].shape[:-2]):
+        operands, places = [x[at] for x in inputs], [x[*at, ...] for x in outputs]
+        try:
+            for place, result in zip(
+                places, _results(kernel, operands, places, numbers), strict=True
+            ):
+                place[...] = 0 if result is None else result
+        except (TypeError, ValueError):
+            raise ExecutionError(f"{name} does not take such operands and results") from None
+
+
+class _NotFiniteError(Exception): ...
+
+
+def _results(
+    kernel: Kernel, operands: Sequence[Array], places: Sequence[Array], options: Mapping[str, int]
+) -> Sequence[Any]:
+    if operands[0].shape == (0, 0):
+        return [None] * len(places)
+    try:
+        return kernel(*operands, **options)
+    except _NotFiniteError:
+        return [1 if x.dtype.kind == "i" else np.nan for x in places]
+
+
+def _finite(a: Array) -> Array:
+    if not np.isfinite(a).all():
+        raise _NotFiniteError
+    return a
 
 
 def _lapack(a: Array, real: str, complex: str = "") -> Any:
@@ -46,7 +78,12 @@ def _lapack(a: Array, real: str, complex: str = "") -> Any:
 
 def _svd(name: str, a: Array, mode: int) -> Sequence[Any]:
     has_vectors = chr(mode) != "N"
-    u, s, vt, info = _lapack(a, name)(a, compute_uv=has_vectors, full_matrices=chr(mode) == "A")
+    if not a.size:
+        u, vt = (np.eye(side) if chr(mode) == "A" else None for side in a.shape)
+        return a, None, u, vt, 0
+    u, s, vt, info = _lapack(a, name)(
+        _finite(a), compute_uv=has_vectors, full_matrices=chr(mode) == "A"
+    )
     return (a, s, u, vt, info) if has_vectors else (a, s, None, None, info)
 
 
@@ -62,14 +99,16 @@ def gesvd(a: Array, mode: int) -> Sequence[Any]:
 
 @_batched
 def syevd(a: Array, mode: int, uplo: int) -> Sequence[Any]:
-    values, vectors, info = _lapack(a, "syevd", "heevd")(a, lower=chr(uplo) == "L")
+    lower = chr(uplo) == "L"
+    triangle = _finite(np.tril(a) if lower else np.triu(a))
+    values, vectors, info = _lapack(a, "syevd", "heevd")(triangle, chr(mode) != "N", lower)
     return vectors, values, info
 
 
 @_batched
 def geev(a: Array, compute_left: int, compute_right: int) -> Sequence[Any]:
     wanted = [chr(letter) == "V" for letter in (compute_left, compute_right)]
-    *values, left, right, info = _lapack(a, "geev")(a, *wanted)
+    *values, left, right, info = _lapack(a, "geev")(_finite(a), *wanted)
     vectors = [
         (x if a.dtype.kind == "c" else _paired(x, values[1])) if is_wanted else None
         for x, is_wanted in zip((left, right), wanted, strict=True)
@@ -89,7 +128,7 @@ def _paired(packed: Array, imaginary: Array) -> Array:
 def gees(a: Array, mode: int, sort: int) -> Sequence[Any]:
     if chr(sort) != "N":
         raise ExecutionError("lapack.gees cannot sort the eigenvalues")
-    form, count, *values, vectors, _, info = _lapack(a, "gees")(lambda *_: None, a)
+    form, count, *values, vectors, _, info = _lapack(a, "gees")(lambda *_: None, _finite(a))
     return form, vectors, *values, count, info
 
 
@@ -106,14 +145,18 @@ def sytrd(a: Array, uplo: int) -> Sequence[Any]:
 
 
 @_batched
-def geqp3(a: Array, fixed_columns: Array) -> Sequence[Any]:
-    if fixed_columns.any():
+def geqp3(a: Array, fixed_columns: Array | None = None) -> Sequence[Any]:
+    if fixed_columns is not None and fixed_columns.any():
         raise ExecutionError("lapack.geqp3 cannot hold columns in place")
+    if not a.size:
+        return a, np.arange(1, a.shape[1] + 1), None
     return tuple(_lapack(a, "geqp3")(a)[:3])
 
 
 @_batched
 def ormqr(a: Array, scales: Array, c: Array, left: int, transpose: int) -> Sequence[Any]:
+    if not (scales.size and c.size):
+        return [c]
     form = "N" if not transpose else "C" if a.dtype.kind == "c" else "T"
     multiply, room = _lapack(a, "ormqr", "unmqr"), 64 * max(c.shape)
     return [multiply("L" if left else "R", form, a[:, : len(scales)], scales, c, room)[0]]

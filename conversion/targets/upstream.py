@@ -8,6 +8,7 @@ from conversion.algorithms.fourier import fft
 from conversion.dialects import arith, math, scf, tensor
 from conversion.dialects import linalg_ext as ext
 from conversion.dialects.builtin import Module
+from conversion.dialects.factorizations import Factorization
 from conversion.dialects.func import Func
 from conversion.dialects.linalg_named import Copy
 from conversion.emit import Builder, Dim, Scalar, where
@@ -28,7 +29,7 @@ upstream_rules = RuleSet()
 _workarounds = RuleSet()
 
 
-@upstream_rules.rule(ext.AlongAxis, ext.TopK, ext.Scatter)
+@upstream_rules.rule(ext.AlongAxis, ext.TopK, ext.Scatter, Factorization)
 def to_loops(op: ext.ExtOp, new: ext.ExtOp, b: Rewriter) -> Outcome:
     return expansions[type(op)][0].apply(op, b)
 

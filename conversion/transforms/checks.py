@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from conversion.algorithms.factorizations import sizes_of
 from conversion.dialects import linalg_ext as ext
 from conversion.dialects.builtin import Module
+from conversion.dialects.factorizations import Factorization, shape_in
 from conversion.dialects.linalg import Structured
 from conversion.emit import Builder, Dim, Scalar, equal
 from conversion.emit.tensors import product
@@ -109,3 +111,12 @@ def fft(op: ext.Fft, b: Builder) -> None:
     _same_shapes(b, op.operands, slice(-count))
     signal = op.outputs[0] if op.kind.startswith("I") else op.inputs[0]
     _agree(b, b.shape(signal)[-count:], op.lengths)
+
+
+@size_checks.rule(Factorization)
+def factorization(op: Factorization, b: Builder) -> None:
+    inputs, outputs = op.layout
+    sizes = sizes_of(b, op.inputs, inputs)
+    for entry, value in zip(inputs + outputs, op.operands, strict=True):
+        _agree(b, b.shape(value), shape_in(entry, sizes))
+    b.check(sizes.get("r", 0) <= sizes["k"], "there are more scales than reflectors")

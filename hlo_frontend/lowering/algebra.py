@@ -1,4 +1,4 @@
-"""Cholesky, triangular solves, and the LAPACK routines that JAX calls on CPU."""
+"""Cholesky, triangular solves, and those of JAX's LAPACK calls that become linalg at once."""
 
 from collections.abc import Callable, Sequence
 from functools import wraps
@@ -15,12 +15,12 @@ from hlo_frontend.lowering.base import accumulator_for, converted_to, lowerings
 from hlo_frontend.lowering.custom_calls import Call, Lowering, custom_call
 from hlo_frontend.lowering.lapack_shapes import require_column_major, require_routine_shapes
 from hlo_frontend.lowering.matrices import COLUMN, ROW, first_on_diagonal, transposed
-from hlo_frontend.lowering.scalar.complex import conjugate, is_zero
+from conversion.emit.complex_numbers import conjugate, is_zero
 from hlo_frontend.lowering.subscripts import each
 from typeconv import I32
 
 
-class _Batch:
+class Batch:
     """Turns any number of leading axes into one and back. Narrow floats become f32 meanwhile."""
 
     def __init__(self, b: Builder, model: Value) -> None:
@@ -60,7 +60,7 @@ def _cholesky(b: Builder, source: Value, *, lower: bool) -> tuple[Value, Value]:
 @lowerings.rule(Cholesky)
 def cholesky(op: Cholesky, new: Cholesky, b: Rewriter) -> list[Value]:
     """A matrix that is not positive definite gives NaN."""
-    batch = _Batch(b, new.source)
+    batch = Batch(b, new.source)
     inputs = _cholesky(b, batch.flat(new.source), lower=op.lower)
     return batch.restored(each(b, "bij,b->bij", inputs, lambda x, info: where(info.eq(0), x, nan)))
 
@@ -69,7 +69,7 @@ def _solve(
     b: Builder, operands: Sequence[Value], *, left: bool, lower: bool, unit: bool, transpose: str
 ) -> list[Value]:
     """`transpose` is N, T or C. Every form becomes a plain solve from the left."""
-    batch = _Batch(b, operands[0])
+    batch = Batch(b, operands[0])
     a, rhs = map(batch.flat, operands)
     if transpose == "C":
         a = b.map([a], a.type.element, conjugate)
@@ -92,12 +92,12 @@ def triangular_solve(op: TriangularSolve, new: TriangularSolve, b: Rewriter) -> 
     )
 
 
-def _targets(real: str, complex: str = "") -> list[str]:
+def lapack_names(real: str, complex: str = "") -> list[str]:
     names = f"s{real}", f"d{real}", f"c{complex or real}", f"z{complex or real}"
     return [f"lapack_{name}_ffi" for name in names]
 
 
-def _lapack(*names: str) -> Callable[[Lowering], Lowering]:
+def lapack_call(*names: str) -> Callable[[Lowering], Lowering]:
     def add(function: Lowering) -> Lowering:
         @wraps(function)
         def checked(call: Call, b: Rewriter) -> Value | Sequence[Value]:
@@ -109,15 +109,15 @@ def _lapack(*names: str) -> Callable[[Lowering], Lowering]:
     return add
 
 
-def _letter(call: Call, key: str) -> str:
+def letter(call: Call, key: str) -> str:
     return chr(call.option(key) % 128)
 
 
-@_lapack(*_targets("potrf"))
+@lapack_call(*lapack_names("potrf"))
 def potrf(call: Call, b: Builder) -> list[Value]:
-    [source], lower = call.expect(1, 2), _letter(call, "uplo") == "L"
+    [source], lower = call.expect(1, 2), letter(call, "uplo") == "L"
     require_square(call.sizes, call.sources[0])
-    batch = _Batch(b, source)
+    batch = Batch(b, source)
     source = batch.flat(source)
     factor, info = _cholesky(b, source, lower=lower)
 
@@ -128,40 +128,40 @@ def potrf(call: Call, b: Builder) -> list[Value]:
     return batch.restored(b.map([factor, source], factor.type.element, merged), info)
 
 
-@_lapack(*_targets("trsm"))
+@lapack_call(*lapack_names("trsm"))
 def trsm(call: Call, b: Builder) -> list[Value]:
-    operands, left = call.expect(2, 1), _letter(call, "side") == "L"
+    operands, left = call.expect(2, 1), letter(call, "side") == "L"
     require_solvable(call.sizes, *call.sources, left_side=left)
     return _solve(
         b,
         operands,
         left=left,
-        lower=_letter(call, "uplo") == "L",
-        unit=_letter(call, "diag") == "U",
-        transpose=_letter(call, "trans_x"),
+        lower=letter(call, "uplo") == "L",
+        unit=letter(call, "diag") == "U",
+        transpose=letter(call, "trans_x"),
     )
 
 
-@_lapack(*_targets("getrf"))
+@lapack_call(*lapack_names("getrf"))
 def getrf(call: Call, b: Builder) -> list[Value]:
     [source] = call.expect(1, 3)
-    batch = _Batch(b, source)
+    batch = Batch(b, source)
     factors, pivots = matrices.lu(b, batch.flat(source))
     info = first_on_diagonal(b, factors, is_zero)
     return batch.restored(factors, b.map([pivots], I32, lambda row: row + 1), info)
 
 
-@_lapack(*_targets("geqrf"))
+@lapack_call(*lapack_names("geqrf"))
 def geqrf(call: Call, b: Builder) -> list[Value]:
     [source] = call.expect(1, 2)
-    batch = _Batch(b, source)
+    batch = Batch(b, source)
     return batch.restored(*matrices.qr(b, batch.flat(source)))
 
 
-@_lapack(*_targets("orgqr", "ungqr"))
+@lapack_call(*lapack_names("orgqr", "ungqr"))
 def orgqr(call: Call, b: Builder) -> list[Value]:
     packed, scales = call.expect(2, 1)
-    batch, shape, counts = _Batch(b, packed), b.shape(packed), b.shape(scales)
+    batch, shape, counts = Batch(b, packed), b.shape(packed), b.shape(scales)
     problem = f"@{call.name} cannot apply {scales.type} to {packed.type}"
     call.sizes.same(shape[:-2], counts[:-1], problem)
     call.sizes.require(
@@ -172,10 +172,10 @@ def orgqr(call: Call, b: Builder) -> list[Value]:
     )
 
 
-@_lapack(*_targets("gtsv"))
+@lapack_call(*lapack_names("gtsv"))
 def gtsv(call: Call, b: Builder) -> list[Value]:
     *bands, rhs = call.expect(4, 5)
-    batch = _Batch(b, rhs)
+    batch = Batch(b, rhs)
     for band in bands:
         problem = f"@{call.name} cannot solve {band.type} for {rhs.type}"
         call.sizes.same(b.shape(band), b.shape(rhs)[:-1], problem)
@@ -187,28 +187,3 @@ def gtsv(call: Call, b: Builder) -> list[Value]:
     )
     info = matrices.first_along(b, "bi", diagonal, is_zero)
     return batch.restored(second, diagonal, first, solution, info)
-
-
-_LIBRARY = {
-    target: (names[0], keys)
-    for names, keys in {
-        ("gesdd",): ("mode",),
-        ("gesvd",): ("mode",),
-        ("syevd", "heevd"): ("mode", "uplo"),
-        ("geev",): ("compute_left", "compute_right"),
-        ("gees",): ("mode", "sort"),
-        ("gehrd",): ("low", "high"),
-        ("sytrd", "hetrd"): ("uplo",),
-        ("geqp3",): (),
-        ("ormqr", "unmqr"): ("left", "transpose"),
-    }.items()
-    for target in _targets(*names)
-}
-"""The routines that iterate or are rare, each with its name in the library and its options."""
-
-
-@_lapack(*_LIBRARY)
-def library_routine(call: Call, b: Builder) -> list[Value]:
-    name, keys = _LIBRARY[call.name]
-    require_routine_shapes(call, name)
-    return call.to_library(f"lapack.{name}", **{key: int(call.option(key)) for key in keys})

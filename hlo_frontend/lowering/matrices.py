@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 from operator import mul
 
 from conversion.emit import Builder, Dim, Scalar, maximum, minimum, where
+from conversion.emit.complex_numbers import conjugate, is_zero, scaled_down
 from conversion.emit.functions import copysign, sqrt
 from conversion.ir import Value
 from hlo_frontend.dialect.elementwise import Divide
 from hlo_frontend.lowering.scalar import compute
-from hlo_frontend.lowering.scalar.complex import conjugate, is_zero, scaled_down
 from hlo_frontend.lowering.subscripts import each, folded, line, summed, with_line
 from typeconv import I32, INDEX, ComplexType, Type
 

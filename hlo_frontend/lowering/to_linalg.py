@@ -19,6 +19,7 @@ from hlo_frontend.lowering import (
     convolution,
     distributed,
     elementwise,
+    factorizations,
     gather,
     jax_calls,
     legacy,
@@ -37,8 +38,8 @@ from typeconv import TensorType
 
 FAMILIES = (
     algebra, bits, broadcasting, contraction, control, convolution, distributed, elementwise,
-    gather, jax_calls, legacy, movement, normalization, quantized, ragged, random, reduction,
-    shapes, windows,
+    factorizations, gather, jax_calls, legacy, movement, normalization, quantized, ragged, random,
+    reduction, shapes, windows,
 )  # fmt: skip
 """Importing a family adds its rules to `lowerings`."""
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from jax.lax import linalg
 from support import assert_matches_symbolically, assert_text_matches, one_op, sample, tensor
+from support import LAPACK_CALL
 
 import hlo_frontend as hf
 from hlo_frontend.testing import assert_matches_jax
@@ -59,7 +60,7 @@ def test_qr_neither_overflows_nor_underflows(scale, engine):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])
-def test_iterative_routines_go_to_the_library(dtype, engine):
+def test_iterative_routines_are_ops_of_their_own(dtype, engine):
     def function(a):
         return (
             jnp.linalg.svd(a[..., 1:]),
@@ -72,7 +73,7 @@ def test_iterative_routines_go_to_the_library(dtype, engine):
 
     a = definite(dtype, 2, 4)
     assert_matches_jax(function, a, engine=engine)
-    assert 'linalg_ext.call "lapack.gesdd"' in str(hf.lower(function, a))
+    assert "linalg_ext.svd vectors full" in str(hf.lower(function, a))
 
 
 @pytest.mark.parametrize(
@@ -110,3 +111,8 @@ def test_batch_normalization(name, vectors, engine):
         f"stablehlo.batch_norm_{name}", args, results, "epsilon = 0.01 : f32, feature_index = 1"
     )
     assert_text_matches(text, *args, engine=engine)
+
+
+def test_saved_calls_of_lapack_run(engine):
+    [values] = hf.lower(hf.parse(LAPACK_CALL)).compile(engine)(np.float32([[2, 0], [1, 2]]))
+    np.testing.assert_allclose(values, [1, 3], rtol=1e-6)

@@ -14,6 +14,7 @@ from commands import ADD, ROOT, in_process
 from emulation import ARM, AVX2, SSE2, Failure, emulate
 from oracles import tool
 from support import sample
+from support import LAPACK_CALL
 
 import hlo_frontend as hf
 from conversion.runtime.abi import Status
@@ -187,7 +188,7 @@ def test_our_own_file_that_cannot_run_here_is_refused(name, options, message, tm
 
 def test_a_routine_of_python_is_refused_by_name(tmp_path):
     with pytest.raises(hf.Error, match=r"cannot call 'lapack.syevd', which runs in Python"):
-        hf.lower(jnp.linalg.eigh, WEIGHTS).compile_to(tmp_path / "eigh.o")
+        hf.lower(hf.parse(LAPACK_CALL)).compile_to(tmp_path / "eigh.o")
     assert list(tmp_path.iterdir()) == []
 
 

@@ -8,6 +8,7 @@ import pytest
 from jax import lax
 from oracles import mlir_opt, package
 from support import filecheck, sample
+from support import LAPACK_CALL
 
 import hlo_frontend as hf
 
@@ -48,7 +49,7 @@ def test_iree_gets_its_own_ops_where_they_are_right():
 @pytest.mark.parametrize("target", ["upstream", "iree"])
 def test_a_library_call_is_refused_with_the_way_out(target):
     with pytest.raises(hf.Error, match=r"routine 'lapack.*lower to the target linalg-ext"):
-        hf.lower(jnp.linalg.eigvalsh, X[:, :5], target=target)
+        hf.lower(hf.parse(LAPACK_CALL), target=target)
 
 
 @pytest.mark.oracle

@@ -36,6 +36,25 @@ def test_every_expansion(through, shapes, tmp_path):
     assert_runs(through, everything, (X, INDICES), tmp_path, shapes)
 
 
+def spectra(x):
+    values, vectors = jnp.linalg.eigh(x @ x.T)
+    return vectors * jnp.sqrt(values) @ vectors.T, jnp.linalg.pinv(x)
+
+
+@tools
+@pytest.mark.parametrize("shapes", [None, ("n, 12",)], ids=["static", "dynamic"])
+def test_eigh_and_svd(through, shapes, tmp_path):
+    assert_runs(through, spectra, (X,), tmp_path, shapes)
+
+
+def test_eig(tmp_path):
+    def function(x):
+        values, vectors = jnp.linalg.eig(x)
+        return (vectors * jnp.exp(values) @ jnp.linalg.inv(vectors)).real
+
+    assert_runs(with_stock_mlir, function, (X[:, :5],), tmp_path)
+
+
 @tools
 @pytest.mark.parametrize("name", [name for name in CASES if re.search(REWRITTEN, name)])
 def test_edge_cases(through, name, tmp_path):

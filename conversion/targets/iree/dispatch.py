@@ -7,8 +7,10 @@ that is stored. And a dispatch has a small stack, so its scratch memory must be 
 from collections.abc import Sequence
 
 from conversion.algorithms import expansions
-from conversion.algorithms.sort import merge_sort, scratch_shape
+from conversion.algorithms.factorizations import factorize, scratch_arrays
+from conversion.algorithms.sort import scratch_shape
 from conversion.dialects import linalg_ext as ext
+from conversion.dialects.factorizations import Factorization
 from conversion.dialects.linalg_named import Copy
 from conversion.emit import Builder, Dim
 from conversion.emit.tensors import dynamic, static
@@ -22,19 +24,21 @@ from typeconv import I32, INDEX, OpaqueType, TensorType, Type
 dispatch_rules = RuleSet()
 
 
-@dispatch_rules.rule(ext.AlongAxis, ext.TopK, ext.Scatter)
+@dispatch_rules.rule(ext.AlongAxis, ext.TopK, ext.Scatter, Factorization)
 def to_dispatch(op: ext.ExtOp, new: ext.ExtOp, b: Rewriter) -> Sequence[Value]:
     # Indices of no coordinates are empty too, yet each puts a window at the origin.
     arrays = [*op.updates, *op.outputs] if isinstance(op, ext.Scatter) else op.operands
     if any(value.type.size == 0 for value in arrays):
-        return op.outputs
-    captured = op.regions[0].captures()
+        return factorize(op, b) if isinstance(op, Factorization) else op.outputs
+    captured = [x for region in op.regions for x in region.captures()]
     # A scalar of any type can travel as a tensor.
     carriers = [b.from_elements([b.scalar(x)]) if _is_scalar(x) else x for x in captured]
     read = [*op.inputs, *carriers, *(op.outputs if op.reads_output(0) else ())]
     written = list(op.outputs)
     if isinstance(op, ext.Sort):
         written += (b.empty(scratch_shape(b, op), element) for element in op.elements)
+    elif isinstance(op, Factorization):
+        written += scratch_arrays(b, op)
     read_sizes, written_sizes = (
         [s for x in xs for s in dynamic(b.shape(x))] for xs in (read, written)
     )
@@ -106,11 +110,7 @@ def _fill_body(
     pairs = zip(captured, carriers, strict=False)
     inner = op.clone({old: b.extract(new).value if _is_scalar(old) else new for old, new in pairs})
     inner.set_operands([*inputs, *outputs])
-    results = (
-        merge_sort(inner, b, scratch)
-        if isinstance(inner, ext.Sort)
-        else expansions[type(op)][0].apply(inner, b)
-    )
+    results = expansions[type(op)][0].apply(inner, b, *[scratch] * bool(scratch))
     inner.erase()
     assert isinstance(results, Sequence)
     for result, binding, shape in zip(results, bindings[first:], shapes[first:], strict=False):

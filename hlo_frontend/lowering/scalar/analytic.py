@@ -10,12 +10,13 @@ from math import inf, nan, pi
 
 from conversion.emit import Scalar, maximum, minimum, where
 from conversion.emit import functions as f
+from conversion.emit.complex_numbers import is_zero, magnitude, scaled_down
 from conversion.emit.scalar import make_complex
 from hlo_frontend.dialect import chlo
 from hlo_frontend.dialect import elementwise as hlo
 from hlo_frontend.dialect.base import COMPLEX
 from hlo_frontend.lowering.scalar import elementary as real
-from hlo_frontend.lowering.scalar.complex import divide, is_zero, magnitude, scaled_down
+from hlo_frontend.lowering.scalar.complex import divide
 from hlo_frontend.lowering.scalar.table import scalar_rule
 
 

@@ -1,31 +1,16 @@
 """Complex numbers, through their parts. No intermediate overflows where the result does not."""
 
-from math import inf
-
-from conversion.emit import Scalar, maximum, minimum, where
-from conversion.emit.functions import is_finite, is_inf, sqrt
+from conversion.emit import Scalar, where
+from conversion.emit.complex_numbers import conjugate, magnitude, scaled_down
+from conversion.emit.functions import is_finite
 from conversion.emit.scalar import make_complex
 from hlo_frontend.dialect import chlo
 from hlo_frontend.dialect import elementwise as hlo
 from hlo_frontend.dialect.base import COMPLEX, INEXACT
 from hlo_frontend.lowering.scalar.table import scalar_rule
-from typeconv import ComplexType
 
-
-def is_zero(z: Scalar) -> Scalar:
-    return z.real.eq(0) & z.imag.eq(0)
-
-
-def scaled_down(z: Scalar, divisor: Scalar) -> Scalar:
-    """A real or complex number over a real one."""
-    if not isinstance(z.type, ComplexType):
-        return z / divisor
-    return make_complex(z.real / divisor, z.imag / divisor)
-
-
-@scalar_rule(chlo.Conj, INEXACT)
-def conjugate(z: Scalar) -> Scalar:
-    return make_complex(z.real, -z.imag) if isinstance(z.type, ComplexType) else z
+scalar_rule(chlo.Conj, INEXACT)(conjugate)
+scalar_rule(hlo.Abs, COMPLEX)(magnitude)
 
 
 @scalar_rule(chlo.Square, COMPLEX)
@@ -33,14 +18,6 @@ def square(z: Scalar) -> Scalar:
     x, y = z.real, z.imag
     cancels = is_finite(x) & abs(x).eq(abs(y))  # where x + y may overflow
     return make_complex(where(cancels, 0, (x - y) * (x + y)), x * y * 2)
-
-
-@scalar_rule(hlo.Abs, COMPLEX)
-def magnitude(z: Scalar) -> Scalar:
-    x, y = abs(z.real), abs(z.imag)
-    big, small = maximum(x, y), minimum(x, y)
-    ratio = where(big.eq(small), 1.0, small / big)  # also covers 0/0 and inf/inf
-    return where(is_inf(x) | is_inf(y), inf, big * sqrt(1 + ratio * ratio))
 
 
 @scalar_rule(hlo.Sign, COMPLEX)

@@ -1,0 +1,48 @@
+"""Functions of a Scalar that may be real or complex."""
+
+from math import inf
+
+from conversion.emit.functions import is_inf, sqrt
+from conversion.emit.scalar import Scalar, make_complex, maximum, minimum, where
+from typeconv import ComplexType
+
+
+def is_zero(z: Scalar) -> Scalar:
+    return z.real.eq(0) & z.imag.eq(0)
+
+
+def conjugate(z: Scalar) -> Scalar:
+    return make_complex(z.real, -z.imag) if isinstance(z.type, ComplexType) else z
+
+
+def scaled_down(z: Scalar, divisor: Scalar) -> Scalar:
+    """Over a real number."""
+    if not isinstance(z.type, ComplexType):
+        return z / divisor
+    return make_complex(z.real / divisor, z.imag / divisor)
+
+
+def scaled_up(z: Scalar, factor: Scalar) -> Scalar:
+    """Times a real number."""
+    if not isinstance(z.type, ComplexType):
+        return z * factor
+    return make_complex(z.real * factor, z.imag * factor)
+
+
+def magnitude(z: Scalar) -> Scalar:
+    """No intermediate overflows where the result does not."""
+    x, y = abs(z.real), abs(z.imag)
+    big, small = maximum(x, y), minimum(x, y)
+    ratio = where(big.eq(small), 1.0, small / big)  # also covers 0/0 and inf/inf
+    return where(is_inf(x) | is_inf(y), inf, big * sqrt(1 + ratio * ratio))
+
+
+def squared_magnitude(z: Scalar) -> Scalar:
+    return z.real * z.real + z.imag * z.imag if isinstance(z.type, ComplexType) else z * z
+
+
+def reciprocal(z: Scalar) -> Scalar:
+    """For a number whose square is in range."""
+    if not isinstance(z.type, ComplexType):
+        return 1 / z
+    return scaled_down(conjugate(z), squared_magnitude(z))
