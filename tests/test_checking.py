@@ -164,7 +164,10 @@ def test_flushed_subnormals_are_named(engine):
 @pytest.mark.parametrize(("factor", "is_right"), [(-1, True), (2, False)])
 def test_eigenvectors_are_judged_by_their_equations(factor, is_right, monkeypatch):
     def scaled(
-        inputs, outputs, options, right=routines.ROUTINES[f"factorizations.{factorizations.eigh.__name__}"]
+        inputs,
+        outputs,
+        options,
+        right=routines.ROUTINES[f"factorizations.{factorizations.eigh.__name__}"],
     ):
         right(inputs, outputs, options)
         outputs[2][..., 0] *= factor

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from conversion.algorithms import expansions
+from conversion.algorithms.factorizations import factorize, factorize_in_memrefs
 from conversion.algorithms.fourier import fft
 from conversion.dialects import arith, math, scf, tensor
 from conversion.dialects import linalg_ext as ext
 from conversion.dialects.builtin import Module
-from conversion.dialects.factorizations import Factorization
+from conversion.dialects.factorizations import Eig, Factorization, Schur
 from conversion.dialects.func import Func
 from conversion.dialects.linalg_named import Copy
 from conversion.emit import Builder, Dim, Scalar, where
@@ -32,6 +33,12 @@ _workarounds = RuleSet()
 @upstream_rules.rule(ext.AlongAxis, ext.TopK, ext.Scatter, Factorization)
 def to_loops(op: ext.ExtOp, new: ext.ExtOp, b: Rewriter) -> Outcome:
     return expansions[type(op)][0].apply(op, b)
+
+
+@upstream_rules.rule(Schur, Eig, benefit=2)
+def to_loops_on_memrefs(op: Factorization, new: Factorization, b: Rewriter) -> Sequence[Value]:
+    """Bufferization does not end within minutes on a tensor that so many loops carry."""
+    return factorize_in_memrefs(op, b) if op.results else factorize(op, b)
 
 
 @upstream_rules.rule(ext.Fft)

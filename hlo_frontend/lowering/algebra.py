@@ -5,6 +5,7 @@ from functools import wraps
 from math import nan
 
 from conversion.emit import Builder, Scalar, where
+from conversion.emit.complex_numbers import conjugate, is_zero
 from conversion.ir import Value
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import require
@@ -13,9 +14,8 @@ from hlo_frontend.dialect.base import INEXACT, kind_of
 from hlo_frontend.lowering import matrices
 from hlo_frontend.lowering.base import accumulator_for, converted_to, lowerings
 from hlo_frontend.lowering.custom_calls import Call, Lowering, custom_call
-from hlo_frontend.lowering.lapack_shapes import require_column_major, require_routine_shapes
+from hlo_frontend.lowering.lapack_shapes import require_column_major
 from hlo_frontend.lowering.matrices import COLUMN, ROW, first_on_diagonal, transposed
-from conversion.emit.complex_numbers import conjugate, is_zero
 from hlo_frontend.lowering.subscripts import each
 from typeconv import I32
 

@@ -7,7 +7,6 @@ from conversion.dialects import factorizations as ops
 from conversion.emit import Builder, Scalar, equal
 from conversion.ir import Value
 from conversion.rewrite.rules import require
-from hlo_frontend.dialect.algebra import require_square
 from hlo_frontend.lowering.algebra import Batch, lapack_call, lapack_names, letter
 from hlo_frontend.lowering.custom_calls import Call
 from hlo_frontend.lowering.lapack_shapes import require_routine_shapes
@@ -93,7 +92,9 @@ def gehrd(call: Call, b: Builder) -> list[Value]:
 
 @lapack_call(*lapack_names("sytrd", "hetrd"))
 def sytrd(call: Call, b: Builder) -> list[Value]:
-    results = factorized(b, ops.Tridiagonal, _checked(call, "sytrd"), upper=letter(call, "uplo") != "L")
+    results = factorized(
+        b, ops.Tridiagonal, _checked(call, "sytrd"), upper=letter(call, "uplo") != "L"
+    )
     return [*results, _zeros(call, b, 4)]
 
 

@@ -4,8 +4,14 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.lax import linalg
-from support import assert_matches_symbolically, assert_text_matches, one_op, sample, tensor
-from support import LAPACK_CALL
+from support import (
+    LAPACK_CALL,
+    assert_matches_symbolically,
+    assert_text_matches,
+    one_op,
+    sample,
+    tensor,
+)
 
 import hlo_frontend as hf
 from hlo_frontend.testing import assert_matches_jax

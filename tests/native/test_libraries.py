@@ -13,8 +13,7 @@ import pytest
 from commands import ADD, ROOT, in_process
 from emulation import ARM, AVX2, SSE2, Failure, emulate
 from oracles import tool
-from support import sample
-from support import LAPACK_CALL
+from support import LAPACK_CALL, sample
 
 import hlo_frontend as hf
 from conversion.runtime.abi import Status

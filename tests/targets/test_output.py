@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 from jax import lax
 from oracles import mlir_opt, package
-from support import filecheck, sample
-from support import LAPACK_CALL
+from support import LAPACK_CALL, filecheck, sample
 
 import hlo_frontend as hf
 
@@ -112,3 +111,8 @@ def test_our_engines_run_every_target(target, engine):
 def test_lowering_for_iree_warns_of_packed_arguments():
     with pytest.warns(UserWarning, match="IREE packs tensor<3xi4>"):
         hf.lower(lambda x: x.astype(jnp.int8), jnp.zeros(3, jnp.int4), target="iree")
+
+
+def test_iree_refuses_the_general_eigenproblem():
+    with pytest.raises(hf.Error, match="lower to the target upstream"):
+        hf.lower(jnp.linalg.eigvals, X[:, :5], target="iree")

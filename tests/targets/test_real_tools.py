@@ -42,9 +42,9 @@ def spectra(x):
 
 
 @tools
-@pytest.mark.parametrize("shapes", [None, ("n, 12",)], ids=["static", "dynamic"])
+@pytest.mark.parametrize("shapes", [None, ("n, n",)], ids=["static", "dynamic"])
 def test_eigh_and_svd(through, shapes, tmp_path):
-    assert_runs(through, spectra, (X,), tmp_path, shapes)
+    assert_runs(through, spectra, (X[:, :5],), tmp_path, shapes)
 
 
 def test_eig(tmp_path):

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from conversion.algorithms.factorizations import eig, eigh, reflectors, schur, svd
-from conversion.algorithms.factorizations.views import View
+from conversion.algorithms.factorizations.views import View, copy
 from conversion.algorithms.lines import finished, scratch
 from conversion.dialects import factorizations as ops
 from conversion.emit import Builder, Dim, maximum, minimum
 from conversion.emit.procedures import Procedure
 from conversion.ir import Value
+from typeconv import Type
 
 ALGORITHMS: dict[type[ops.Factorization], Callable[..., None]] = {
     ops.Eigh: eigh.eigh,
@@ -36,18 +37,39 @@ def sizes_of(b: Builder, inputs: Sequence[Value], layout: Sequence[str]) -> dict
     return ops.sizes_by_letter(layout, shapes, minimum, lambda n: maximum(n - 1, 0))
 
 
-def scratch_arrays(b: Builder, op: ops.Factorization) -> list[Value]:
+def scratch_types(b: Builder, op: ops.Factorization) -> list[tuple[list[Dim], Type]]:
     sizes, element = sizes_of(b, op.inputs, op.layout[0]), op.inputs[0].type.element
     return [
-        scratch(b, op, ops.shape_in(entry, sizes)[1:], ops.element_in(entry, element))
+        (ops.shape_in(entry, sizes)[1:], ops.element_in(entry, element))
         for entry in _SCRATCH.get(type(op), lambda _: [])(op)
     ]
 
 
 def factorize(op: ops.Factorization, b: Builder, room: Sequence[Value] = ()) -> Sequence[Value]:
-    p, room = Procedure(b), room or scratch_arrays(b, op)
-    views = [View(p.array(x), tuple(b.shape(x)), lambda *at: at) for x in (*op.operands, *room)]
-    count = len(op.operands)
-    with p.loop(0, views[0].length) as matrix:
-        ALGORITHMS[type(op)](op, p, *(x.row(matrix) for x in views[:count]), *views[count:])
-    return finished(b, op, [x.cell.value for x in views[len(op.inputs) : count]], room)
+    room = room or [scratch(b, op, *type) for type in scratch_types(b, op)]
+    return finished(b, op, _run(op, b, op.outputs, room), room)
+
+
+def factorize_in_memrefs(op: ops.Factorization, b: Builder) -> Sequence[Value]:
+    """For an op on tensors. The memrefs are left to a deallocation pass, as bufferization's are."""
+    outputs = [b.allocate(b.shape(x), x.type.element) for x in op.outputs]
+    _run(op, b, outputs, [b.allocate(*type) for type in scratch_types(b, op)])
+    p = Procedure(b)
+    results = [_whole(p, x) for x in op.outputs]
+    for output, result in zip(outputs, results, strict=True):
+        copy(p, _whole(p, output), result)
+    return [result.cell.value for result in results]
+
+
+def _whole(p: Procedure, array: Value) -> View:
+    return View(p.array(array), tuple(p.b.shape(array)), lambda *at: at)
+
+
+def _run(
+    op: ops.Factorization, b: Builder, outputs: Sequence[Value], room: Sequence[Value]
+) -> list[Value]:
+    p = Procedure(b)
+    reads, writes, scratches = ([_whole(p, x) for x in xs] for xs in (op.inputs, outputs, room))
+    with p.loop(0, reads[0].length) as matrix:
+        ALGORITHMS[type(op)](op, p, *(x.row(matrix) for x in reads + writes), *scratches)
+    return [x.cell.value for x in writes]

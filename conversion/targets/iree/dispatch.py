@@ -7,17 +7,17 @@ that is stored. And a dispatch has a small stack, so its scratch memory must be 
 from collections.abc import Sequence
 
 from conversion.algorithms import expansions
-from conversion.algorithms.factorizations import factorize, scratch_arrays
+from conversion.algorithms.factorizations import factorize, scratch_types
 from conversion.algorithms.sort import scratch_shape
 from conversion.dialects import linalg_ext as ext
-from conversion.dialects.factorizations import Factorization
+from conversion.dialects.factorizations import Eig, Factorization, Schur
 from conversion.dialects.linalg_named import Copy
 from conversion.emit import Builder, Dim
 from conversion.emit.tensors import dynamic, static
 from conversion.ir import DenseArray, Region, Value
 from conversion.ir.fields import SEGMENTS
 from conversion.rewrite.conversion import Rewriter
-from conversion.rewrite.rules import RuleSet
+from conversion.rewrite.rules import RuleSet, require
 from conversion.targets.iree import ops as iree
 from typeconv import I32, INDEX, OpaqueType, TensorType, Type
 
@@ -26,6 +26,10 @@ dispatch_rules = RuleSet()
 
 @dispatch_rules.rule(ext.AlongAxis, ext.TopK, ext.Scatter, Factorization)
 def to_dispatch(op: ext.ExtOp, new: ext.ExtOp, b: Rewriter) -> Sequence[Value]:
+    require(
+        not isinstance(op, Schur | Eig),
+        "its loops nest too deeply for MLIR's bufferization; lower to the target upstream",
+    )
     # Indices of no coordinates are empty too, yet each puts a window at the origin.
     arrays = [*op.updates, *op.outputs] if isinstance(op, ext.Scatter) else op.operands
     if any(value.type.size == 0 for value in arrays):
@@ -38,7 +42,7 @@ def to_dispatch(op: ext.ExtOp, new: ext.ExtOp, b: Rewriter) -> Sequence[Value]:
     if isinstance(op, ext.Sort):
         written += (b.empty(scratch_shape(b, op), element) for element in op.elements)
     elif isinstance(op, Factorization):
-        written += scratch_arrays(b, op)
+        written += (b.empty(*type) for type in scratch_types(b, op))
     read_sizes, written_sizes = (
         [s for x in xs for s in dynamic(b.shape(x))] for xs in (read, written)
     )
