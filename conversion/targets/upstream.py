@@ -9,7 +9,7 @@ from conversion.algorithms.fourier import fft
 from conversion.dialects import arith, math, scf, tensor
 from conversion.dialects import linalg_ext as ext
 from conversion.dialects.builtin import Module
-from conversion.dialects.factorizations import Eig, Factorization, Schur
+from conversion.dialects.factorizations import Factorization
 from conversion.dialects.func import Func
 from conversion.dialects.linalg_named import Copy
 from conversion.emit import Builder, Dim, Scalar, where
@@ -30,12 +30,12 @@ upstream_rules = RuleSet()
 _workarounds = RuleSet()
 
 
-@upstream_rules.rule(ext.AlongAxis, ext.TopK, ext.Scatter, Factorization)
+@upstream_rules.rule(ext.AlongAxis, ext.TopK, ext.Scatter)
 def to_loops(op: ext.ExtOp, new: ext.ExtOp, b: Rewriter) -> Outcome:
     return expansions[type(op)][0].apply(op, b)
 
 
-@upstream_rules.rule(Schur, Eig, benefit=2)
+@upstream_rules.rule(Factorization)
 def to_loops_on_memrefs(op: Factorization, new: Factorization, b: Rewriter) -> Sequence[Value]:
     """Bufferization does not end within minutes on a tensor that so many loops carry."""
     return factorize_in_memrefs(op, b) if op.results else factorize(op, b)

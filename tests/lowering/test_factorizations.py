@@ -61,8 +61,7 @@ def hard_matrices(dtype, m, n):
 def symbolic(function, dtype, shape):
     """Compiled from stock MLIR, so that it can call no library."""
     sizes = jax.export.symbolic_shape(shape)
-    exported = jax.export.export(jax.jit(function))(jax.ShapeDtypeStruct(sizes, dtype))
-    return hf.lower(exported, target="upstream").compile()
+    return hf.lower(function, jax.ShapeDtypeStruct(sizes, dtype), target="upstream").compile()
 
 
 def assert_as_good_as_lapack(function, residuals, dtype, shape, sizes):

@@ -35,7 +35,7 @@ def eigh(op: Eigh, p: Procedure, *arrays: View) -> None:
 
     def sweep(first: Scalar, last: Scalar, _: Scalar) -> None:
         half_gap, corner = (d[last - 1] - d[last]) * 0.5, e[last - 1]
-        *_, radius = rotation(half_gap, corner)
+        radius = rotation(half_gap, corner)[2]
         shift = d[last] - corner * (corner / (half_gap + copysign(radius, half_gap)))
         x, bulge = p.variable(d[first] - shift), p.variable(e[first])
         e[last] = 0

@@ -56,7 +56,8 @@ class Similar:
                 t[last + 1, last] = 0
             is_stuck = (tries + 1).rem(_TRIES_BEFORE_ODD_SHIFT).eq(0)
             if isinstance(t.element, ComplexType):
-                return self._complex_sweep(first, last, is_stuck)
+                self._complex_sweep(first, last, is_stuck)
+                return None
             is_pair = (first + 1).eq(last)
             with p.when(is_pair):
                 self._standardize(first)
