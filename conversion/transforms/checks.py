@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from conversion.algorithms.factorizations import sizes_of
 from conversion.dialects import linalg_ext as ext
 from conversion.dialects.builtin import Module
 from conversion.dialects.factorizations import Factorization, shape_in
 from conversion.dialects.linalg import Structured
 from conversion.emit import Builder, Dim, Scalar, equal
+from conversion.emit.matrix_sizes import sizes_of
 from conversion.emit.tensors import product
 from conversion.interfaces import shaped
 from conversion.ir import Value

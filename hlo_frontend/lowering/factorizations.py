@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from conversion.algorithms.factorizations import sizes_of
 from conversion.dialects import factorizations as ops
 from conversion.emit import Builder, Scalar, equal
+from conversion.emit.matrix_sizes import sizes_of
 from conversion.ir import Value
 from conversion.rewrite.rules import require
 from hlo_frontend.lowering.algebra import Batch, lapack_call, lapack_names, letter

@@ -8,6 +8,7 @@ from conversion.algorithms.factorizations.views import View, copy
 from conversion.algorithms.lines import finished, scratch
 from conversion.dialects import factorizations as ops
 from conversion.emit import Builder, Dim, maximum, minimum
+from conversion.emit.matrix_sizes import sizes_of
 from conversion.emit.procedures import Procedure
 from conversion.ir import Value
 from typeconv import Type
@@ -30,11 +31,6 @@ _SCRATCH: dict[type[ops.Factorization], Callable[[Any], list[str]]] = {
     ops.Schur: lambda _: schur.SCRATCH,
     ops.Eig: eig.scratch_for,
 }
-
-
-def sizes_of(b: Builder, inputs: Sequence[Value], layout: Sequence[str]) -> dict[str, Dim]:
-    shapes = [b.shape(x) for x in inputs]
-    return ops.sizes_by_letter(layout, shapes, minimum, lambda n: maximum(n - 1, 0))
 
 
 def scratch_types(b: Builder, op: ops.Factorization) -> list[tuple[list[Dim], Type]]:

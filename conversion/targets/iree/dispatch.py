@@ -17,7 +17,7 @@ from conversion.emit.tensors import dynamic, static
 from conversion.ir import DenseArray, Region, Value
 from conversion.ir.fields import SEGMENTS
 from conversion.rewrite.conversion import Rewriter
-from conversion.rewrite.rules import RuleSet, require
+from conversion.rewrite.rules import RuleSet
 from conversion.targets.iree import ops as iree
 from typeconv import I32, INDEX, OpaqueType, TensorType, Type
 
@@ -26,10 +26,8 @@ dispatch_rules = RuleSet()
 
 @dispatch_rules.rule(ext.AlongAxis, ext.TopK, ext.Scatter, Factorization)
 def to_dispatch(op: ext.ExtOp, new: ext.ExtOp, b: Rewriter) -> Sequence[Value]:
-    require(
-        not isinstance(op, Schur | Eig),
-        "its loops nest too deeply for MLIR's bufferization; lower to the target upstream",
-    )
+    if isinstance(op, Schur | Eig):
+        raise op.error("has too many loops for IREE's bufferization; lower to the target upstream")
     # Indices of no coordinates are empty too, yet each puts a window at the origin.
     arrays = [*op.updates, *op.outputs] if isinstance(op, ext.Scatter) else op.operands
     if any(value.type.size == 0 for value in arrays):
