@@ -7,7 +7,7 @@ from conversion.algorithms.factorizations import eig, eigh, reflectors, schur, s
 from conversion.algorithms.factorizations.views import View, copy
 from conversion.algorithms.lines import finished, scratch
 from conversion.dialects import factorizations as ops
-from conversion.emit import Builder, Dim, maximum, minimum
+from conversion.emit import Builder, Dim
 from conversion.emit.matrix_sizes import sizes_of
 from conversion.emit.procedures import Procedure
 from conversion.ir import Value
