@@ -224,7 +224,7 @@ class Operation:
             *map(type_of, self.operands),
             self.stored_regions,
             *map(type_of, self.results),
-            *self.attribute_key(),
+            *(self.attribute_key() if self.attributes else ()),
         )
 
     def reading(self, operands: list[Value]) -> Self:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from conversion.ir import Error
+from conversion.rewrite.passes import paused_collector
 from hlo_frontend.version import __version__
 
 COMMANDS = {
@@ -38,7 +39,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             name, help=summary, formatter_class=argparse.RawDescriptionHelpFormatter
         )
         if name in arguments[:1]:  # the others' imports would slow the start
-            module = import_module(f"hlo_frontend.cli.{name}")
+            with paused_collector():  # imports make many objects, and little garbage
+                module = import_module(f"hlo_frontend.cli.{name}")
             command.description = module.__doc__
             command.set_defaults(run=module.run, usage_error=command.error)
             module.configure(command)
