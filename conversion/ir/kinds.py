@@ -1,5 +1,51 @@
 """An import path that a release made public. The kinds are in `attribute_kinds`."""
 
-from conversion.ir.attribute_kinds import INT
+from conversion.ir.attribute_kinds import (
+    AFFINE_MAP,
+    BOOL,
+    DENSE,
+    DICTIONARY,
+    FUNCTION_TYPE,
+    INT,
+    INT_LIST,
+    PRESENCE,
+    STRING,
+    SYMBOL,
+    SYMBOL_NAME,
+    TYPE,
+    TYPED,
+    Flags,
+    Float,
+    Integer,
+    IntegerList,
+    Keyword,
+    Kind,
+    ListOf,
+    NumberedKeyword,
+    Plain,
+)
 
-__all__ = ["INT"]
+__all__ = [
+    "AFFINE_MAP",
+    "BOOL",
+    "DENSE",
+    "DICTIONARY",
+    "FUNCTION_TYPE",
+    "INT",
+    "INT_LIST",
+    "PRESENCE",
+    "STRING",
+    "SYMBOL",
+    "SYMBOL_NAME",
+    "TYPE",
+    "TYPED",
+    "Flags",
+    "Float",
+    "Integer",
+    "IntegerList",
+    "Keyword",
+    "Kind",
+    "ListOf",
+    "NumberedKeyword",
+    "Plain",
+]
