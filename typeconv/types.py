@@ -10,6 +10,7 @@ from typing import Self
 import attrs
 from attrs import frozen
 
+from typeconv.caching import recent
 from typeconv.floats import FORMATS, FloatFormat
 from typeconv.interning import Interned
 
@@ -190,6 +191,7 @@ class ShapedType(Type):
 class TensorType(ShapedType):
     encoding: str | None = None
 
+    @recent
     def __str__(self) -> str:
         return self._spell("tensor", f", {self.encoding}" if self.encoding else "")
 

@@ -203,10 +203,10 @@ class Rewriter(Builder):
         if self._depth > _DEEPEST_REWRITE:
             raise ConversionError(f"the rules for '{op.name}' go round in circles", op.location)
         for rule in self._conversion.rules[type(op)]:
-            key = situation(op) if rule.repeatable else None
+            key, given = situation(op) if rule.repeatable else (None, [])
             if replay := self._replays.get(key):
                 self._report(rule, op)
-                replay.apply(op)
+                replay.apply(op, given)
                 return True
             self.move_before(op)
             if prologue is not None:
@@ -225,7 +225,7 @@ class Rewriter(Builder):
             built = ops_between(previous, op)
             needs_no_prologue = previous is neighbour
             if key and values and needs_no_prologue and self._can_replay(op, built, values):
-                self._replays[key] = Replay(op.operands, built)
+                self._replays[key] = Replay(given, built)
             if values is None:
                 built.append(op)
             else:

@@ -69,7 +69,8 @@ class _Driver:
         return root.walk() if has_rules else ops
 
     def run(self, ops: list[Operation], top_down: bool) -> bool:
-        self._push(reversed(ops) if top_down else ops)
+        if self._fold or any(self._rules[kind] for kind in set(map(type, ops))):
+            self._push(reversed(ops) if top_down else ops)
         rewrites, limit = 0, _REWRITES_PER_OP * len(ops)
         while self._pending:
             op, _ = self._pending.popitem()

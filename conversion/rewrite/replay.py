@@ -6,49 +6,66 @@ from collections.abc import Hashable, Sequence
 
 from conversion.dialects.linalg import Generic
 from conversion.dialects.linalg_named import Contraction
+from conversion.dialects.tensor import ExtractSlice, InsertSlice
+from conversion.interfaces.shaped import Reshape
 from conversion.ir import Operation, Value
+from typeconv import DYNAMIC
 
-_OPAQUE = Generic, Contraction, type(None)
+_OPAQUE = Generic, Contraction, ExtractSlice, InsertSlice, type(None)
 """The producers that a builder never looks into, as it does into constants and reshapes."""
 
+_MOST_VALUES = 8
+"""A long chain of reshapes must not be followed again for each of its ops."""
 
-def situation(op: Operation) -> Hashable:
-    """All that a repeatable rule may depend on."""
-    operands, key = op.operands, [op.parent, op.form()]
-    for value in operands:
-        is_opaque = isinstance(value.producer, _OPAQUE) and value.type.is_static
-        key.append(operands.index(value) if is_opaque else value)
-    return tuple(key)
+
+def situation(op: Operation) -> tuple[Hashable, list[Value]]:
+    """All that a repeatable rule may depend on, and the values that may differ meanwhile.
+
+    Those are the operands and, since a builder may undo a reshape, what they were reshaped from.
+    """
+    key, values = [op.parent, op.form()], op.operands.copy()
+    for value in values:
+        producer = value.producer
+        if DYNAMIC in value.type.shape:
+            key.append(value)
+        elif isinstance(producer, _OPAQUE):
+            key.append(values.index(value))
+        elif isinstance(producer, Reshape) and len(values) < _MOST_VALUES:
+            key += values.index(value), producer.form()
+            values.append(producer.source)
+        else:
+            key.append(value)
+    return tuple(key), values
 
 
 class Replay:
     """The ops that replaced one op. The last of them gave all its results."""
 
-    def __init__(self, operands: Sequence[Value], built: Sequence[Operation]) -> None:
+    def __init__(self, given: Sequence[Value], built: Sequence[Operation]) -> None:
         results = [result for op in built for result in op.results]
-        own = {*operands, *results}
+        own = {*given, *results}
         self._outside = [value for op in built for value in op.operands if value not in own]
-        slots = {value: slot for slot, value in enumerate([*operands, *self._outside, *results])}
+        slots = {value: slot for slot, value in enumerate([*given, *self._outside, *results])}
         # Copies, since a later rule may change the ops themselves.
-        self._steps = [
+        *self._first_steps, self._last_step = (
             (
-                type(op)((), op.result_types, op.attributes, op.stored_regions),
+                type(op),
                 [slots[value] for value in op.operands],
+                op.result_types,
+                op.attributes.copy(),
+                op.stored_regions,
             )
             for op in built
-        ]
+        )
 
-    def apply(self, op: Operation) -> None:
+    def apply(self, op: Operation, given: list[Value]) -> None:
         """The op itself becomes the last, so its users need not change."""
         assert op.parent is not None
-        values = op.operands + self._outside
-        *first_steps, (last, last_slots) = self._steps
-        for model, slots in first_steps:
-            operands = map(values.__getitem__, slots)
-            kind, regions = type(model), model.stored_regions
-            copy = kind(operands, model.result_types, model.attributes, regions, op.location)
+        values = given + self._outside
+        for kind, slots, types, attributes, regions in self._first_steps:
+            copy = kind(map(values.__getitem__, slots), types, attributes, regions, op.location)
             op.parent.insert(copy, op)
             values += copy.results
-        op.__class__, op.attributes = type(last), last.attributes.copy()
-        op.stored_regions = last.stored_regions
-        op.set_operands(map(values.__getitem__, last_slots))
+        op.__class__, slots, _, attributes, op.stored_regions = self._last_step
+        op.attributes = attributes.copy()
+        op.set_operands(map(values.__getitem__, slots))
