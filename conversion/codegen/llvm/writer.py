@@ -34,6 +34,9 @@ instructions = RuleSet()
 _MOST_ON_STACK = 1 << 14
 """For each function. Three may be running, and a thread may have a stack of 128 kB."""
 
+_LONGEST_BLOCK = 64
+"""In ops. LLVM's time is quadratic in a block's length. It would join those of a hot function."""
+
 Index = int | str
 """A number, or the name of an i64."""
 
@@ -226,8 +229,11 @@ class Writer:
 
     def write(self, region: Region) -> None:
         """All ops but the terminator."""
-        for op in region.body():
+        for position, op in enumerate(region.body(), start=1):
             self.write_op(op)
+            if position % _LONGEST_BLOCK == 0 and not self._is_hot:
+                self.line(f"br label %{(following := self.fresh())}")
+                self.begin(following)
 
     def write_op(self, op: Operation) -> None:
         rules = instructions[type(op)]
