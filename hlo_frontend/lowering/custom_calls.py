@@ -164,6 +164,13 @@ def _why_unknown(target: str) -> str:
             f"@{target} calls back into Python; remove jax.debug.print, pure_callback and "
             "io_callback from the function"
         )
-    if target.startswith(("cu", "hip", "tpu", "mosaic", "triton", "__cu", "__gpu")):
+    if target.startswith(("tpu_custom_call", "mosaic", "triton", "__gpu$xla.gpu.triton")):
+        return (
+            f"@{target} holds a kernel compiled for an accelerator; give pallas_call "
+            "interpret=True, and export with platforms=['cpu']"
+        )
+    libraries = "solver_", "blas_", "sparse_", "dnn", "hybrid_", "_"
+    gpu = [prefix + library for prefix in ("cu", "hip", "oneapi") for library in libraries]
+    if target.startswith((*gpu, "cuda", "tpu", "__cu", "__gpu")):
         return f"@{target} is a kernel for an accelerator; export with platforms=['cpu']"
     return f"@{target} is not a known custom call; give it a lowering with hlo_frontend.custom_call"

@@ -37,10 +37,13 @@ def _whole(low: Scalar, high: Scalar) -> Scalar:
 
 
 def _threefry(key: Scalar, counter: Scalar) -> list[Scalar]:
+    return threefry_words(_halves(key), _halves(counter))
+
+
+def threefry_words(key: Sequence[Scalar], counter: Sequence[Scalar]) -> list[Scalar]:
     """Threefry-2x32 with 20 rounds."""
-    keys = _halves(key)
-    keys.append(keys[0] ^ keys[1] ^ 0x1BD11BDA)
-    x, y = (word + keys[i] for i, word in enumerate(_halves(counter)))
+    keys = [*key, key[0] ^ key[1] ^ 0x1BD11BDA]
+    x, y = (word + keys[i] for i, word in enumerate(counter))
     for turn in range(1, 6):
         for distance in (13, 15, 26, 6) if turn % 2 else (17, 29, 16, 24):
             x += y

@@ -21,6 +21,7 @@ from hlo_frontend.lowering import (
     elementwise,
     factorizations,
     gather,
+    gpu_calls,
     jax_calls,
     legacy,
     movement,
@@ -31,6 +32,7 @@ from hlo_frontend.lowering import (
     reduction,
     shapes,
     windows,
+    xla_algebra,
 )
 from hlo_frontend.lowering.base import adapt_shape, lowerings, tensor_types
 from hlo_frontend.lowering.constraints import check_constraints
@@ -38,8 +40,8 @@ from typeconv import TensorType
 
 FAMILIES = (
     algebra, bits, broadcasting, contraction, control, convolution, distributed, elementwise,
-    factorizations, gather, jax_calls, legacy, movement, normalization, quantized, ragged, random,
-    reduction, shapes, windows,
+    factorizations, gather, gpu_calls, jax_calls, legacy, movement, normalization, quantized,
+    ragged, random, reduction, shapes, windows, xla_algebra,
 )  # fmt: skip
 """Importing a family adds its rules to `lowerings`."""
 
