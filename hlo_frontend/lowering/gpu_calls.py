@@ -1,6 +1,6 @@
 """The kernels that JAX calls on CUDA, ROCm and oneAPI. Most are LAPACK's under another name.
 
-Options that only choose an algorithm or a library, `algorithm` and `magma`, change nothing here.
+Options that only choose an algorithm or a library, such as `magma`, change nothing here.
 """
 
 from collections.abc import Sequence
@@ -16,16 +16,17 @@ from conversion.ir import AffineMap, Value
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import require
 from hlo_frontend.dialect.algebra import require_square
+from hlo_frontend.dialect.base import INEXACT, kind_of
 from hlo_frontend.lowering import algebra, factorizations, matrices
 from hlo_frontend.lowering.algebra import Batch, lapack_call
 from hlo_frontend.lowering.custom_calls import Call, Lowering, custom_call
 from hlo_frontend.lowering.factorizations import factorized
 from hlo_frontend.lowering.lapack_shapes import require_column_major
-from hlo_frontend.lowering.matrices import ROW
+from hlo_frontend.lowering.matrices import COLUMN, ROW
 from hlo_frontend.lowering.random import U32, threefry_words
 from hlo_frontend.lowering.subscripts import each, line, summed, with_line
 from hlo_frontend.lowering.xla_algebra import permutation_of
-from typeconv import I32, ComplexType
+from typeconv import I32, INDEX, ComplexType
 
 _PREFIXES = "cu", "hip", "oneapi"
 
@@ -188,8 +189,49 @@ def gtsv2(call: Call, b: Builder) -> list[Value]:
     diagonal, *_, solution = matrices.solve_tridiagonal(
         b, [batch.flat(band, 1) for band in bands], batch.flat(rhs)
     )
-    inputs = [solution, matrices.first_along(b, "bi", diagonal, is_zero)]
-    return batch.restored(each(b, "bij,b->bij", inputs, lambda x, info: where(info.eq(0), x, nan)))
+    info = matrices.first_along(b, "bi", diagonal, is_zero)
+    return batch.restored(_unless_singular(b, solution, info))
+
+
+def _unless_singular(b: Builder, solution: Value, info: Value) -> Value:
+    return each(b, "bij,b->bij", [solution, info], lambda x, info: where(info.eq(0), x, nan))
+
+
+@custom_call("cusolver_csrlsvqr_ffi")
+def sparse_solve(call: Call, b: Builder) -> Value:
+    """By LU of the dense matrix. As on the CPU, `tol` is ignored and a zero pivot gives NaN."""
+    data, columns, starts, rhs = call.expect(4, 1)
+    element = data.type.element
+    require(all(x.type.rank == 1 for x in call.operands), "it needs vectors")
+    require(
+        call.elements == [element, I32, I32, element] and kind_of(element) & INEXACT,
+        f"@{call.name} needs indices of i32, and numbers of one inexact type",
+    )
+    [count], [order] = b.shape(data), b.shape(rhs)
+    problem = f"@{call.name} needs a square matrix in CSR form, with a row for each unknown"
+    call.sizes.same([b.dim(columns, 0), b.dim(starts, 0)], [count, order + 1], problem)
+
+    def add_row(i: Scalar, dense: Value) -> list[Value]:
+        def add_entry(at: Scalar, dense: Value) -> list[Value]:
+            j = b.extract(columns, [at]).to(INDEX)
+            call.sizes.require((j >= 0) & (j < order), problem)
+            return [b.store(b.extract(dense, [i, j]) + b.extract(data, [at]), dense, [i, j])]
+
+        start, stop = (b.extract(starts, [at]).to(INDEX) for at in (i, i + 1))
+        call.sizes.require((start >= 0) & (start <= stop) & (stop <= count), problem)
+        return [dense] if count == 0 else b.for_range(start, stop, add_entry, [dense])
+
+    if order == 0:
+        return rhs
+    [dense] = b.for_range(0, order, add_row, [b.full([order, order], 0, element)])
+    system = b.concatenate([dense, b.add_unit_axes(rhs, [1])], 1)
+    batch = Batch(b, system)
+    # Elimination on the last column too is the solve with L.
+    factors, _ = matrices.lu(b, batch.flat(system))
+    upper, last = b.slice_along(factors, COLUMN, 0, order), b.slice_along(factors, COLUMN, order, 1)
+    solution = matrices.substitute(b, upper, last, lower=False, unit=False)
+    info = matrices.first_on_diagonal(b, upper, is_zero)
+    return b.drop_unit_axes(batch.restored(_unless_singular(b, solution, info))[0], [1])
 
 
 @custom_call(*_names("_lu_pivots_to_permutation"))

@@ -53,7 +53,7 @@ def test_a_lowering_that_gives_the_wrong_type_is_refused(scale):
     [
         (call("mine"), "@mine is not a known custom call; give it a lowering"),
         (call("custom_scale"), "@custom_scale is not a known custom call"),
-        (call("cusolver_csrlsvqr_ffi"), r"export with platforms=\['cpu'\]"),
+        (call("cusolver_getrf"), r"export with platforms=\['cpu'\]"),
         (call("tpu_custom_call"), "give pallas_call interpret=True"),
         (call("lapack_spotrf_ffi"), "must have 1 operands, 2 results"),
         (

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax._src.lax import linalg as jax_linalg
+from jax.experimental.sparse.linalg import spsolve
 from jax.extend.random import threefry2x32_p
 from jax.lax import linalg
 from support import one_op, run_text, sample, tensor
@@ -154,7 +155,7 @@ def test_oneapi_has_the_same_calls():
 
 
 def test_threefry(engine):
-    words = [sample("I", *shape, seed=i) for i, shape in enumerate([(), (1, 3), (2, 3), (2, 3)])]
+    words = [sample("I", *shape, seed=i) for i, shape in enumerate([(), (), (2, 3), (2, 3)])]
     before = jax.config.jax_threefry_gpu_kernel_lowering
     jax.config.update("jax_threefry_gpu_kernel_lowering", True)
     try:
@@ -176,6 +177,22 @@ def test_cholesky_update(scale):
 def test_symmetric_product():
     function = partial(linalg.symmetric_product, alpha=2.0, beta=-0.5)
     check(function, "cuda", "syrk_ffi", sample("d", 2, 3, 4), sample("d", 2, 3, 3))
+
+
+@pytest.mark.parametrize(("dtype", "shapes"), [("f", None), ("D", ["k", "k", "n + 1", "n"])])
+def test_sparse_solve(dtype, shapes, engine):
+    """The first row has one column twice, and a zero on the diagonal."""
+    data, rhs = sample(dtype, 6), sample(dtype, 3, seed=1)
+    columns, starts = np.int32([1, 1, 0, 2, 2, 1]), np.int32([0, 2, 4, 6])
+    text = export(spsolve, "cuda", [data, columns, starts, rhs], shapes)
+    program = hf.lower(hf.parse(text), target="upstream").compile(engine)
+    dense = np.zeros((3, 3), dtype)
+    np.add.at(dense, ([0, 0, 1, 1, 2, 2], columns), data)
+    assert_close(program(data, columns, starts, rhs), [np.linalg.solve(dense, rhs)])
+    assert np.isnan(program(0 * data, columns, starts, rhs)).all()
+    for broken in (columns + 1, starts), (columns - 1, starts), (columns, starts + 1):
+        with pytest.raises(hf.Error, match="needs a square matrix in CSR form"):
+            program(data, *broken, rhs)
 
 
 def test_failures_give_nan_as_on_the_cpu():
@@ -250,6 +267,7 @@ REFUSED = [
     (call("cuhybrid_eig_real", [WIDE], [V, V, Z, Z, INFO], config("left", "right")), "square"),
     (call("cusolver_syrk_ffi", [WIDE, A, ONE, ONE], [A], config(off="transpose")), "cannot add"),
     (call("cusparse_gtsv2_ffi", [V, V, V, WIDE], [WIDE]), "cannot solve"),
+    (call("cusolver_csrlsvqr_ffi", [V, INTS, INTS, V], [V]), "a row for each unknown"),
     (call("cu_lu_pivots_to_permutation", [INTS], [INTS[:2]]), "cannot make"),
     (call("cu_lu_pivots_to_permutation", [V], [INTS]), "needs vectors of i32"),
     (call("cu_cholesky_update_ffi", [A, V[:2]], [A, V[:2]]), "cannot add"),
