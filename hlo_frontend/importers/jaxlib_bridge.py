@@ -103,9 +103,12 @@ def _read(form: Form, data: bytes, context: Any) -> Any:
         data = _hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto()
     if form in (Form.HLO_TEXT, Form.HLO_PROTO):
         data = _jax.mlir.hlo_to_stablehlo(module_proto_in(data))
-    if form_of(data[:64]) is Form.ARTIFACT:
-        return stablehlo.deserialize_portable_artifact(context, data)
-    return ir.Module.parse(data, context)
+    if form_of(data[:64]) is not Form.ARTIFACT:
+        module = ir.Module.parse(data, context)
+        # Artifacts of early 2023 name MLIR as their producer, so only their ops give them away.
+        if not any(op.operation.name.startswith("vhlo.") for op in module.body):
+            return module
+    return stablehlo.deserialize_portable_artifact(context, data)
 
 
 def _explain(data: bytes, failure: Exception) -> Error:
