@@ -6,11 +6,12 @@
 from __future__ import annotations
 
 import struct
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from conversion.ir import Error
 from conversion.syntax.types import parse_type
 from hlo_frontend.importers.forms import BYTECODE_MAGIC
+from hlo_frontend.lowering.flatbuffer import Table
 from typeconv import Type
 
 # The slots of the tables `Exported` and `AbstractValue`, and the members of the enum `DType`.
@@ -34,7 +35,7 @@ class Convention(NamedTuple):
 def read_export(data: bytes) -> tuple[bytes, Convention]:
     """The portable artifact in an export, and how to call it."""
     try:
-        root = _Table(data, 0)
+        root = Table(data, 0)
         [artifact] = root.values(_MODULE, "s")
         if not artifact.startswith(BYTECODE_MAGIC):
             raise ValueError("it holds no MLIR")
@@ -49,50 +50,6 @@ def read_export(data: bytes) -> tuple[bytes, Convention]:
         raise Error("is damaged or cut short, or is some other binary file") from None
 
 
-def _type_of(value: _Table) -> Type:
+def _type_of(value: Table) -> Type:
     sizes = "".join(f"{size if size.isdigit() else '?'}x" for size in value.strings(_SHAPE))
-    return parse_type(f"tensor<{sizes}{_ELEMENTS[value.byte(_DTYPE)]}>")
-
-
-class _Table:
-    """The table that the offset at `reference` points to. A field that is absent reads as empty."""
-
-    def __init__(self, data: bytes, reference: int) -> None:
-        self._data = data
-        self._start = self._follow(reference)
-        self._vtable = self._start - self._number("i", self._start)
-
-    def byte(self, slot: int) -> int:
-        field = self._field(slot)
-        return self._data[field] if field else 0
-
-    def values(self, slot: int, code: str) -> tuple[Any, ...]:
-        """A vector, unpacked by one of `struct`'s codes."""
-        field = self._field(slot)
-        return self._vector(field, code) if field else ()
-
-    def tables(self, slot: int) -> list[_Table]:
-        return [_Table(self._data, reference) for reference in self._references(slot)]
-
-    def strings(self, slot: int) -> list[str]:
-        return [self._vector(reference, "s")[0].decode() for reference in self._references(slot)]
-
-    def _references(self, slot: int) -> range:
-        count = len(self.values(slot, "I"))
-        first = self._follow(self._field(slot)) + 4
-        return range(first, first + 4 * count, 4)
-
-    def _field(self, slot: int) -> int:
-        entry = 4 + 2 * slot
-        offset = entry < self._number("H", self._vtable) and self._number("H", self._vtable + entry)
-        return offset and self._start + offset
-
-    def _vector(self, reference: int, code: str) -> tuple[Any, ...]:
-        start = self._follow(reference)
-        return struct.unpack_from(f"<{self._number('I', start)}{code}", self._data, start + 4)
-
-    def _follow(self, reference: int) -> int:
-        return reference + self._number("I", reference)
-
-    def _number(self, code: str, position: int) -> int:
-        return int(struct.unpack_from(f"<{code}", self._data, position)[0])
+    return parse_type(f"tensor<{sizes}{_ELEMENTS[value.scalar(_DTYPE, 'B')]}>")

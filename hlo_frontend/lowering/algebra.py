@@ -130,16 +130,25 @@ def potrf(call: Call, b: Builder) -> list[Value]:
 
 @lapack_call(*lapack_names("trsm"))
 def trsm(call: Call, b: Builder) -> list[Value]:
-    operands, left = call.expect(2, 1), letter(call, "side") == "L"
-    require_solvable(call.sizes, *call.sources, left_side=left)
-    return _solve(
+    """Earlier releases pass a third operand, BLAS's factor `alpha` of the right-hand side."""
+    a, rhs, *alpha = call.expect(3 if len(call.operands) == 3 else 2, 1)
+    left = letter(call, "side") == "L"
+    require_solvable(call.sizes, *call.sources[:2], left_side=left)
+    require(all(x is call.elements[0] for x in call.elements[2:]), "its alpha has another type")
+    is_scaled = bool(alpha) and call.scalar(2).known != 1
+    if is_scaled:
+        rhs = b.map([rhs, *alpha], call.elements[0], lambda y, c: where(is_zero(c - 1), y, c * y))
+    [x] = _solve(
         b,
-        operands,
+        [a, rhs],
         left=left,
         lower=letter(call, "uplo") == "L",
         unit=letter(call, "diag") == "U",
         transpose=letter(call, "trans_x"),
     )
+    if is_scaled:  # with a factor of 0, BLAS reads neither matrix
+        x = b.map([x, *alpha], call.elements[0], lambda y, c: where(is_zero(c), 0, y))
+    return [x]
 
 
 @lapack_call(*lapack_names("getrf"))

@@ -105,6 +105,24 @@ class Call:
             stated = self.shape_from(self._op.operands[position], type)
             self.sizes.same(self._b.shape(result), stated, problem)
 
+    def restated(
+        self, name: str, operands: Sequence[int], results: Sequence[int], options: dict[str, Any]
+    ) -> Call:
+        """The call with another name and options, and the operands and results at those places."""
+        other = Call(self._op, self._new, self._b)
+        places = [i for i in range(len(self._op.operands)) if i not in self._shape_operands]
+        other.name, other.options = name, dict(options)
+        other.operands = [self.operands[i] for i in operands]
+        other.elements = [self.elements[i] for i in operands]
+        other.sources = [self.sources[i] for i in operands]
+        other.operand_types = [source.type for source in other.sources]
+        other.result_types = [self.result_types[i] for i in results]
+        other._shape_operands = [self._shape_operands[i] for i in results if self._shape_operands]
+        chosen = {"operand_layouts": [places[i] for i in operands], "result_layouts": results}
+        for key in chosen.keys() & self.options.keys():
+            other.options[key] = [self.options[key][i] for i in chosen[key]]
+        return other
+
     def to_library(self, routine: str, **options: str | float) -> list[Value]:
         """Leaves the work to a routine that the engine binds when the program is compiled."""
         outputs = [

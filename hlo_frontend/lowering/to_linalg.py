@@ -25,11 +25,15 @@ from hlo_frontend.lowering import (
     legacy,
     movement,
     normalization,
+    old_fft,
+    old_lapack,
+    perturbed,
     quantized,
     ragged,
     random,
     reduction,
     shapes,
+    sparse,
     windows,
 )
 from hlo_frontend.lowering.base import adapt_shape, lowerings, tensor_types
@@ -38,8 +42,8 @@ from typeconv import TensorType
 
 FAMILIES = (
     algebra, bits, broadcasting, contraction, control, convolution, distributed, elementwise,
-    factorizations, gather, jax_calls, legacy, movement, normalization, quantized, ragged, random,
-    reduction, shapes, windows,
+    factorizations, gather, jax_calls, legacy, movement, normalization, old_fft, old_lapack,
+    perturbed, quantized, ragged, random, reduction, shapes, sparse, windows,
 )  # fmt: skip
 """Importing a family adds its rules to `lowerings`."""
 
