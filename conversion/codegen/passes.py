@@ -1,6 +1,7 @@
 """The passes that take a function from tensors to loops that LLVM has instructions for."""
 
 from conversion.codegen import (
+    blocking,
     fourier,
     lapack,
     legalize,
@@ -17,8 +18,8 @@ from conversion.rewrite.passes import Step
 from conversion.transforms import bufferize, checks, cleanup, quant
 
 PASS_MODULES = (
-    bufferize, checks, cleanup, fourier, lapack, legalize, loops, memrefs, outlining, polling,
-    profiling, quant, selection, strips,
+    blocking, bufferize, checks, cleanup, fourier, lapack, legalize, loops, memrefs, outlining,
+    polling, profiling, quant, selection, strips,
 )  # fmt: skip
 """Importing one registers its passes."""
 
@@ -35,6 +36,7 @@ def steps_for(options: Options) -> list[Step]:
         Step("generate-runtime-verification"),
         Step("codegen-simplify-memrefs"),
         Step("codegen-insert-polls"),
+        Step("codegen-block-factorizations"),
         *[Step("codegen-measure-kernels")] * options.profile,
         Step("codegen-outline-kernels"),
         Step("convert-linalg-to-loops"),

@@ -79,8 +79,12 @@ def sizes_by_letter(
     return sizes | {"j": one_less(n), "k": lesser(sizes["m"], n) if "m" in sizes else n}
 
 
+def letters_in(entry: str) -> str:
+    return "b" + entry.rpartition(":")[2]
+
+
 def shape_in(entry: str, sizes: dict[str, Size]) -> list[Size]:
-    return [sizes[letter] for letter in "b" + entry.rpartition(":")[2]]
+    return [sizes[letter] for letter in letters_in(entry)]
 
 
 def element_in(entry: str, element: Type) -> Type:
@@ -88,6 +92,76 @@ def element_in(entry: str, element: Type) -> Type:
     assert isinstance(part, FloatType)
     kinds = {"": element, "real": part, "complex": ComplexType(part), "int": I32}
     return kinds[entry.rpartition(":")[0]]
+
+
+class Cholesky(Factorization, name="linalg_ext.cholesky"):
+    """The lower factor, from the lower triangle. If there is none, its diagonal is not all > 0."""
+
+    syntax = f"{OPERANDS}$results"
+    routine = "factorizations.cholesky"
+
+    @property
+    def layout(self) -> tuple[list[str], list[str]]:
+        return ["nn"], ["nn"]
+
+
+class Lu(Factorization, name="linalg_ext.lu"):
+    """Both factors in one matrix, and for each step the row that it swapped in (from 1)."""
+
+    transposed = attribute(PRESENCE, default=False)  # both matrices are stored so
+    syntax = f"{{ transposed$transposed}}{OPERANDS}$results"
+    routine, flags = "factorizations.lu", ("transposed",)
+
+    @property
+    def layout(self) -> tuple[list[str], list[str]]:
+        return ["mn"], ["mn", "int:k"]
+
+
+class Qr(Factorization, name="linalg_ext.qr"):
+    """R with its reflectors below it, and their scales."""
+
+    transposed = attribute(PRESENCE, default=False)  # both matrices are stored so
+    syntax = f"{{ transposed$transposed}}{OPERANDS}$results"
+    routine, flags = "factorizations.qr", ("transposed",)
+
+    @property
+    def layout(self) -> tuple[list[str], list[str]]:
+        return ["mn"], ["mn", "k"]
+
+
+class HouseholderProduct(Factorization, name="linalg_ext.householder_product"):
+    """The first columns of the Q that packed reflectors and their scales stand for."""
+
+    syntax = f"{OPERANDS}$results"
+    routine = "factorizations.householder_product"
+
+    @property
+    def layout(self) -> tuple[list[str], list[str]]:
+        return ["mn", "r"], ["mn"]
+
+
+class TriangularSolve(Factorization, name="linalg_ext.triangular_solve"):
+    """Solves from the left. One triangle is read, without its diagonal if that is `unit`."""
+
+    upper = attribute(PRESENCE, default=False)
+    unit = attribute(PRESENCE, default=False)
+    syntax = f"{{ upper$upper}}{{ unit$unit}}{OPERANDS}$results"
+    routine, flags = "factorizations.triangular_solve", ("upper", "unit")
+
+    @property
+    def layout(self) -> tuple[list[str], list[str]]:
+        return ["nn", "np"], ["np"]
+
+
+class TridiagonalSolve(Factorization, name="linalg_ext.tridiagonal_solve"):
+    """Takes three bands from the lowest up, by rows. Gives those of U, and the solution."""
+
+    syntax = f"{OPERANDS}$results"
+    routine = "factorizations.tridiagonal_solve"
+
+    @property
+    def layout(self) -> tuple[list[str], list[str]]:
+        return ["n", "n", "n", "np"], ["n", "n", "n", "np"]
 
 
 class Eigh(Factorization, name="linalg_ext.eigh"):

@@ -46,3 +46,22 @@ def reciprocal(z: Scalar) -> Scalar:
     if not isinstance(z.type, ComplexType):
         return 1 / z
     return scaled_down(conjugate(z), squared_magnitude(z))
+
+
+def quotient(z: Scalar, w: Scalar) -> Scalar:
+    """Smith's method: both are scaled by the larger part of the divisor."""
+    if not isinstance(z.type, ComplexType):
+        return z / w
+    a, b, c, d = z.real, z.imag, w.real, w.imag
+    is_flat = abs(c) >= abs(d)
+    big, small = where(is_flat, c, d), where(is_flat, d, c)
+    ratio = where(small.eq(0), small, small / big)
+    scale = big + small * ratio
+    real = where(is_flat, a + b * ratio, a * ratio + b)
+    imag = where(is_flat, b - a * ratio, b * ratio - a)
+    return make_complex(real / scale, imag / scale)
+
+
+def pivot_size(z: Scalar) -> Scalar:
+    """The cheap measure by which LAPACK chooses pivots."""
+    return abs(z.real) + abs(z.imag) if isinstance(z.type, ComplexType) else abs(z)

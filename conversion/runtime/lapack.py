@@ -17,12 +17,12 @@ Kernel = Callable[..., Sequence[Any]]
 """Takes the operands for one matrix, and the options. It gives each output, or None to leave 0."""
 
 
-def batched_as(family: str) -> Callable[[Kernel], Kernel]:
-    """Makes a kernel the routine `family.name`, for any number of leading axes."""
+def batched_as(family: str, rank: int = 2) -> Callable[[Kernel], Kernel]:
+    """Makes a kernel the routine `family.name`, for any axes before its first input's `rank`."""
 
     def register(kernel: Kernel) -> Kernel:
         name = f"{family}.{kernel.__name__}"
-        routine(name)(partial(_for_each_matrix, name, kernel))
+        routine(name)(partial(_for_each_matrix, name, kernel, rank))
         return kernel
 
     return register
@@ -34,12 +34,13 @@ _batched = batched_as("lapack")
 def _for_each_matrix(
     name: str,
     kernel: Kernel,
+    rank: int,
     inputs: Sequence[Array],
     outputs: Sequence[Array],
     options: Mapping[str, str],
 ) -> None:
     numbers = {key: int(option) for key, option in options.items()}
-    for at in np.ndindex(inputs[0].shape[:-2]):
+    for at in np.ndindex(inputs[0].shape[:-rank]):
         operands, places = [x[at] for x in inputs], [x[*at, ...] for x in outputs]
         try:
             for place, result in zip(
@@ -56,7 +57,7 @@ class _NotFiniteError(Exception): ...
 def _results(
     kernel: Kernel, operands: Sequence[Array], places: Sequence[Array], options: Mapping[str, int]
 ) -> Sequence[Any]:
-    if operands[0].shape == (0, 0):
+    if not any(operands[0].shape):
         return [None] * len(places)
     try:
         return kernel(*operands, **options)
@@ -70,7 +71,7 @@ def _finite(a: Array) -> Array:
     return a
 
 
-def _lapack(a: Array, real: str, complex: str = "") -> Any:
+def function_for(a: Array, real: str, complex: str = "") -> Any:
     from scipy.linalg import get_lapack_funcs
 
     return get_lapack_funcs(complex if complex and a.dtype.kind == "c" else real, [a])
@@ -81,7 +82,7 @@ def _svd(name: str, a: Array, mode: int) -> Sequence[Any]:
     if not a.size:
         u, vt = (np.eye(side) if chr(mode) == "A" else None for side in a.shape)
         return a, None, u, vt, 0
-    u, s, vt, info = _lapack(a, name)(
+    u, s, vt, info = function_for(a, name)(
         _finite(a), compute_uv=has_vectors, full_matrices=chr(mode) == "A"
     )
     return (a, s, u, vt, info) if has_vectors else (a, s, None, None, info)
@@ -101,14 +102,14 @@ def gesvd(a: Array, mode: int) -> Sequence[Any]:
 def syevd(a: Array, mode: int, uplo: int) -> Sequence[Any]:
     lower = chr(uplo) == "L"
     triangle = _finite(np.tril(a) if lower else np.triu(a))
-    values, vectors, info = _lapack(a, "syevd", "heevd")(triangle, chr(mode) != "N", lower)
+    values, vectors, info = function_for(a, "syevd", "heevd")(triangle, chr(mode) != "N", lower)
     return vectors, values, info
 
 
 @_batched
 def geev(a: Array, compute_left: int, compute_right: int) -> Sequence[Any]:
     wanted = [chr(letter) == "V" for letter in (compute_left, compute_right)]
-    *values, left, right, info = _lapack(a, "geev")(_finite(a), *wanted)
+    *values, left, right, info = function_for(a, "geev")(_finite(a), *wanted)
     vectors = [
         (x if a.dtype.kind == "c" else _paired(x, values[1])) if is_wanted else None
         for x, is_wanted in zip((left, right), wanted, strict=True)
@@ -128,20 +129,20 @@ def _paired(packed: Array, imaginary: Array) -> Array:
 def gees(a: Array, mode: int, sort: int) -> Sequence[Any]:
     if chr(sort) != "N":
         raise ExecutionError("lapack.gees cannot sort the eigenvalues")
-    form, count, *values, vectors, _, info = _lapack(a, "gees")(lambda *_: None, _finite(a))
+    form, count, *values, vectors, _, info = function_for(a, "gees")(lambda *_: None, _finite(a))
     return form, vectors, *values, count, info
 
 
 @_batched
 def gehrd(a: Array, low: int, high: int) -> Sequence[Any]:
-    return (a, None, 0) if len(a) == 1 else _lapack(a, "gehrd")(a, low - 1, high - 1)
+    return (a, None, 0) if len(a) == 1 else function_for(a, "gehrd")(a, low - 1, high - 1)
 
 
 @_batched
 def sytrd(a: Array, uplo: int) -> Sequence[Any]:
     if len(a) == 1:
         return a, a[0].real, None, None, 0
-    return tuple(_lapack(a, "sytrd", "hetrd")(a, lower=chr(uplo) == "L"))
+    return tuple(function_for(a, "sytrd", "hetrd")(a, lower=chr(uplo) == "L"))
 
 
 @_batched
@@ -150,7 +151,7 @@ def geqp3(a: Array, fixed_columns: Array | None = None) -> Sequence[Any]:
         raise ExecutionError("lapack.geqp3 cannot hold columns in place")
     if not a.size:
         return a, np.arange(1, a.shape[1] + 1), None
-    return tuple(_lapack(a, "geqp3")(a)[:3])
+    return tuple(function_for(a, "geqp3")(a)[:3])
 
 
 @_batched
@@ -158,5 +159,5 @@ def ormqr(a: Array, scales: Array, c: Array, left: int, transpose: int) -> Seque
     if not (scales.size and c.size):
         return [c]
     form = "N" if not transpose else "C" if a.dtype.kind == "c" else "T"
-    multiply, room = _lapack(a, "ormqr", "unmqr"), 64 * max(c.shape)
+    multiply, room = function_for(a, "ormqr", "unmqr"), 64 * max(c.shape)
     return [multiply("L" if left else "R", form, a[:, : len(scales)], scales, c, room)[0]]

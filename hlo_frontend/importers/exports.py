@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from conversion.ir import Error
 from conversion.syntax.types import parse_type
+from hlo_frontend.flatbuffer import Table
 from hlo_frontend.importers.forms import BYTECODE_MAGIC
-from hlo_frontend.lowering.flatbuffer import Table
 from typeconv import Type
 
 # The slots of the tables `Exported` and `AbstractValue`, and the members of the enum `DType`.

@@ -1,9 +1,10 @@
-"""Cholesky, triangular solves, and those of JAX's LAPACK calls that become linalg at once."""
+"""Cholesky, triangular solves, and JAX's LAPACK calls that solve equations."""
 
 from collections.abc import Callable, Sequence
 from functools import wraps
 from math import nan
 
+from conversion.dialects import factorizations as ops
 from conversion.emit import Builder, Scalar, where
 from conversion.emit.complex_numbers import conjugate, is_zero
 from conversion.ir import Value
@@ -15,7 +16,7 @@ from hlo_frontend.lowering import matrices
 from hlo_frontend.lowering.base import accumulator_for, converted_to, lowerings
 from hlo_frontend.lowering.custom_calls import Call, Lowering, custom_call
 from hlo_frontend.lowering.lapack_shapes import require_column_major
-from hlo_frontend.lowering.matrices import COLUMN, ROW, first_on_diagonal, transposed
+from hlo_frontend.lowering.matrices import COLUMN, ROW, factors_of, first_on_diagonal, transposed
 from hlo_frontend.lowering.subscripts import each
 from typeconv import I32
 
@@ -52,7 +53,7 @@ class Batch:
 
 def _cholesky(b: Builder, source: Value, *, lower: bool) -> tuple[Value, Value]:
     """The factor with zeros in its other triangle, and LAPACK's `info`."""
-    factor = matrices.cholesky(b, source if lower else transposed(b, source))
+    [factor] = factors_of(b, ops.Cholesky, [source if lower else transposed(b, source)])
     info = first_on_diagonal(b, factor, lambda x: ~(x.real > 0))
     return factor if lower else transposed(b, factor), info
 
@@ -75,7 +76,8 @@ def _solve(
         a = b.map([a], a.type.element, conjugate)
     if left == (transpose != "N"):
         a, lower = transposed(b, a), not lower
-    x = matrices.substitute(b, a, rhs if left else transposed(b, rhs), lower=lower, unit=unit)
+    rhs = rhs if left else transposed(b, rhs)
+    [x] = factors_of(b, ops.TriangularSolve, [a, rhs], upper=not lower, unit=unit)
     return batch.restored(x if left else transposed(b, x))
 
 
@@ -155,16 +157,16 @@ def trsm(call: Call, b: Builder) -> list[Value]:
 def getrf(call: Call, b: Builder) -> list[Value]:
     [source] = call.expect(1, 3)
     batch = Batch(b, source)
-    factors, pivots = matrices.lu(b, batch.flat(source))
+    factors, pivots = factors_of(b, ops.Lu, [batch.flat(source)])
     info = first_on_diagonal(b, factors, is_zero)
-    return batch.restored(factors, b.map([pivots], I32, lambda row: row + 1), info)
+    return batch.restored(factors, pivots, info)
 
 
 @lapack_call(*lapack_names("geqrf"))
 def geqrf(call: Call, b: Builder) -> list[Value]:
     [source] = call.expect(1, 2)
     batch = Batch(b, source)
-    return batch.restored(*matrices.qr(b, batch.flat(source)))
+    return batch.restored(*factors_of(b, ops.Qr, [batch.flat(source)]))
 
 
 @lapack_call(*lapack_names("orgqr", "ungqr"))
@@ -176,9 +178,8 @@ def orgqr(call: Call, b: Builder) -> list[Value]:
     call.sizes.require(
         bool(counts) and (counts[-1] <= shape[-1]) & (shape[-1] <= shape[-2]), problem
     )
-    return batch.restored(
-        matrices.householder_product(b, batch.flat(packed), batch.flat(scales, 1))
-    )
+    inputs = [batch.flat(packed), batch.flat(scales, 1)]
+    return batch.restored(*factors_of(b, ops.HouseholderProduct, inputs))
 
 
 @lapack_call(*lapack_names("gtsv"))
@@ -191,8 +192,7 @@ def gtsv(call: Call, b: Builder) -> list[Value]:
     if 0 in rhs.type.shape:
         return [*call.operands, b.full(b.shape(rhs)[:-2], 0, I32)]
     call.sizes.require(b.shape(rhs)[-2] > 0, f"@{call.name} has no equations")
-    diagonal, first, second, solution = matrices.solve_tridiagonal(
-        b, [batch.flat(band, 1) for band in bands], batch.flat(rhs)
-    )
+    inputs = [*(batch.flat(band, 1) for band in bands), batch.flat(rhs)]
+    diagonal, first, second, solution = factors_of(b, ops.TridiagonalSolve, inputs)
     info = matrices.first_along(b, "bi", diagonal, is_zero)
     return batch.restored(second, diagonal, first, solution, info)

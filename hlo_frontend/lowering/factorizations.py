@@ -1,15 +1,15 @@
-"""JAX's LAPACK calls that become the factorizations of `linalg_ext`."""
+"""JAX's LAPACK calls for eigenvalues, singular values and the forms that lead to them."""
 
 from collections.abc import Sequence
 
 from conversion.dialects import factorizations as ops
 from conversion.emit import Builder, Scalar, equal
-from conversion.emit.matrix_sizes import sizes_of
 from conversion.ir import Value
 from conversion.rewrite.rules import require
 from hlo_frontend.lowering.algebra import Batch, lapack_call, lapack_names, letter
 from hlo_frontend.lowering.custom_calls import Call
 from hlo_frontend.lowering.lapack_shapes import require_routine_shapes
+from hlo_frontend.lowering.matrices import factors_of
 from hlo_frontend.lowering.subscripts import folded
 from typeconv import I32, ComplexType
 
@@ -18,13 +18,10 @@ def factorized(
     b: Builder, kind: type[ops.Factorization], operands: Sequence[Value], **flags: bool
 ) -> list[Value]:
     """The op's results, for operands with any number of leading axes."""
-    attributes = {key: True for key, is_set in flags.items() if is_set}
-    reads, writes = kind(attributes=attributes).layout
+    reads, _ = kind(attributes=flags).layout
     batch = Batch(b, operands[0])
     inputs = [batch.flat(x, len(axes)) for x, axes in zip(operands, reads, strict=True)]
-    sizes, element = sizes_of(b, inputs, reads), inputs[0].type.element
-    outputs = [b.empty(ops.shape_in(x, sizes), ops.element_in(x, element)) for x in writes]
-    return batch.restored(*b.structured(kind, inputs, outputs, attributes).results)
+    return batch.restored(*factors_of(b, kind, inputs, **flags))
 
 
 def _checked(call: Call, routine: str) -> list[Value]:

@@ -25,6 +25,7 @@ from hlo_frontend.lowering import (
     legacy,
     movement,
     normalization,
+    platforms,
     quantized,
     ragged,
     random,
@@ -38,8 +39,8 @@ from typeconv import TensorType
 
 FAMILIES = (
     algebra, bits, broadcasting, contraction, control, convolution, distributed, elementwise,
-    factorizations, gather, jax_calls, legacy, movement, normalization, quantized, ragged, random,
-    reduction, shapes, windows,
+    factorizations, gather, jax_calls, legacy, movement, normalization, platforms, quantized,
+    ragged, random, reduction, shapes, windows,
 )  # fmt: skip
 """Importing a family adds its rules to `lowerings`."""
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from conversion.algorithms.factorizations import eig, eigh, reflectors, schur, svd
+from conversion.algorithms.factorizations import eig, eigh, elimination, reflectors, schur, svd
+from conversion.algorithms.factorizations.blocked import gains_from_blocks, in_blocks
 from conversion.algorithms.factorizations.views import View, copy
 from conversion.algorithms.lines import finished, scratch
 from conversion.dialects import factorizations as ops
@@ -14,6 +15,12 @@ from conversion.ir import Value
 from typeconv import Type
 
 ALGORITHMS: dict[type[ops.Factorization], Callable[..., None]] = {
+    ops.Cholesky: elimination.cholesky,
+    ops.Lu: elimination.lu,
+    ops.Qr: reflectors.qr,
+    ops.HouseholderProduct: reflectors.householder_product,
+    ops.TriangularSolve: elimination.triangular_solve,
+    ops.TridiagonalSolve: elimination.tridiagonal_solve,
     ops.Eigh: eigh.eigh,
     ops.Svd: svd.svd,
     ops.Schur: schur.schur,
@@ -48,24 +55,36 @@ def factorize(op: ops.Factorization, b: Builder, room: Sequence[Value] = ()) -> 
 
 def factorize_in_memrefs(op: ops.Factorization, b: Builder) -> Sequence[Value]:
     """For an op on tensors. The memrefs are left to a deallocation pass, as bufferization's are."""
-    outputs = [b.allocate(b.shape(x), x.type.element) for x in op.outputs]
-    _run(op, b, outputs, [b.allocate(*type) for type in scratch_types(b, op)])
+
+    def allocated(like: Value) -> Value:
+        return b.allocate(b.shape(like), like.type.element)
+
+    def expand(small: ops.Factorization) -> None:
+        factorize(small, b)
+        small.erase()
+
+    outputs = list(map(allocated, op.outputs))
+    if gains_from_blocks(op):
+        inputs = [_copied(b, x, allocated(x)) for x in op.inputs]
+        on_memrefs = b.structured(type(op), inputs, outputs, op.attributes)
+        in_blocks(on_memrefs, b, expand)
+        on_memrefs.erase()
+    else:
+        _run(op, b, outputs, [b.allocate(*type) for type in scratch_types(b, op)])
+    return [_copied(b, x, result) for x, result in zip(outputs, op.outputs, strict=True)]
+
+
+def _copied(b: Builder, source: Value, target: Value) -> Value:
     p = Procedure(b)
-    results = [_whole(p, x) for x in op.outputs]
-    for output, result in zip(outputs, results, strict=True):
-        copy(p, _whole(p, output), result)
-    return [result.cell.value for result in results]
-
-
-def _whole(p: Procedure, array: Value) -> View:
-    return View(p.array(array), tuple(p.b.shape(array)), lambda *at: at)
+    copy(p, View.of(p, source), written := View.of(p, target))
+    return written.cell.value
 
 
 def _run(
     op: ops.Factorization, b: Builder, outputs: Sequence[Value], room: Sequence[Value]
 ) -> list[Value]:
     p = Procedure(b)
-    reads, writes, scratches = ([_whole(p, x) for x in xs] for xs in (op.inputs, outputs, room))
+    reads, writes, scratches = ([View.of(p, x) for x in xs] for xs in (op.inputs, outputs, room))
     with p.loop(0, reads[0].length) as matrix:
         ALGORITHMS[type(op)](op, p, *(x.row(matrix) for x in reads + writes), *scratches)
     return [x.cell.value for x in writes]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from conversion.algorithms.factorizations.products import add_in_any_order
 from conversion.algorithms.factorizations.views import View, each, update
 from conversion.emit import Dim, Scalar, maximum, where
 from conversion.emit.complex_numbers import scaled_down, squared_magnitude
@@ -40,7 +41,7 @@ def power_of_two_below(size: Scalar) -> Scalar:
 def scaled_length(p: Procedure, vector: View, scale: Scalar) -> Scalar:
     total = p.variable(0, scale.type)
     with p.loop(0, vector.length) as i:
-        total.add(squared_magnitude(scaled_down(vector[i], scale)))
+        add_in_any_order(total, squared_magnitude(scaled_down(vector[i], scale)))
     return sqrt(total.get())
 
 

@@ -11,6 +11,7 @@ from conversion.algorithms.factorizations.norms import (
     power_of_two_below,
     scaled_length,
 )
+from conversion.algorithms.factorizations.products import dot
 from conversion.algorithms.factorizations.views import View, copy, each, fill, swap, update
 from conversion.dialects import factorizations as ops
 from conversion.emit import Scalar, maximum, minimum, where
@@ -39,10 +40,7 @@ def reflect(p: Procedure, v: View, scale: Scalar, target: View) -> None:
     """From the left."""
     with p.when(part_size(scale).ne(0)), p.loop(0, target.shape[1]) as j:
         column = target.column(j)
-        overlap = p.variable(column[0])
-        with p.loop(1, v.length) as i:
-            overlap.add(conjugate(v[i]) * column[i])
-        step = scale * overlap.get()
+        step = scale * (column[0] + dot(p, v.after(1).conjugated, column.after(1)))
         column[0] -= step
         with p.loop(1, v.length) as i:
             column[i] -= v[i] * step
@@ -83,6 +81,20 @@ def from_lower_triangle(p: Procedure, source: View, target: View) -> None:
         return where(i.eq(j), x.real.to(x.type), where(i > j, x, conjugate(x)))
 
     fill(p, target, element)
+
+
+def qr(op: ops.Qr, p: Procedure, source: View, a: View, scales: View) -> None:
+    copy(p, source, a)
+    a = a.transposed if op.transposed else a
+    with p.loop(0, scales.length) as j:
+        scales[j] = clear_first_column(p, a.after(j, j))
+
+
+def householder_product(
+    op: ops.HouseholderProduct, p: Procedure, packed: View, scales: View, q: View
+) -> None:
+    set_identity(p, q)
+    apply_to_identity(p, packed, scales, q)
 
 
 def hessenberg(op: ops.Hessenberg, p: Procedure, source: View, a: View, scales: View) -> None:

@@ -10,6 +10,7 @@ from conversion.emit import Dim, Scalar
 from conversion.emit.complex_numbers import conjugate
 from conversion.emit.procedures import Cell, Procedure
 from conversion.emit.scalar import Operand
+from conversion.ir import Value
 from typeconv import Type
 
 
@@ -19,6 +20,10 @@ class View:
     shape: tuple[Dim, ...]
     place: Callable[..., Sequence[Dim]]  # from the view's indices to the array's
     is_conjugated: bool = False
+
+    @staticmethod
+    def of(p: Procedure, array: Value) -> View:
+        return View(p.array(array), tuple(p.b.shape(array)), lambda *at: at)
 
     def __getitem__(self, at: Dim | tuple[Dim, ...]) -> Scalar:
         return self._as_seen(self.cell.b.extract(self.cell.value, self._place(at)))

@@ -1,30 +1,23 @@
-"""Sorts, scans, top-k and transforms work line by line, so the threads share their lines.
-
-Factorizations share their matrices in the same way.
-"""
+"""Sorts, scans, top-k and transforms work line by line, so the threads share their lines."""
 
 from collections.abc import Sequence
 
 from conversion.codegen.kernels.rules import KernelBuilder, kernel_rules
 from conversion.codegen.kernels.tasks import Span, in_tasks, task_count
 from conversion.dialects import linalg_ext as ext
-from conversion.dialects.factorizations import Factorization
 from conversion.emit.tensors import product
 from conversion.ir import Value
 
 # A transform calls the host, which takes the interpreter's lock, so its tasks are few and large.
 _WORK_PER_ELEMENT = {ext.Sort: 256, ext.TopK: 8, ext.Scan: 8, ext.Fft: 1}
-_WORK_PER_MATRIX_ELEMENT = 512
 
 
-@kernel_rules.rule(*_WORK_PER_ELEMENT, Factorization)
+@kernel_rules.rule(*_WORK_PER_ELEMENT)
 def line_by_line(op: ext.ExtOp, b: KernelBuilder) -> list[Value]:
     """Each task has the same op on some of the lines."""
     shape = b.shape(op.operands[0])
     if isinstance(op, ext.AlongAxis):
         batch = [axis for axis in range(len(shape)) if axis != op.dimension]
-    elif isinstance(op, Factorization):
-        batch = [0]
     else:
         batch = list(range(len(shape) - (len(op.lengths) if isinstance(op, ext.Fft) else 1)))
 
@@ -37,6 +30,6 @@ def line_by_line(op: ext.ExtOp, b: KernelBuilder) -> list[Value]:
         parts = list(map(part, op.operands))
         b.insert(op.clone()).set_operands(parts)
 
-    work = product(shape) * _WORK_PER_ELEMENT.get(type(op), _WORK_PER_MATRIX_ELEMENT)
+    work = product(shape) * _WORK_PER_ELEMENT[type(op)]
     in_tasks(b, [shape[axis] for axis in batch], task_count(work), task)
     return []

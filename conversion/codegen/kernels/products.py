@@ -45,12 +45,14 @@ class Axis:
 
 
 def _factor_casts(op: Structured) -> list[list[Operation]] | None:
-    """If the body adds the product of its inputs to its output: the casts of each input."""
+    """If the body adds the product of its inputs to its output, or takes it off: their casts."""
     if len(op.inputs) != 2 or len(op.outputs) != 1 or not all(map(is_buffer, op.operands)):
         return None
     *inputs, total = op.body.args
     add = op.body.yielded[0].producer
-    if not isinstance(add, arith.AddF | arith.AddI) or total not in add.operands:
+    if not isinstance(add, arith.AddF | arith.AddI | arith.SubF):
+        return None
+    if total not in (add.operands[:1] if isinstance(add, arith.SubF) else add.operands):
         return None
     multiply = add.operands[add.lhs is total].producer
     if not isinstance(multiply, arith.MulF | arith.MulI) or total.type not in (F32, F64, I32, I64):
@@ -85,7 +87,9 @@ def matrix_product(op: Structured, b: KernelBuilder) -> list[Value]:
         return filled * (1 + own[i].is_contiguous(_OUT) + own[i].is_contiguous(i) / 2)
 
     side = max((1, 0), key=merit_as_panel)
-    MatrixProduct(b, casts, side, Axis(batch), own[1 - side], own[side], depth).emit()
+    subtracts = isinstance(op.body.yielded[0].producer, arith.SubF)
+    axes = Axis(batch), own[1 - side], own[side], depth
+    MatrixProduct(b, casts, side, *axes, subtracts=subtracts).emit()
     return []
 
 
@@ -96,10 +100,12 @@ class MatrixProduct:
         casts: list[list[Operation]],
         side: int,
         *axes: Axis,
+        subtracts: bool,
     ) -> None:
         """`side` is the input that becomes the panel. Its own loops are the columns."""
         self._b, self._nest, self._casts, self._side = b, b.nest, casts, side
         self._batch, self._rows, self._columns, self._depth = axes
+        self._subtracts = subtracts
         self._element = b.nest.memories[_OUT].type.element
         lanes = b.machine.vector_bytes // self._element.element_bytes
         registers = b.machine.vector_registers
@@ -241,7 +247,8 @@ class MatrixProduct:
                 if old is None or self._steps != self._depth.size:
                     stored = b.extract(output, place)
                     old = stored if old is None else where(is_first, old, stored)
-                b.store(old + b.extract(self._tile, [i * self._width + j]), output, place)
+                term = b.extract(self._tile, [i * self._width + j])
+                b.store(old - term if self._subtracts else old + term, output, place)
 
             b.for_range(0, width, add)
 

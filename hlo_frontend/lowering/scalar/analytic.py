@@ -10,13 +10,12 @@ from math import inf, nan, pi
 
 from conversion.emit import Scalar, maximum, minimum, where
 from conversion.emit import functions as f
-from conversion.emit.complex_numbers import is_zero, magnitude, scaled_down
+from conversion.emit.complex_numbers import is_zero, magnitude, quotient, scaled_down
 from conversion.emit.scalar import make_complex
 from hlo_frontend.dialect import chlo
 from hlo_frontend.dialect import elementwise as hlo
 from hlo_frontend.dialect.base import COMPLEX
 from hlo_frontend.lowering.scalar import elementary as real
-from hlo_frontend.lowering.scalar.complex import divide
 from hlo_frontend.lowering.scalar.table import scalar_rule
 
 
@@ -70,7 +69,7 @@ def exp2(z: Scalar) -> Scalar:
     return exp(make_complex(z.real * math.log(2), z.imag * math.log(2)))
 
 
-scalar_rule(hlo.Logistic, COMPLEX)(lambda z: divide(z.like(1), 1 + exp(-z)))
+scalar_rule(hlo.Logistic, COMPLEX)(lambda z: quotient(z.like(1), 1 + exp(-z)))
 
 
 @scalar_rule(chlo.Sinh, COMPLEX)
@@ -182,7 +181,7 @@ def cbrt(z: Scalar) -> Scalar:
 
 @scalar_rule(hlo.Atan2, COMPLEX)
 def atan2(y: Scalar, x: Scalar) -> Scalar:
-    return _turned_back(log(divide(x + _turned(y), sqrt(x * x + y * y))))
+    return _turned_back(log(quotient(x + _turned(y), sqrt(x * x + y * y))))
 
 
 # Inverse trigonometric and hyperbolic functions

@@ -1,7 +1,7 @@
 """Complex numbers, through their parts. No intermediate overflows where the result does not."""
 
 from conversion.emit import Scalar, where
-from conversion.emit.complex_numbers import conjugate, magnitude, scaled_down
+from conversion.emit.complex_numbers import conjugate, magnitude, quotient, scaled_down
 from conversion.emit.functions import is_finite
 from conversion.emit.scalar import make_complex
 from hlo_frontend.dialect import chlo
@@ -26,14 +26,4 @@ def sign(z: Scalar) -> Scalar:
     return where(length.eq(0), z, scaled_down(z, length))
 
 
-@scalar_rule(hlo.Divide, COMPLEX)
-def divide(z: Scalar, w: Scalar) -> Scalar:
-    """Smith's method: both are scaled by the larger part of the divisor."""
-    a, b, c, d = z.real, z.imag, w.real, w.imag
-    is_flat = abs(c) >= abs(d)
-    big, small = where(is_flat, c, d), where(is_flat, d, c)
-    ratio = where(small.eq(0), small, small / big)
-    scale = big + small * ratio
-    real = where(is_flat, a + b * ratio, a * ratio + b)
-    imag = where(is_flat, b - a * ratio, b * ratio - a)
-    return make_complex(real / scale, imag / scale)
+scalar_rule(hlo.Divide, COMPLEX)(quotient)

@@ -13,8 +13,8 @@ from conversion.interfaces.constants import dense_constant
 from conversion.ir import Value
 from conversion.rewrite.rules import Refusal, require
 from hlo_frontend.dialect.base import INTEGER, kind_of
+from hlo_frontend.flatbuffer import Table
 from hlo_frontend.lowering.custom_calls import Call, custom_call
-from hlo_frontend.lowering.flatbuffer import Table
 from typeconv import F32, F64, I8, ComplexType
 
 _PARTS = {0: F32, 1: F64}

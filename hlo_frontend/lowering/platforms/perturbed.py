@@ -8,7 +8,7 @@ from functools import reduce
 from operator import add
 
 from conversion.emit import Builder, Scalar, maximum, where
-from conversion.emit.complex_numbers import is_zero, magnitude
+from conversion.emit.complex_numbers import is_zero, pivot_size
 from conversion.emit.functions import copysign
 from conversion.ir import Value
 from hlo_frontend.dialect.elementwise import Divide
@@ -38,10 +38,6 @@ def solve_perturbed(call: Call, b: Builder) -> list[Value]:
         return [_substitute(b, *_eliminate(b, b.concatenate([*columns, flat], COLUMN)), flat)]
 
     return batch.restored(*b.if_else(b.dim(flat, ROW) > 0, solved, lambda: [flat]))
-
-
-def _size(x: Scalar) -> Scalar:
-    return magnitude(x) if isinstance(x.type, ComplexType) else abs(x)
 
 
 def _part(element: Type) -> Type:
@@ -74,13 +70,17 @@ def _eliminate(b: Builder, equations: Value) -> tuple[Value, Value]:
         return b.tabulate([batch, width], element, entry)
 
     def weight(equation: Value) -> Value:
-        return b.map(_coefficients(b, equation), part, lambda *xs: reduce(add, map(_size, xs)))
+        return b.map(_coefficients(b, equation), part, lambda *xs: reduce(add, map(pivot_size, xs)))
 
     def largest(equation: Value) -> Value:
-        return b.map(_coefficients(b, equation), part, lambda *xs: reduce(maximum, map(_size, xs)))
+        return b.map(
+            _coefficients(b, equation), part, lambda *xs: reduce(maximum, map(pivot_size, xs))
+        )
 
     def is_better(old: Scalar, old_weight: Scalar, new: Scalar, new_weight: Scalar) -> Scalar:
-        return ~is_zero(new) & (is_zero(old) | (_size(new) / new_weight > _size(old) / old_weight))
+        return ~is_zero(new) & (
+            is_zero(old) | (pivot_size(new) / new_weight > pivot_size(old) / old_weight)
+        )
 
     def chosen(condition: Value, first: Value, second: Value) -> Value:
         return each(b, "b,bk,bk->bk", [condition, first, second], where, element)
@@ -133,10 +133,12 @@ def _safe_pivot(b: Builder, pivot: Value, dividends: Value, peak: Value) -> Valu
     """Adds a rounding error of `peak`, doubled each time, until no quotient overflows."""
     zero = b.constant(0, peak.type.element)
     limits = zero.float_type.format
-    largest = folded(b, "bk->b", [dividends], zero, lambda x, so_far: maximum(so_far, _size(x)))
+    largest = folded(
+        b, "bk->b", [dividends], zero, lambda x, so_far: maximum(so_far, pivot_size(x))
+    )
 
     def is_unsafe(pivot: Scalar, largest: Scalar) -> Scalar:
-        size = _size(pivot)
+        size = pivot_size(pivot)
         return is_zero(pivot) | ((size < 1) & (largest * limits.smallest_normal > size))
 
     def any_unsafe(pivot: Value, _: Value) -> Scalar:

@@ -38,7 +38,8 @@ def lu(call: Call, b: Builder) -> list[Value]:
     """Unlike LAPACK's, its pivots count from 0."""
     [source] = call.expect(1, 3)
     batch = Batch(b, source)
-    factors, pivots = matrices.lu(b, batch.flat(source))
+    factors, pivots = matrices.factors_of(b, ops.Lu, [batch.flat(source)])
+    pivots = b.map([pivots], I32, lambda row: row - 1)
     return batch.restored(factors, pivots, permutation_of(b, pivots, b.dim(factors, ROW)))
 
 

@@ -22,10 +22,11 @@ from hlo_frontend.lowering.algebra import Batch, lapack_call
 from hlo_frontend.lowering.custom_calls import Call, Lowering, custom_call
 from hlo_frontend.lowering.factorizations import factorized
 from hlo_frontend.lowering.lapack_shapes import require_column_major
-from hlo_frontend.lowering.matrices import COLUMN, ROW
+from hlo_frontend.lowering.matrices import COLUMN, ROW, factors_of
+from hlo_frontend.lowering.platforms.perturbed import solve_perturbed
+from hlo_frontend.lowering.platforms.xla import permutation_of
 from hlo_frontend.lowering.random import U32, threefry_words
 from hlo_frontend.lowering.subscripts import each, line, summed, with_line
-from hlo_frontend.lowering.xla_algebra import permutation_of
 from typeconv import I32, INDEX, ComplexType
 
 _PREFIXES = "cu", "hip", "oneapi"
@@ -46,6 +47,7 @@ _SAME_OPTIONS = _by_name(
         "solver_orgqr_ffi": algebra.orgqr,
         "solver_ormqr_ffi": factorizations.ormqr,
         "hybrid_geqp3": factorizations.geqp3,
+        "_tridiagonal_solve_perturbed": solve_perturbed,
     }
 )
 _ON_ONE_TRIANGLE = _by_name(
@@ -186,9 +188,8 @@ def gtsv2(call: Call, b: Builder) -> list[Value]:
     if 0 in rhs.type.shape:
         return [rhs]
     call.sizes.require(b.shape(rhs)[-2] > 0, f"@{call.name} has no equations")
-    diagonal, *_, solution = matrices.solve_tridiagonal(
-        b, [batch.flat(band, 1) for band in bands], batch.flat(rhs)
-    )
+    inputs = [*(batch.flat(band, 1) for band in bands), batch.flat(rhs)]
+    diagonal, *_, solution = factors_of(b, ops.TridiagonalSolve, inputs)
     info = matrices.first_along(b, "bi", diagonal, is_zero)
     return batch.restored(_unless_singular(b, solution, info))
 
@@ -227,9 +228,9 @@ def sparse_solve(call: Call, b: Builder) -> Value:
     system = b.concatenate([dense, b.add_unit_axes(rhs, [1])], 1)
     batch = Batch(b, system)
     # Elimination on the last column too is the solve with L.
-    factors, _ = matrices.lu(b, batch.flat(system))
+    factors, _ = factors_of(b, ops.Lu, [batch.flat(system)])
     upper, last = b.slice_along(factors, COLUMN, 0, order), b.slice_along(factors, COLUMN, order, 1)
-    solution = matrices.substitute(b, upper, last, lower=False, unit=False)
+    [solution] = factors_of(b, ops.TriangularSolve, [upper, last], upper=True)
     info = matrices.first_on_diagonal(b, upper, is_zero)
     return b.drop_unit_axes(batch.restored(_unless_singular(b, solution, info))[0], [1])
 

@@ -1,0 +1,40 @@
+"""Products of vectors and of a matrix with one, in the forms that a compiler can vectorise."""
+
+from conversion.algorithms.factorizations.views import View
+from conversion.dialects import arith
+from conversion.emit import Dim, Scalar
+from conversion.emit.procedures import Procedure, Variable
+
+_ROWS_AT_ONCE = 4
+
+
+def add_in_any_order(total: Variable, term: Scalar) -> None:
+    total.add(term)
+    if isinstance(addition := total.value.producer, arith.AddF):
+        addition.set_attribute("fastmath", "reassoc")
+
+
+def dot(p: Procedure, x: View, y: View) -> Scalar:
+    """Over the length of `x`."""
+    total = p.variable(0, x.element)
+    with p.loop(0, x.length) as i:
+        add_in_any_order(total, x[i] * y[i])
+    return total.get()
+
+
+def subtract_rows(p: Procedure, target: View, weights: View, rows: View) -> None:
+    """Takes one row off `target` for each weight. Several at once spare loads and stores."""
+
+    def subtract(first: Dim, count: int) -> None:
+        factors = [weights[first + k] for k in range(count)]
+        with p.loop(0, target.length) as i:
+            rest = target[i]
+            for k, factor in enumerate(factors):
+                rest -= factor * rows[first + k, i]
+            target[i] = rest
+
+    groups = weights.length // _ROWS_AT_ONCE
+    with p.loop(0, groups) as group:
+        subtract(group * _ROWS_AT_ONCE, _ROWS_AT_ONCE)
+    with p.loop(groups * _ROWS_AT_ONCE, weights.length) as k:
+        subtract(k, 1)
