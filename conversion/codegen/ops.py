@@ -1,7 +1,8 @@
 """The ops that only code generation uses."""
 
+from conversion.dialects.linalg_ext import OPERANDS, ExtOp
 from conversion.ir import Operation, attribute, operand
-from conversion.ir.attribute_kinds import INT
+from conversion.ir.attribute_kinds import INT, INT_LIST, Keyword
 from typeconv import MemRefType
 
 
@@ -22,3 +23,16 @@ class Poll(Operation, name="codegen.poll"):
 
 class Clock(Operation, name="codegen.clock"):
     """The time in nanoseconds, as an index."""
+
+
+class FftLines(ExtOp, name="codegen.fft_lines"):
+    """Transforms the middle one of three axes, in one stage for each radix.
+
+    Its other inputs are the roots of unity of the signal's length, and the place at which the
+    stages leave each bin. A real signal is twice as long as the product of the radices.
+    """
+
+    kind = attribute(Keyword("#linalg_ext.fft_kind", "FFT IFFT RFFT IRFFT"))
+    radices = attribute(INT_LIST)
+    counts = (3, 1)
+    syntax = f"$kind radices = $radices{OPERANDS}$results"

@@ -7,6 +7,7 @@ import attrs
 
 from conversion.codegen.kernels import write_kernel
 from conversion.codegen.marks import HOT, KERNEL, MAY_ALIAS, entry_in, machine_of
+from conversion.codegen.ops import FftLines
 from conversion.dialects import linalg_ext, linalg_named, scf
 from conversion.dialects.builtin import Module
 from conversion.dialects.factorizations import Factorization
@@ -26,6 +27,7 @@ _KINDS = (
     linalg_ext.TopK,
     linalg_ext.Scatter,
     linalg_ext.Fft,
+    FftLines,
     Factorization,
 )
 _SMALLEST_CALLED = 5

@@ -170,7 +170,7 @@ class Eigh(Factorization, name="linalg_ext.eigh"):
     upper = attribute(PRESENCE, default=False)
     vectors = attribute(PRESENCE, default=False)
     syntax = f"{{ upper$upper}}{{ vectors$vectors}}{OPERANDS}$results"
-    routine, flags = "factorizations.eigh", ("upper", "vectors")
+    routine, flags = "iterations.eigh", ("upper", "vectors")
 
     @property
     def layout(self) -> tuple[list[str], list[str]]:
@@ -183,7 +183,7 @@ class Svd(Factorization, name="linalg_ext.svd"):
     vectors = attribute(PRESENCE, default=False)
     full = attribute(PRESENCE, default=False)
     syntax = f"{{ vectors$vectors}}{{ full$full}}{OPERANDS}$results"
-    routine, flags = "factorizations.svd", ("vectors", "full")
+    routine, flags = "iterations.svd", ("vectors", "full")
 
     @property
     def layout(self) -> tuple[list[str], list[str]]:
@@ -195,7 +195,7 @@ class Schur(Factorization, name="linalg_ext.schur"):
     """Eigenvalues, `info`, the form and its basis. A real form has 2x2 blocks for complex pairs."""
 
     syntax = f"{OPERANDS}$results"
-    routine = "factorizations.schur"
+    routine = "iterations.schur"
 
     @property
     def layout(self) -> tuple[list[str], list[str]]:
@@ -208,7 +208,7 @@ class Eig(Factorization, name="linalg_ext.eig"):
     left = attribute(PRESENCE, default=False)
     right = attribute(PRESENCE, default=False)
     syntax = f"{{ left$left}}{{ right$right}}{OPERANDS}$results"
-    routine, flags = "factorizations.eig", ("left", "right")
+    routine, flags = "iterations.eig", ("left", "right")
 
     @property
     def layout(self) -> tuple[list[str], list[str]]:
@@ -219,7 +219,7 @@ class Hessenberg(Factorization, name="linalg_ext.hessenberg"):
     """The form with its reflectors below it, and their scales."""
 
     syntax = f"{OPERANDS}$results"
-    routine = "factorizations.hessenberg"
+    routine = "iterations.hessenberg"
 
     @property
     def layout(self) -> tuple[list[str], list[str]]:
@@ -231,7 +231,7 @@ class Tridiagonal(Factorization, name="linalg_ext.tridiagonal"):
 
     upper = attribute(PRESENCE, default=False)
     syntax = f"{{ upper$upper}}{OPERANDS}$results"
-    routine, flags = "factorizations.tridiagonal", ("upper",)
+    routine, flags = "iterations.tridiagonal", ("upper",)
 
     @property
     def layout(self) -> tuple[list[str], list[str]]:
@@ -242,7 +242,7 @@ class PivotedQr(Factorization, name="linalg_ext.pivoted_qr"):
     """R with its reflectors below it, where each column came from (from 1), and the scales."""
 
     syntax = f"{OPERANDS}$results"
-    routine = "factorizations.pivoted_qr"
+    routine = "iterations.pivoted_qr"
 
     @property
     def layout(self) -> tuple[list[str], list[str]]:
@@ -255,7 +255,7 @@ class Reflect(Factorization, name="linalg_ext.reflect"):
     from_right = attribute(PRESENCE, default=False)
     adjoint = attribute(PRESENCE, default=False)
     syntax = f"{{ from_right$from_right}}{{ adjoint$adjoint}}{OPERANDS}$results"
-    routine, flags = "factorizations.reflect", ("from_right", "adjoint")
+    routine, flags = "iterations.reflect", ("from_right", "adjoint")
 
     @property
     def layout(self) -> tuple[list[str], list[str]]:

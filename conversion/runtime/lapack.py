@@ -11,6 +11,7 @@ import numpy as np
 
 from conversion.diagnostics.errors import ExecutionError
 from conversion.runtime.arrays import Array
+from conversion.runtime.iterations import paired
 from conversion.runtime.routines import routine
 
 Kernel = Callable[..., Sequence[Any]]
@@ -111,18 +112,10 @@ def geev(a: Array, compute_left: int, compute_right: int) -> Sequence[Any]:
     wanted = [chr(letter) == "V" for letter in (compute_left, compute_right)]
     *values, left, right, info = function_for(a, "geev")(_finite(a), *wanted)
     vectors = [
-        (x if a.dtype.kind == "c" else _paired(x, values[1])) if is_wanted else None
+        (x if a.dtype.kind == "c" else paired(x, values[1])) if is_wanted else None
         for x, is_wanted in zip((left, right), wanted, strict=True)
     ]
     return *values, *vectors, info
-
-
-def _paired(packed: Array, imaginary: Array) -> Array:
-    """Two real columns hold the parts of a pair of conjugate eigenvectors."""
-    vectors, firsts = packed + 0j, np.flatnonzero(imaginary > 0)
-    vectors[:, firsts] += 1j * packed[:, firsts + 1]
-    vectors[:, firsts + 1] = vectors[:, firsts].conj()
-    return vectors
 
 
 @_batched

@@ -15,7 +15,7 @@ BoundRoutine = Callable[[Sequence[Array], Sequence[Array]], None]
 Function = TypeVar("Function", bound=Routine)
 
 ROUTINES: dict[str, Routine] = {}
-_OWN_FAMILIES = "factorizations", "fourier", "lapack"
+_OWN_FAMILIES = "factorizations", "fourier", "iterations", "lapack"
 """Modules beside this one, which are slow to import. A routine's name begins with its family."""
 
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from conversion.algorithms import expansions
 from conversion.algorithms.factorizations import factorize, factorize_in_memrefs
-from conversion.algorithms.fourier import fft
+from conversion.algorithms.fourier import Transforms
 from conversion.dialects import arith, math, scf, tensor
 from conversion.dialects import linalg_ext as ext
 from conversion.dialects.builtin import Module
@@ -43,7 +43,7 @@ def to_loops_on_memrefs(op: Factorization, new: Factorization, b: Rewriter) -> S
 
 @upstream_rules.rule(ext.Fft)
 def to_generics(op: ext.Fft, new: ext.Fft, b: Rewriter) -> Value:
-    return fft(op, b)
+    return Transforms(op, b).expand()
 
 
 @upstream_rules.rule(ext.LibraryCall)

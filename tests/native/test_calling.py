@@ -168,4 +168,4 @@ def test_a_pickle_of_another_runtime_is_refused(monkeypatch):
 def test_the_profile_names_a_routine_by_its_input(tmp_path, capsys):
     (tmp_path / "model.py").write_text("from jax.numpy.linalg import eigh")
     done = in_process(capsys, "run", f"{tmp_path}/model.py:eigh", "--arg", "f32[5,5]", "--profile")
-    assert "factorizations.eigh f32[1,5,5]" in done.out
+    assert "iterations.eigh f32[1,5,5]" in done.out

@@ -196,7 +196,9 @@ class MatrixProduct:
         b.for_range(0, steps, one_step)
         if is_transposed:
             source = self._nest.memories[side]
-            copy_transposed(b, source, column_start, (width, steps), self._panel, self._width)
+            copy_transposed(
+                b, source, column_start, (width, steps), self._panel, lambda k: k * self._width
+            )
 
     def _store(self, x: Scalar, memory: Value, start: Dim, position: int) -> None:
         at = self._b.index(start + position * self._vector.size)

@@ -11,7 +11,7 @@ from conversion.emit import Builder, Dim
 from conversion.emit.tensors import is_buffer
 from conversion.ir import Value
 from conversion.ir.affine import dim
-from typeconv import DYNAMIC, INDEX, MemRefType
+from typeconv import DYNAMIC, INDEX, MemRefType, Type
 
 TYPICAL_SIZE = 256
 """What a dynamic size or stride is taken to be, when a schedule is chosen."""
@@ -58,10 +58,11 @@ class Nest(NamedTuple):
     counters: list[int]
 
 
-def flatten(b: Builder, value: Value) -> tuple[Value, list[Dim]]:
+def flatten(b: Builder, value: Value, element: Type | None = None) -> tuple[Value, list[Dim]]:
+    """The memory, read as `element` if that is given, and the strides in its own elements."""
     type = value.type
     assert isinstance(type, MemRefType)
-    types = [MemRefType((DYNAMIC,), type.element), *[INDEX] * type.rank]
+    types = [MemRefType((DYNAMIC,), element or type.element), *[INDEX] * type.rank]
     memory, *strides = b.create(Flatten, [value], types).results
     pairs = zip(type.strides, strides, strict=True)
     return memory, [b.scalar(stride) if known == DYNAMIC else known for known, stride in pairs]

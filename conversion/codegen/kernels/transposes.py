@@ -65,7 +65,9 @@ class TransposingNest(LoopNest):
             for i in self._staged:
                 start = partial(_along, corner[i], inner.strides[i])
                 source, buffer = self._nest.memories[i], self._memories[i]
-                copy_transposed(b, source, start, (width, height), buffer, _TILE_COLUMNS)
+                copy_transposed(
+                    b, source, start, (width, height), buffer, lambda row: row * _TILE_COLUMNS
+                )
 
             def point(at: Sequence[Dim]) -> None:
                 places = inner.advance(across.advance(corner, at[0]), at[1])

@@ -1,4 +1,4 @@
-"""Copies a window of memory to a small buffer, transposed, in square blocks of vectors."""
+"""Moves vectors to and from memory, and transposes a window in square blocks of them."""
 
 from collections.abc import Callable, Sequence
 
@@ -16,28 +16,35 @@ def lanes_for(element: Type, machine: Machine) -> int:
     return min(16, machine.vector_bytes // element.element_bytes) if is_plain else 0
 
 
+def load_vector(b: KernelBuilder, memory: Value, at: Dim, type: VectorType) -> Scalar:
+    return b.scalar(b.emit(vector.Load, [memory, b.index(at)], type))
+
+
+def store_vector(b: KernelBuilder, x: Scalar, memory: Value, at: Dim) -> None:
+    b.create(vector.Store, [x.value, memory, b.index(at)])
+
+
 def copy_transposed(
     b: KernelBuilder,
     source: Value,
     row_start: Callable[[Dim], Dim],
     shape: tuple[Dim, Dim],
-    buffer: Value,
-    pitch: int,
+    target: Value,
+    column_start: Callable[[Dim], Dim],
 ) -> None:
-    """`buffer[j * pitch + i] = source[row_start(i) + j]`, for each `(i, j)` of the shape."""
+    """`target[column_start(j) + i] = source[row_start(i) + j]`, for each `(i, j)` of the shape."""
     lanes = lanes_for(source.type.element, b.machine)
     type = VectorType((lanes,), source.type.element)
     rows, columns = shape
     whole_rows, whole_columns = (size // lanes * lanes for size in shape)
 
     def block(i: Dim, j: Dim) -> None:
-        places = (b.index(row_start(i + k) + j) for k in range(lanes))
-        loaded = [b.scalar(b.emit(vector.Load, [source, at], type)) for at in places]
+        loaded = [load_vector(b, source, row_start(i + k) + j, type) for k in range(lanes)]
         for k, column in enumerate(_transposed(loaded)):
-            b.create(vector.Store, [column.value, buffer, b.index((j + k) * pitch + i)])
+            store_vector(b, column, target, column_start(j + k) + i)
 
     def element(i: Dim, j: Dim) -> None:
-        b.store(b.extract(source, [row_start(i) + j]), buffer, [j * pitch + i])
+        b.store(b.extract(source, [row_start(i) + j]), target, [column_start(j) + i])
 
     def cover(
         visit: Callable[[Dim, Dim], None], down: Sequence[Dim], across: Sequence[Dim], step: int

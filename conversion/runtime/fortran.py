@@ -1,0 +1,104 @@
+"""Calls one of SciPy's LAPACK functions on each matrix of a batch, with no Python between calls."""
+
+import ctypes
+from collections import deque
+from collections.abc import Sequence
+from itertools import count, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import cython_lapack
+
+from conversion.runtime.arrays import Array
+
+_PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+WORK = object()
+"""Stands for the arguments `work` and `lwork`. The function is asked how much it wants."""
+
+
+class Shared(NamedTuple):
+    """An array that all the calls get whole."""
+
+    array: Array
+
+
+class Batch:
+    """A copy of some matrices, for LAPACK to work on."""
+
+    def __init__(self, matrices: Array) -> None:
+        self.count, self.rows, self.columns = matrices.shape
+        self.dtype, self.real = matrices.dtype, matrices.real.dtype
+        self.is_complex = self.dtype.kind == "c"
+        self.a = self.copy_of(matrices)
+        self.info = self.new(dtype=np.int32)
+        self._not_finite: Any = np.zeros(self.count, bool)
+
+    def new(self, *shape: int, dtype: Any = None) -> Array:
+        """Zeros for each matrix, stored by columns."""
+        stored = np.zeros((self.count, *shape[::-1]), dtype or self.dtype)
+        return stored.mT if len(shape) == 2 else stored
+
+    def copy_of(self, matrices: Array) -> Array:
+        return matrices.mT.copy().mT
+
+    def real_work(self, size: int) -> list[Shared]:
+        """The argument `rwork`, which only a complex function has."""
+        return [Shared(np.empty(size + 1, self.real))] * self.is_complex
+
+    def skip_what_is_not_finite(self) -> None:
+        """Such a matrix would make an iteration loop or complain."""
+        self._not_finite = ~np.isfinite(self.a).all(axis=(1, 2))
+        self.a[self._not_finite] = 0
+
+    def with_info(self, values: Array, *others: Array) -> Sequence[Array]:
+        """The results of an iteration, which are NaN where it failed."""
+        failed = self._not_finite | (self.info != 0)
+        for result in (values, *others):
+            result[failed] = complex(np.nan, np.nan) if result.dtype.kind == "c" else np.nan
+        return values, failed, *others
+
+    def call(self, names: str, *arguments: Any) -> None:
+        """`names` is the real function's, then the complex one's if that differs.
+
+        A matrix stands for itself and its leading dimension. `info` is added at the end.
+        """
+        name = _PREFIXES[self.dtype.char] + names.split()[-self.is_complex]
+        wanted = np.zeros(1, self.dtype)
+        if self.count:
+            _repeat(name, 1, self._spelled(arguments, wanted, -1))
+            size = int(wanted[0].real * (1 + 2**-20)) + 1  # a float32 may have rounded it down
+            _repeat(name, self.count, self._spelled(arguments, np.empty(size, self.dtype), size))
+
+    def _spelled(self, arguments: Sequence[Any], work: Array, size: int) -> list[Any]:
+        spelled: list[Any] = []
+        for x in (*arguments, self.info):
+            if x is WORK:
+                spelled += Shared(work), size
+            else:
+                spelled += [x, max(x.shape[1], 1)] if getattr(x, "ndim", 0) == 3 else [x]
+        return spelled
+
+
+def _repeat(name: str, times: int, arguments: Sequence[Any]) -> None:
+    capsule = cython_lapack.__pyx_capi__[name]
+    signature = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(arguments))
+    function = signature(_capsule_pointer(capsule, _capsule_name(capsule)))
+    arrays = [_by_matrix(x, times) for x in arguments]
+    addresses = (count(x.ctypes.data, x.strides[0]) for x in arrays)
+    deque(islice(map(function, *addresses), times), maxlen=0)
+
+
+def _by_matrix(argument: Any, times: int) -> Array:
+    """Fortran takes every argument by its address, which is the same each time if it is shared."""
+    if isinstance(argument, np.ndarray):
+        return argument
+    if not isinstance(argument, Shared):
+        argument = Shared(np.array([argument], "S1" if isinstance(argument, str) else np.int32))
+    return np.lib.stride_tricks.as_strided(argument.array, [times], [0])
