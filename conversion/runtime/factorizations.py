@@ -14,7 +14,17 @@ _batched = lapack.batched_as("factorizations")
 
 @_batched
 def cholesky(a: Array) -> Sequence[Any]:
-    return [lapack.function_for(a, "potrf")(a, lower=True, clean=True)[0]]
+    """LAPACK stops anywhere on a failure. The op has the columns before it whole, and then NaN."""
+    factor, info = lapack.function_for(a, "potrf")(a, lower=True, clean=True)
+    if info:
+        done = info - 1
+        factor[done:, done:][np.tri(len(a) - done, dtype=bool)] = np.nan
+        if done:
+            solve = get_blas_funcs("trsm", [a])
+            factor[done:, :done] = solve(
+                1, factor[:done, :done], a[done:, :done], side=1, lower=True, trans_a=2
+            )
+    return [factor]
 
 
 @_batched
