@@ -3,7 +3,7 @@
 A tall panel is worked on in a transposed copy, where each of its columns is one long vector.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from conversion.algorithms.factorizations.views import View, swap
 from conversion.algorithms.factorizations.windows import Steps, Window
@@ -14,6 +14,7 @@ from conversion.emit.procedures import Procedure
 from conversion.ir import Value
 
 _BLOCK = 64
+_SOLVED_AT_ONCE = 16
 _REFLECTORS = 32
 """In a block. A panel of them costs four times what one of Cholesky does."""
 
@@ -42,16 +43,20 @@ def _cholesky(op: ops.Cholesky, s: Steps, source: Window, a: Window) -> None:
 
 
 def _triangular_solve(op: ops.TriangularSolve, s: Steps, a: Window, rhs: Window, x: Window) -> None:
+    def solve(a: Window, x: Window, blocks: Sequence[int]) -> None:
+        def step(j: Dim, height: Dim) -> None:
+            first, count = (j + height, a.shape[0] - j - height) if op.upper else (0, j)
+            part, known = x.after(j, 0).rows(height), x.after(first, 0).rows(count)
+            s.subtract_product(part, a.after(j, first).cut(height, count), known)
+            solve(a.after(j, j).cut(height, height), part, blocks[1:])
+
+        if blocks:
+            s.in_blocks(a.shape[0], blocks[0], step, backwards=op.upper)
+        else:
+            s.factorize(ops.TriangularSolve, [a, x], upper=op.upper, unit=op.unit)
+
     s.copy(rhs, x)
-
-    def step(j: Dim, height: Dim) -> None:
-        first, count = (j + height, a.shape[0] - j - height) if op.upper else (0, j)
-        part, known = x.after(j, 0).rows(height), x.after(first, 0).rows(count)
-        s.subtract_product(part, a.after(j, first).cut(height, count), known)
-        corner = a.after(j, j).cut(height, height)
-        s.factorize(ops.TriangularSolve, [corner, part], upper=op.upper, unit=op.unit)
-
-    s.in_blocks(a.shape[0], _BLOCK, step, backwards=op.upper)
+    solve(a, x, [_BLOCK, _SOLVED_AT_ONCE])
 
 
 def _lu(op: ops.Lu, s: Steps, source: Window, a: Window, pivots: Window) -> None:
