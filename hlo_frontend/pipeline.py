@@ -17,6 +17,8 @@ from conversion.rewrite import casts
 from conversion.rewrite.passes import PassManager, Step, paused_collector
 from conversion.rewrite.signatures import original_signature
 from conversion.transforms import assertions, cleanup, dps, fusion, quant, sums
+from conversion.transforms import simplify as simplify_linalg
+from hlo_frontend import simplify
 from hlo_frontend.importers.files import read_file
 from hlo_frontend.lowered import Lowered
 from hlo_frontend.lowering import to_linalg, to_linalg_ext
@@ -37,6 +39,8 @@ PASS_MODULES = (
     fusion,
     normalize,
     quant,
+    simplify,
+    simplify_linalg,
     sums,
     to_linalg,
     to_linalg_ext,
@@ -59,13 +63,16 @@ def steps_for(
     steps = [
         Step("hlo-normalize", {"xla_version": xla_version}),
         Step("cse"),  # JAX repeats each constant and its broadcast, which is a third of all ops
+        Step("hlo-simplify"),
         Step("hlo-to-linalg-ext"),
         Step("hlo-to-linalg", {"allow_unregistered": allow_unregistered}),
         Step("reconcile-unrealized-casts", {"require_all": not allow_unregistered}),
         Step("remove-proven-asserts"),
         Step("lower-quant-ops", {"round_half_even": True, "saturate": True}),
         Step("linalg-convert-to-dps", {"keep_from_elements": True}),
+        Step("linalg-simplify"),
         Step("linalg-fuse-producers"),
+        Step("linalg-copies-to-reshapes"),
         Step("linalg-split-long-sums"),
         Step("cse"),
     ]

@@ -16,10 +16,11 @@ from conversion.codegen import (
 from conversion.codegen.options import Options
 from conversion.rewrite.passes import Step
 from conversion.transforms import bufferize, checks, cleanup, quant
+from conversion.transforms.fusion import into_named
 
 PASS_MODULES = (
-    blocking, bufferize, checks, cleanup, fourier, lapack, legalize, loops, memrefs, outlining,
-    polling, profiling, quant, selection, strips,
+    blocking, bufferize, checks, cleanup, fourier, into_named, lapack, legalize, loops, memrefs,
+    outlining, polling, profiling, quant, selection, strips,
 )  # fmt: skip
 """Importing one registers its passes."""
 
@@ -32,6 +33,7 @@ def steps_for(options: Options) -> list[Step]:
         Step("strip-func-quant-types"),
         *[Step("codegen-call-lapack")] * (options.library is None),
         Step("codegen-expand-fft"),
+        Step("linalg-fuse-into-named-ops"),
         Step("codegen-run-in-strips"),
         Step("bufferize", {"write_arguments": options.donate}),
         Step("generate-runtime-verification"),

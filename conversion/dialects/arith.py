@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Mapping, Sequence
+from math import copysign, inf, isnan, nan
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from conversion.interfaces.constants import ConstantLike, integer_constant, scalar_constant
@@ -183,29 +184,67 @@ class ShRUI(RightShift, name="arith.shrui"):
 # Floats
 
 
-class NegF(FloatUnary, name="arith.negf"): ...
+def float_constant(value: Value) -> float | None:
+    """The narrowest floats are left out, as they round and overflow in ways of their own."""
+    constant = scalar_constant(value)
+    return constant.value.real if constant and constant.type.width >= 16 else None
 
 
-class AddF(FloatBinary, name="arith.addf"): ...
+class NegF(FloatUnary, name="arith.negf"):
+    def fold(self) -> ScalarAttr | None:
+        number = float_constant(self.operands[0])
+        return None if number is None or isnan(number) else ScalarAttr.of(-number, self.result.type)
 
 
-class SubF(FloatBinary, name="arith.subf"): ...
+class Rounded(FloatBinary):
+    """Its result for doubles, rounded again, is the nearest value of any narrower type."""
+
+    compute: ClassVar[Any]
+    commutative: ClassVar[bool] = False
+    neutral: ClassVar[float]  # the right operand that changes no bit
+
+    def fold(self) -> Value | ScalarAttr | None:
+        lhs, rhs = map(float_constant, self.operands)
+        if lhs is not None and rhs is not None:
+            number = nan if isnan(lhs) or isnan(rhs) else type(self).compute(lhs, rhs)
+            return None if isnan(number) else ScalarAttr.of(number, self.result.type)
+        for other, constant in [(self.lhs, rhs), (self.rhs, lhs)][: 1 + self.commutative]:
+            if constant == self.neutral and _ordered(constant) == _ordered(self.neutral):
+                return other
+        return None
 
 
-class MulF(FloatBinary, name="arith.mulf"): ...
+def _ordered(number: float) -> tuple[float, float]:
+    return number, copysign(1, number)
 
 
-class DivF(FloatBinary, name="arith.divf"): ...
+class AddF(Rounded, name="arith.addf"):
+    compute, commutative, neutral = operator.add, True, -0.0
+
+
+class SubF(Rounded, name="arith.subf"):
+    compute, neutral = operator.sub, 0.0
+
+
+class MulF(Rounded, name="arith.mulf"):
+    compute, commutative, neutral = operator.mul, True, 1.0
+
+
+class DivF(Rounded, name="arith.divf"):
+    compute, neutral = (lambda a, b: a / b if b else nan), 1.0
 
 
 class RemF(FloatBinary, name="arith.remf"): ...
 
 
-class MaximumF(FloatBinary, name="arith.maximumf"):
+class MaximumF(Rounded, name="arith.maximumf"):
     """NaN if either is, and -0 is less than 0."""
 
+    compute, commutative, neutral = (lambda a, b: max(a, b, key=_ordered)), True, -inf
 
-class MinimumF(FloatBinary, name="arith.minimumf"): ...
+
+class MinimumF(Rounded, name="arith.minimumf"):
+    compute, commutative, neutral = (lambda a, b: min(a, b, key=_ordered)), True, inf
 
 
 class MaxNumF(FloatBinary, name="arith.maxnumf"):
@@ -247,6 +286,13 @@ class CmpF(Comparison, name="arith.cmpf"):
     fastmath = attribute(FASTMATH, default="none")
     accepts = FloatType
     syntax = "$predicate, $lhs, $rhs{ fastmath$fastmath}$attrs : $type(rhs)"
+
+    def fold(self) -> ScalarAttr | None:
+        (lhs, rhs), relation = map(float_constant, self.operands), RELATIONS.get(self.predicate[1:])
+        if lhs is None or rhs is None or relation is None:
+            return None
+        is_unordered = isnan(lhs) or isnan(rhs)
+        return ScalarAttr(int(self.predicate[0] == "u" if is_unordered else relation(lhs, rhs)), I1)
 
 
 class Select(Elementwise, name="arith.select"):

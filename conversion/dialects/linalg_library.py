@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -10,6 +9,8 @@ from conversion.dialects import arith, complex, math
 from conversion.dialects.linalg import PARALLEL, REDUCTION, Structured, Yield
 from conversion.dialects.linalg_named import (
     ADD,
+    MAXIMUM,
+    MINIMUM,
     MULTIPLY,
     Contraction,
     Named,
@@ -19,20 +20,17 @@ from conversion.dialects.linalg_named import (
     arithmetic,
 )
 from conversion.interfaces.elementwise import Elementwise
-from conversion.ir import AffineMap, Attribute, DenseElements, Region, Value, attribute
-from conversion.ir.affine import dim
-from conversion.ir.attribute_kinds import INT_LIST, IntegerList
+from conversion.ir import AffineMap, Region, Value, attribute
+from conversion.ir.attribute_kinds import INT_LIST
 from conversion.ir.core import OP_CLASSES
 from conversion.syntax.field_parser import Draft
-from typeconv import I64, TensorType
+from typeconv import TensorType
 
 if TYPE_CHECKING:
     from conversion.syntax.parser import Parser
     from conversion.syntax.printer import Printer
 
 _OPERANDS = "ins($inputs : $type(inputs)) outs($outputs : $type(outputs))"
-_MAXIMUM: Variants = arith.MaxSI, arith.MaxSI, arith.MaximumF, None
-_MINIMUM: Variants = arith.MinSI, arith.MinSI, arith.MinimumF, None
 
 
 # Elementwise
@@ -71,11 +69,11 @@ class DivUnsigned(Operator, name="linalg.div_unsigned"):
 
 
 class Max(Operator, name="linalg.max"):
-    variants = _MAXIMUM
+    variants = MAXIMUM
 
 
 class Min(Operator, name="linalg.min"):
-    variants = _MINIMUM
+    variants = MINIMUM
 
 
 class PowF(Operator, name="linalg.powf"):
@@ -254,110 +252,12 @@ class Reduce(_WithBody, name="linalg.reduce"):
         return (reads,) * len(self.inputs) + (writes,) * len(self.outputs)
 
 
-# Contractions and sliding windows
+# Contractions
 
 
 class BatchMatvec(Contraction, name="linalg.batch_matvec"):
     equation = "bmk,bk->bm"
 
 
-class _DenseList(IntegerList):
-    def encode(self, value: tuple[int, ...]) -> Attribute:
-        return DenseElements.of(value, I64, [len(value)])
-
-
-class Sliding(Named):
-    """Combines a window of its first input into each output element.
-
-    In `equation`, `(hH)` is output position `h` times the stride plus window position `H` times
-    the dilation. `order` lists the loops.
-    """
-
-    strides = attribute(_DenseList(I64), default=())
-    dilations = attribute(_DenseList(I64), default=())
-    equation: ClassVar[str]
-    order: ClassVar[str]
-    input_count = 2
-
-    @classmethod
-    def compute(cls, body: Region, inputs: Sequence[Value], output: Value) -> Value:
-        return Contraction.compute(body, inputs, output)
-
-    @property
-    def iterators(self) -> tuple[str, ...]:
-        output = self.equation.partition("->")[2]
-        return tuple(PARALLEL if letter in output else REDUCTION for letter in self.order)
-
-    @property
-    def maps(self) -> tuple[AffineMap, ...]:
-        loops = {letter: dim(position) for position, letter in enumerate(self.order)}
-        pairs = re.findall(r"\((\w\w)\)", self.equation)
-        strides, dilations = (x or (1,) * len(pairs) for x in (self.strides, self.dilations))
-        if not len(strides) == len(dilations) == len(pairs):
-            raise self.error(f"needs {len(pairs)} strides and as many dilations")
-        for pair, stride, dilation in zip(pairs, strides, dilations, strict=True):
-            loops[f"({pair})"] = loops[pair[0]] * stride + loops[pair[1]] * dilation
-        return tuple(
-            AffineMap.of(len(self.order), [loops[x] for x in re.findall(r"\(\w\w\)|\w", term)])
-            for term in re.split(",|->", self.equation)
-        )
-
-    @classmethod
-    def attributes_for(cls, maps: Sequence[AffineMap]) -> dict[str, Any]:
-        windows = [place for place in maps[0].results if len(place.terms) == 2]
-        attributes = {
-            key: tuple(sum(x.coefficient(loop) for loop in affine_map.used_dims) for x in windows)
-            for key, affine_map in (("strides", maps[2]), ("dilations", maps[1]))
-        }
-        return attributes if "_n" in cls.name else {}  # the plain convolutions have no steps
-
-
-class Conv1D(Sliding, name="linalg.conv_1d"):
-    equation, order = "(wW),W->w", "wW"
-
-
-class Conv2D(Sliding, name="linalg.conv_2d"):
-    equation, order = "(hH)(wW),HW->hw", "hwHW"
-
-
-class Conv3D(Sliding, name="linalg.conv_3d"):
-    equation, order = "(dD)(hH)(wW),DHW->dhw", "dhwDHW"
-
-
-class Conv1DChannelsLast(Sliding, name="linalg.conv_1d_nwc_wcf"):
-    equation, order = "n(wW)c,Wcf->nwf", "nwfWc"
-
-
-class Conv2DChannelsLast(Sliding, name="linalg.conv_2d_nhwc_hwcf"):
-    equation, order = "n(hH)(wW)c,HWcf->nhwf", "nhwfHWc"
-
-
-class Conv2DChannelsFirst(Sliding, name="linalg.conv_2d_nchw_fchw"):
-    equation, order = "nc(hH)(wW),fcHW->nfhw", "nfhwcHW"
-
-
-class DepthwiseConv2D(Sliding, name="linalg.depthwise_conv_2d_nhwc_hwc"):
-    equation, order = "n(hH)(wW)c,HWc->nhwc", "nhwcHW"
-
-
-class Pooling(Sliding):
-    """Its second input gives only the window's shape."""
-
-    variants: ClassVar[Variants]
-    equation, order = "n(hH)(wW)c,HW->nhwc", "nhwcHW"
-
-    @classmethod
-    def compute(cls, body: Region, inputs: Sequence[Value], output: Value) -> Value:
-        return arithmetic(body, cls.variants, output, inputs[0])
-
-
-class PoolingSum(Pooling, name="linalg.pooling_nhwc_sum"):
-    variants = ADD
-
-
-class PoolingMax(Pooling, name="linalg.pooling_nhwc_max"):
-    variants = _MAXIMUM
-
-
-class PoolingMin(Pooling, name="linalg.pooling_nhwc_min"):
-    variants = _MINIMUM
+class BatchVecmat(Contraction, name="linalg.batch_vecmat"):
+    equation = "bk,bkn->bn"

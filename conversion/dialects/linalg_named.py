@@ -25,12 +25,15 @@ Variants = tuple[type[Operation] | None, ...]
 _CAST = Keyword("#linalg.type_fn", "cast_signed cast_unsigned")
 ADD: Variants = arith.OrI, arith.AddI, arith.AddF, complex.Add
 MULTIPLY: Variants = arith.AndI, arith.MulI, arith.MulF, complex.Mul
+MAXIMUM: Variants = arith.MaxSI, arith.MaxSI, arith.MaximumF, None
+MINIMUM: Variants = arith.MinSI, arith.MinSI, arith.MinimumF, None
 
 
 class Named(Structured):
     cast = attribute(_CAST, default="cast_signed")
     input_count: ClassVar[int]
     converts_inputs: ClassVar[bool] = True  # to the output's element type
+    reads_unsigned: ClassVar[bool] = False  # whatever `cast` says
     syntax = "$attrs ins($inputs : $type(inputs)) outs($outputs : $type(outputs))$body$results"
 
     @classmethod
@@ -47,6 +50,7 @@ class Named(Structured):
         body = Region(elements, scalar=True)
         *inputs, output = body.args
         if cls.converts_inputs:
+            unsigned = unsigned or cls.reads_unsigned
             inputs = [_convert(body, value, output.type, unsigned) for value in inputs]
         body.insert(Yield([cls.compute(body, inputs, output)]))
         return share(body)
@@ -103,8 +107,14 @@ def generalize_edited(root: Operation) -> None:
     """Passes go by an op's name, so one whose body has been edited must lose it."""
     for op in root.skim():
         if op.stored_regions and isinstance(op, Named) and op.is_edited:
-            edited: Operation = op
-            edited.attributes, edited.__class__ = op.generic_attributes(), Generic
+            generalize_in_place(op)
+
+
+def generalize_in_place(op: Named) -> Generic:
+    same: Operation = op
+    same.attributes, same.__class__ = op.generic_attributes(), Generic
+    assert isinstance(same, Generic)
+    return same
 
 
 def _outline(body: Region) -> list[object]:
@@ -173,10 +183,18 @@ class Contraction(Named):
     syntax = f"{{ indexing_maps = $own_maps}}{Named.syntax}"
 
     @classmethod
+    def terms(cls) -> list[str]:
+        return cls.equation.replace("->", ",").split(",")
+
+    @classmethod
+    def order(cls) -> str:
+        """The letter of each loop."""
+        return "".join(dict.fromkeys(cls.terms()[2] + cls.terms()[0]))
+
+    @classmethod
     @cache
     def loops(cls) -> tuple[tuple[AffineMap, ...], tuple[str, ...]]:
-        terms = cls.equation.replace("->", ",").split(",")
-        letters = list(dict.fromkeys(terms[2] + terms[0]))
+        terms, letters = cls.terms(), cls.order()
         maps = tuple(AffineMap.projection(len(letters), map(letters.index, t)) for t in terms)
         return maps, tuple(PARALLEL if letter in terms[2] else REDUCTION for letter in letters)
 
@@ -205,12 +223,59 @@ class Vecmat(Contraction, name="linalg.vecmat"):
     equation = "k,kn->n"
 
 
-class Matmul(Contraction, name="linalg.matmul"):
+class MatrixProduct(Contraction):
+    """Either input may hold its matrices transposed."""
+
+    @classmethod
+    def attributes_for(cls, maps: Sequence[AffineMap]) -> dict[str, Any]:
+        plain, own = cls.loops()[0], []
+        for usual, given in zip(plain, in_output_order(maps), strict=True):
+            *batch, rows, columns = usual.results
+            turned = AffineMap(usual.dim_count, (*batch, columns, rows))
+            own.append(turned if given is turned and usual is not plain[2] else usual)
+        return {} if tuple(own) == plain else {"indexing_maps": tuple(own)}
+
+
+class Matmul(MatrixProduct, name="linalg.matmul"):
     equation = "mk,kn->mn"
 
 
-class BatchMatmul(Contraction, name="linalg.batch_matmul"):
+class BatchMatmul(MatrixProduct, name="linalg.batch_matmul"):
     equation = "bmk,bkn->bmn"
 
 
 CONTRACTIONS = (Dot, Matvec, Vecmat, Matmul, BatchMatmul)
+
+
+class Contract(Contraction, name="linalg.contract"):
+    """Any sum of products whose maps only pick loops."""
+
+    @property
+    def maps(self) -> tuple[AffineMap, ...]:
+        maps: tuple[AffineMap, ...] = self.own_maps
+        return maps
+
+    @property
+    def iterators(self) -> tuple[str, ...]:
+        output = self.maps[-1]
+        return tuple(PARALLEL if i in output.dims else REDUCTION for i in range(output.dim_count))
+
+    @classmethod
+    def attributes_for(cls, maps: Sequence[AffineMap]) -> dict[str, Any]:
+        return {"indexing_maps": tuple(maps)}
+
+    def verify(self) -> None:
+        if len(self.maps) != 3 or not all(x.is_projected_permutation for x in self.maps):
+            raise self.error("needs three indexing_maps, each a projected permutation")
+        super().verify()
+        users = [sum(loop in x.dims for x in self.maps) for loop in range(len(self.iterators))]
+        if 1 in users or not self.reductions:
+            raise self.error("needs a loop to sum over, and two operands for each of its loops")
+
+
+def in_output_order(maps: Sequence[AffineMap]) -> tuple[AffineMap, ...]:
+    """The same maps, with the loops numbered as the output and then the inputs have them."""
+    plain = (loop for affine_map in (maps[-1], *maps) for loop in affine_map.dims)
+    order = [loop for loop in dict.fromkeys(plain) if loop is not None]
+    renumbering = AffineMap.projection(len(order), order).inverse()
+    return tuple(affine_map.compose(renumbering) for affine_map in maps)

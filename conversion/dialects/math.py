@@ -1,9 +1,10 @@
 """Mathematical functions. Those on floats mean what C's functions of the same names do."""
 
 from collections.abc import Mapping, Sequence
+from math import sqrt
 from typing import Any
 
-from conversion.dialects.arith import IntBinary
+from conversion.dialects.arith import IntBinary, float_constant
 from conversion.interfaces.elementwise import (
     FASTMATH,
     Binary,
@@ -15,7 +16,7 @@ from conversion.interfaces.elementwise import (
 )
 from conversion.interfaces.traits import Derived
 from conversion.interfaces.verification import check_element, check_types
-from conversion.ir import Value, attribute, operand
+from conversion.ir import ScalarAttr, Value, attribute, operand
 from typeconv import I1, FloatType, IntegerType, Type
 
 
@@ -73,7 +74,10 @@ class Round(FloatUnary, name="math.round"): ...
 class RoundEven(FloatUnary, name="math.roundeven"): ...
 
 
-class Sqrt(FloatUnary, name="math.sqrt"): ...
+class Sqrt(FloatUnary, name="math.sqrt"):
+    def fold(self) -> ScalarAttr | None:
+        number = float_constant(self.operands[0])
+        return ScalarAttr.of(sqrt(number), self.result.type) if number and number > 0 else None
 
 
 class Rsqrt(FloatUnary, name="math.rsqrt"): ...

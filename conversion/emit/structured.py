@@ -90,10 +90,16 @@ class StructuredBuilder(TensorBuilder):
         return self.create(kind, [*inputs, *outputs], types, attributes, regions)
 
     def named(
-        self, kind: type[linalg_named.Named], inputs: Sequence[Value], output: Value
+        self,
+        kind: type[linalg_named.Named],
+        inputs: Sequence[Value],
+        output: Value,
+        attributes: Mapping[str, Any] | None = None,
     ) -> Value:
-        body = kind.body_for(tuple([value.type.element for value in (*inputs, output)]))
-        op = self.structured(kind, inputs, [output], regions=[body])
+        elements = tuple([value.type.element for value in (*inputs, output)])
+        unsigned = attributes is not None and attributes.get("cast") == "cast_unsigned"
+        body = kind.body_for(elements, unsigned=unsigned)
+        op = self.structured(kind, inputs, [output], attributes, [body])
         return op.results[0] if op.results else output
 
     def generic(

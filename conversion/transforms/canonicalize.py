@@ -1,6 +1,5 @@
 """Rewrites that only ever simplify, beyond each op's own fold."""
 
-import operator
 from collections.abc import Sequence
 
 from conversion.dialects import affine, arith, cf, scf, tensor
@@ -10,8 +9,8 @@ from conversion.dialects.linalg_named import Fill
 from conversion.emit import Builder, Scalar
 from conversion.emit.tensors import is_buffer
 from conversion.interfaces import shaped
-from conversion.interfaces.constants import integer_constant, scalar_constant
-from conversion.ir import Operation, Region, ScalarAttr, Value
+from conversion.interfaces.constants import integer_constant
+from conversion.ir import Region, Value
 from conversion.rewrite.greedy import apply_greedily
 from conversion.rewrite.passes import register_pass
 from conversion.rewrite.rules import Refusal, RuleSet, require
@@ -22,15 +21,6 @@ canonical_rules = RuleSet()
 tensor_rules = RuleSet()
 """Those that tidy up after fusion."""
 
-# Rounding a double's result again gives the nearest value of any narrower type, for these four.
-_FLOAT_OPERATORS = {
-    arith.AddF: operator.add,
-    arith.SubF: operator.sub,
-    arith.MulF: operator.mul,
-    arith.DivF: operator.truediv,
-}
-_FLOAT_NEUTRALS = {arith.AddF: -0.0, arith.SubF: 0.0, arith.MulF: 1.0, arith.DivF: 1.0}
-
 
 @canonical_rules.rule(arith.Constant)
 def gather_constant(op: arith.Constant, b: Builder) -> Value:
@@ -38,19 +28,6 @@ def gather_constant(op: arith.Constant, b: Builder) -> Value:
     is_in_module = isinstance(op.parent_op, Module)
     require(not is_in_module and b.scope.pool.get(op.value) is not op, "it is in its place")
     return b.materialize(op.value)
-
-
-@canonical_rules.rule(*_FLOAT_OPERATORS)
-def fold_float(op: Operation, b: Builder) -> Value:
-    lhs, rhs = map(scalar_constant, op.operands)
-    kind, type = next(k for k in _FLOAT_OPERATORS if isinstance(op, k)), op.result.type
-    if lhs is not None and rhs is not None and (kind is not arith.DivF or rhs.value != 0):
-        return b.materialize(ScalarAttr.of(_FLOAT_OPERATORS[kind](lhs.value, rhs.value), type))
-    sides = [(op.operands[0], rhs), (op.operands[1], lhs)][: 1 + (kind in (arith.AddF, arith.MulF))]
-    for other, constant in sides:
-        if constant is not None and repr(constant.value) == repr(_FLOAT_NEUTRALS[kind]):
-            return other
-    raise Refusal("its operands are not constants that decide it")
 
 
 @canonical_rules.rule(affine.MapOp)

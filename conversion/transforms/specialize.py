@@ -4,10 +4,10 @@ from collections.abc import Hashable, Sequence
 from functools import cache
 from itertools import permutations
 
-from conversion.dialects import arith, complex, linalg_library
+from conversion.dialects import arith, complex, linalg_library, linalg_sliding
 from conversion.dialects.builtin import Module
 from conversion.dialects.linalg import Generic, Structured
-from conversion.dialects.linalg_named import Named
+from conversion.dialects.linalg_named import Contract, MatrixProduct, Named, in_output_order
 from conversion.emit import Builder
 from conversion.ir import AffineMap, Region, Value, VerificationError
 from conversion.ir.core import OP_CLASSES
@@ -20,7 +20,10 @@ from conversion.transforms.generics import plain_form_rules, with_loops
 specialization_rules = RuleSet()
 generalization_rules = RuleSet()
 
-_COMMUTATIVE = arith.AddF, arith.MulF, arith.MaximumF, arith.MinimumF, complex.Add, complex.Mul
+DIALECTS = linalg_library, linalg_sliding
+"""Importing one defines its named ops."""
+
+_COMMUTATIVE = complex.Add, complex.Mul
 _LONGEST_NAMED_BODY = 4
 
 
@@ -31,9 +34,11 @@ def specialize(op: Generic, b: Builder) -> Sequence[Value]:
     require(op.library_call is None, "it names a library call")
     require(len(op.body.body()) <= _LONGEST_NAMED_BODY, "its body is longer than any named op's")
     require(not any(inner.has_effects for inner in op.body.body()), "its body has effects")
+    reads_unsigned = any(isinstance(x, arith.ExtUI | arith.UIToFP) for x in op.body)
     for kind in _named_ops(len(op.inputs)):
+        unsigned = reads_unsigned and issubclass(kind, MatrixProduct | Contract)
         for order in permutations(range(len(op.inputs))):
-            if (named := _as_named(op, kind, [*order, len(order)])) is not None:
+            if (named := _as_named(op, kind, [*order, len(order)], unsigned)) is not None:
                 named.set_operands(op.operands[position] for position in [*order, len(order)])
                 return b.insert(named).results
     raise Refusal("no named op has its body and its maps")
@@ -41,15 +46,13 @@ def specialize(op: Generic, b: Builder) -> Sequence[Value]:
 
 @cache
 def _named_ops(input_count: int) -> list[type[Named]]:
-    return [
-        kind
-        for kind in OP_CLASSES.values()
-        if issubclass(kind, Named) and kind.input_count == input_count
-        if not issubclass(kind, linalg_library.Pooling)  # its second input is only a shape
-    ]
+    kinds = (
+        x for x in OP_CLASSES.values() if issubclass(x, Named) and x.input_count == input_count
+    )
+    return sorted(kinds, key=lambda kind: kind is Contract)  # it says the least
 
 
-def _as_named(op: Generic, kind: type[Named], order: Sequence[int]) -> Named | None:
+def _as_named(op: Generic, kind: type[Named], order: Sequence[int], unsigned: bool) -> Named | None:
     """The named op, on stand-ins for the operands in this order, if it equals the generic."""
     stand_ins = [Value(op.operands[position].type) for position in order]
     elements = tuple(value.type.element for value in stand_ins)
@@ -57,10 +60,11 @@ def _as_named(op: Generic, kind: type[Named], order: Sequence[int]) -> Named | N
     if kind.input_count == 1 and len(set(elements)) > 1:
         return None  # a cast is clearer as a generic than as a copy
     try:
-        body = kind.body_for(elements)
+        body = kind.body_for(elements, unsigned=unsigned)
         if _formula(body, body.args) != _formula(op.body, [op.body.args[i] for i in order]):
             return None
         attributes = {**kind.attributes_for(maps), SEGMENTS: op.operand_counts}
+        attributes |= {"cast": "cast_unsigned"} if unsigned else {}
         named = kind(stand_ins, op.result_types, attributes, [body], op.location)
         named.verify()
     except (ValueError, VerificationError):
@@ -88,13 +92,14 @@ def _formula(body: Region, arguments: Sequence[Value]) -> Hashable:
 
 def _loops(op: Structured, maps: Sequence[AffineMap]) -> Hashable:
     """Equal for nests that differ only in the order of their loops."""
-    plain = (loop for affine_map in (maps[-1], *maps) for loop in affine_map.dims)
-    order = [loop for loop in dict.fromkeys(plain) if loop is not None]
-    renumbering = AffineMap.projection(len(order), order).inverse()
-    return (
-        tuple(affine_map.compose(renumbering) for affine_map in maps),
-        tuple(op.iterators[loop] for loop in order),
-    )
+    ordered = in_output_order(maps)
+    kinds = {
+        new: op.iterators[old]
+        for before, after in zip(maps, ordered, strict=True)
+        for old, new in zip(before.dims, after.dims, strict=True)
+        if old is not None
+    }
+    return ordered, frozenset(kinds.items())
 
 
 @generalization_rules.rule(Structured)

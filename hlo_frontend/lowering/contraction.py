@@ -3,23 +3,21 @@
 from collections.abc import Sequence
 from functools import partial
 
-from conversion.dialects.linalg_named import CONTRACTIONS
 from conversion.emit import Builder, Dim, Scalar
 from conversion.ir import AffineMap, Value
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import require
-from hlo_frontend.dialect.base import FLOAT, INEXACT, SIGNED, kind_of
+from hlo_frontend.dialect.base import BITS, FLOAT, INEXACT, INTEGER, SIGNED, kind_of
 from hlo_frontend.dialect.contraction import DotGeneral
 from hlo_frontend.dialect.elementwise import Add, Multiply
 from hlo_frontend.dialect.precision import DotAlgorithm
 from hlo_frontend.lowering.base import accumulator_for, cached_body, converted_to, lowerings
+from hlo_frontend.lowering.naming import named_product
 from hlo_frontend.lowering.precision import product_by_algorithm
 from hlo_frontend.lowering.quantized import Factors
 from hlo_frontend.lowering.scalar import compute
 from hlo_frontend.lowering.scalar.conversion import convert
 from typeconv import QuantizedType, Type
-
-_NAMED = {kind.loops()[0]: kind for kind in CONTRACTIONS}
 
 
 def contract(
@@ -42,19 +40,31 @@ def contract(
     inexact = [x for x in (result, *factors) if kind_of(x) in INEXACT]
     widest = max(inexact, key=lambda x: (kind_of(x) is not FLOAT, x.width), default=result)
     total = accumulator_for(widest)
-    sums = b.full(shape, 0, total)
 
     def add_product(lhs: Scalar, rhs: Scalar, so_far: Scalar) -> Scalar:
         return compute(Add, so_far, compute(Multiply, convert(lhs, total), convert(rhs, total)))
 
-    named = _NAMED.get(tuple(maps))
-    if named and all(x is total or kind_of(x) is kind_of(total) in SIGNED | FLOAT for x in factors):
-        sums = b.named(named, inputs, sums)
-    else:
+    sums, signs = None, {_sign_to_widen(x, total) for x in factors} - {"any"}
+    if signs in (set(), {"signed"}, {"unsigned"}):
+        zero = b.constant(0, total)
+        sums = named_product(b, inputs, maps, shape, zero, unsigned="unsigned" in signs)
+    if sums is None:
         body = cached_body(b, (contract, *factors, total), [*factors, total], add_product)
         reductions = [loop for loop in range(maps[0].dim_count) if loop not in maps[-1].dims]
-        [sums] = b.generic(inputs, [sums], maps, body, reductions)
+        [sums] = b.generic(inputs, [b.full(shape, 0, total)], maps, body, reductions)
     return converted_to(b, sums, total, result)
+
+
+def _sign_to_widen(factor: Type, total: Type) -> str | None:
+    """How a named op must read a factor to convert it as HLO does. None if it cannot."""
+    own, wanted = kind_of(factor), kind_of(total)
+    if factor is total or own is wanted is FLOAT:
+        return "any"
+    if own not in BITS or wanted not in INTEGER | FLOAT:
+        return None
+    if wanted in INTEGER and factor.width >= total.width:
+        return "any"
+    return "signed" if own is SIGNED else "unsigned"
 
 
 @lowerings.rule(DotGeneral, repeatable=True)

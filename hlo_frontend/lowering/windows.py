@@ -11,14 +11,18 @@ from conversion.emit.tensors import product
 from conversion.ir import AffineExpr, AffineMap, Region, Value
 from conversion.ir.affine import dim
 from conversion.rewrite.conversion import Rewriter
+from hlo_frontend.dialect.base import FLOAT, INTEGER, UNSIGNED, kind_of
 from hlo_frontend.dialect.elementwise import Add, Maximum, Minimum, Multiply
 from hlo_frontend.dialect.reduction import applied_op
 from hlo_frontend.dialect.windows import ReduceWindow, SelectAndScatter, Window
 from hlo_frontend.lowering.base import apply_region, converted_to, lowerings, requantized, stored
+from hlo_frontend.lowering.naming import named_pool, pool_layout
 from hlo_frontend.lowering.reduction import reduce_by_region, widened_reducer
 from hlo_frontend.lowering.scalar.conversion import convert
 from hlo_frontend.lowering.sizes import is_same_size
 from typeconv import I1, I32, I64, INDEX, ComplexType, IntegerType, Type
+
+_COMBINERS: dict[object, str] = {Add: "sum", Maximum: "max", Minimum: "min"}
 
 
 def padded_for(b: Builder, source: Value, filler: Scalar, windows: Sequence[Window]) -> Value:
@@ -45,6 +49,9 @@ class _Nest:
         self.inner = {axis: rank + i for i, axis in enumerate(wide)}
         self.loops = rank + len(wide)
         self.result_map = AffineMap.projection(self.loops, range(rank))
+        self.has_fixed_steps = all(
+            isinstance(x.stride, int) and isinstance(x.dilation, int) for x in windows
+        )
 
     def places(self) -> list[Scalar]:
         """Within the body: the indices into the padded operand."""
@@ -58,7 +65,7 @@ class _Nest:
     def operands(self, padded: Sequence[Value]) -> tuple[list[Value], list[AffineMap]]:
         """What a generic reads, with its maps. A last input only gives the inner loops' sizes."""
         b, inner = self.b, self.inner
-        if all(isinstance(x.stride, int) and isinstance(x.dilation, int) for x in self.windows):
+        if self.has_fixed_steps:
             places = [
                 window_place(window, dim(axis), dim(inner[axis]) if axis in inner else 0)
                 for axis, window in enumerate(self.windows)
@@ -93,7 +100,10 @@ def reduce_windows(
         if 0 in nest.counts:
             return [b.empty(nest.counts, stored(x.type.element)) for x in reducer.yielded]
         pairs = zip(inputs, map(b.extract, initials), strict=True)
-        operands, maps = nest.operands([padded_for(b, x, filler, windows) for x, filler in pairs])
+        padded = [padded_for(b, x, filler, windows) for x, filler in pairs]
+        if pooled := _pooled(b, reducer, elements[0], padded[0], initials[0], nest):
+            return [pooled]
+        operands, maps = nest.operands(padded)
         maps.append(nest.result_map)
         return reduce_by_region(b, reducer, elements, operands, initials, maps, nest.counts)
 
@@ -105,6 +115,30 @@ def reduce_windows(
         holds,
         lambda: _scan(b, reducer, elements, inputs, initials, axis, reverse=reverse),
         directly,
+    )
+
+
+def _pooled(
+    b: Builder, reducer: Region, element: Type, image: Value, initial: Value, nest: _Nest
+) -> Value | None:
+    """The reduction as a named op, if there is one."""
+    combiner = _COMBINERS.get(applied_op(reducer))
+    if not combiner or reducer.args[0].type.element is not element or not nest.has_fixed_steps:
+        return None
+    if kind_of(element) not in INTEGER | FLOAT or (
+        kind_of(element) is FLOAT and element.width < 16
+    ):
+        return None
+    if combiner != "sum" and kind_of(element) is UNSIGNED:
+        combiner += "_unsigned"
+    windows = [(x.size, x.stride, x.dilation) for x in nest.windows]
+    layout = pool_layout(combiner, [size != 1 or stride != 1 for size, stride, _ in windows])
+    if layout is None:
+        return None
+    total = widened_reducer(reducer).args[0].type.element
+    start = convert(b.extract(initial, (), element), total)
+    return converted_to(
+        b, named_pool(b, layout, image, windows, nest.counts, start), total, element
     )
 
 

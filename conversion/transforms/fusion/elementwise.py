@@ -6,7 +6,7 @@ pair by pair would copy a growing body again and again.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from heapq import heappop, heappush
 
 from conversion.dialects import arith, linalg, tensor
@@ -38,13 +38,20 @@ Producer = tuple[int, Structured, Maps, bool]
 
 
 def fuse_producers(
-    root: Operation, control: Control | None = None, *, repeats_work: bool = False
+    root: Operation,
+    control: Control | None = None,
+    *,
+    repeats_work: bool = False,
+    into: Container[Operation] | None = None,
 ) -> None:
-    """With `repeats_work`, a producer that has no other user joins however often it then runs."""
+    """With `repeats_work`, a producer that has no other user joins however often it then runs.
+
+    With `into`, only those ops take in their producers.
+    """
     ops = [op for op in root.skim() if isinstance(op, Structured) and op.results]
     producers, b, listener = _producers_among(ops), Builder(), LISTENER.get()
     for consumer in reversed(ops):
-        if consumer.parent is not None and _may_change(consumer):
+        if consumer.parent is not None and _may_change(consumer) and (not into or consumer in into):
             assert isinstance(consumer, Generic)
             cluster = _Cluster(consumer, producers, control, repeats_work)
             cluster.grow()
