@@ -72,7 +72,7 @@ def steps_for(
         Step("linalg-convert-to-dps", {"keep_from_elements": True}),
         Step("linalg-simplify"),
         Step("linalg-fuse-producers"),
-        Step("linalg-copies-to-reshapes"),
+        Step("linalg-avoid-copies"),
         Step("linalg-split-long-sums"),
         Step("cse"),
     ]

@@ -14,7 +14,7 @@ from support import sample
 import hlo_frontend as hf
 from conversion.emit import functions, where
 from conversion.rewrite.passes import PASSES
-from conversion.runtime import factorizations, routines
+from conversion.runtime import iterations, routines  # noqa: F401 (the first fills the second)
 from conversion.runtime.executable import Executable
 from hlo_frontend.checking.compare import Tolerance, agree
 from hlo_frontend.checking.variants import variant
@@ -163,12 +163,9 @@ def test_flushed_subnormals_are_named(engine):
 
 @pytest.mark.parametrize(("factor", "is_right"), [(-1, True), (2, False)])
 def test_eigenvectors_are_judged_by_their_equations(factor, is_right, monkeypatch):
-    def scaled(
-        inputs,
-        outputs,
-        options,
-        right=routines.ROUTINES[f"factorizations.{factorizations.eigh.__name__}"],
-    ):
+    right = routines.ROUTINES["factorizations.eigh"]
+
+    def scaled(inputs, outputs, options):
         right(inputs, outputs, options)
         outputs[2][..., 0] *= factor
 

@@ -194,7 +194,7 @@ def test_a_dynamic_product_of_any_length(engine):
 def test_an_ordinary_convolution_stays_one_op():
     shapes = (8, 512, 9, 9), (512, 512, 3, 3)
     text = str(hf.lower(correlate, *(jax.ShapeDtypeStruct(x, np.float32) for x in shapes)))
-    assert text.count("linalg.generic") == 1
+    assert text.count("linalg.conv") == 1 and "linalg.generic" not in text
 
 
 def reduction(body, place="i"):

@@ -13,7 +13,7 @@ from conversion.dialects.linalg import Structured
 from conversion.rewrite.passes import PassManager
 from hlo_frontend.pipeline import steps_for
 
-SIMPLIFYING = {"hlo-simplify", "linalg-simplify", "linalg-copies-to-reshapes"}
+SIMPLIFYING = {"hlo-simplify", "linalg-simplify", "linalg-avoid-copies"}
 SIZE = 96
 
 

@@ -212,5 +212,6 @@ class _Updater:
         """The sum as it was, in a branch of its own."""
         copies: dict[Value, Value] = {}
         for step in (*self._ops_behind(term), op):
+            copies |= {x: filled(self._b, 0, x.type) for x in step.operands if is_zero(x)}
             self._b.insert(step.clone(copies))
         return copies[op.result]

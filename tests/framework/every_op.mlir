@@ -151,6 +151,8 @@ func.func @named(%m1: !m1, %m2: !m2, %m3: !m3, %m4: !m4, %i: memref<?xi32>, %c: 
   linalg.vecmat ins(%m1, %m2 : !m1, !m2) outs(%m1 : !m1)
   linalg.batch_matmul ins(%m3, %m3 : !m3, !m3) outs(%m3 : !m3)
   linalg.batch_matvec ins(%m3, %m2 : !m3, !m2) outs(%m2 : !m2)
+  linalg.batch_vecmat ins(%m2, %m3 : !m2, !m3) outs(%m2 : !m2)
+  linalg.contract indexing_maps = [affine_map<(i, j, k) -> (j, i, k)>, affine_map<(i, j, k) -> (k, i)>, affine_map<(i, j, k) -> (i, j)>] ins(%m3, %m2 : !m3, !m2) outs(%m2 : !m2)
   linalg.conv_3d ins(%m3, %m3 : !m3, !m3) outs(%m3 : !m3)
   linalg.conv_2d_nchw_fchw {dilations = dense<1> : tensor<2xi64>, strides = dense<2> : tensor<2xi64>} ins(%m4, %m4 : !m4, !m4) outs(%m4 : !m4)
   linalg.depthwise_conv_2d_nhwc_hwc {dilations = dense<1> : tensor<2xi64>, strides = dense<2> : tensor<2xi64>} ins(%m4, %m3 : !m4, !m3) outs(%m4 : !m4)

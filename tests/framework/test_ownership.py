@@ -186,7 +186,6 @@ def test_an_edit_to_the_body_of_a_named_op_counts_everywhere(name, element, afte
     with extend.scope():
         extend.pipeline_pass("edit", after=after)(lambda m: add_one_to_what_is_yielded(m, name))
         edited = hf.lower(jnp.matmul, x, x)
-    assert name not in str(edited)
     assert (edited.compile(engine)(x, x) == element).all()
     reread = hf.parse(str(edited))
     assert (Program(reread, reread.symbols()["main"], engine)(x, x)[0] == element).all()

@@ -8,6 +8,7 @@ from fuzzing import SEEDS, mutated, try_text
 
 import hlo_frontend as hf
 from conversion.catalogue import dialects
+from conversion.dialects.linalg_sliding import Sliding
 from conversion.ir import DenseElements, DictAttr, ParseError, ScalarAttr, SymbolRef
 from conversion.ir.core import OP_CLASSES
 from conversion.syntax.printer import print_op
@@ -104,6 +105,7 @@ def test_the_samples_have_every_op_that_stock_mlir_shares_with_us():
         name
         for name, kind in OP_CLASSES.items()
         if kind.__module__.startswith("conversion.dialects.") and name.partition(".")[0] in ours
+        if not issubclass(kind, Sliding)  # test_named_ops.py gives each of these to stock MLIR
     }
     assert defined - seen == set()
 

@@ -65,10 +65,12 @@ def test_padding_that_depends_on_a_symbolic_size(engine):
     assert_matches_symbolically(function, ("b, 4, n", "..."), *cases, engine=engine)
 
 
-def test_it_is_one_generic_with_a_sliding_map():
+def test_strides_and_dilations_need_no_copy():
     function = convolution(3, window_strides=(2,), rhs_dilation=(3,))
     lowered = hf.lower(function, sample("f", 1, 2, 11), sample("f", 4, 2, 3))
-    filecheck(lowered, "CHECK: d2 * 2 + d4 * 3\nCHECK-NOT: tensor.extract")
+    filecheck(
+        lowered, "CHECK: dilations = dense<3> {{.*}} strides = dense<2> {{.*}} ins(%arg0, %arg1"
+    )
 
 
 def test_an_integer_result_is_converted_after_the_sum(engine):

@@ -150,7 +150,7 @@ def test_stock_mlir_gives_each_name_the_same_loops():
     def module(kind):
         count = len(kind.spatial()) if "n" in kind.order else 0
         sizes = dict(zip("ngcfdhwDHW", [2, 3, 4, 5, 6, 7, 8, 1, 2, 3], strict=True))
-        image = sizes | dict.fromkeys("dhw", 40)
+        image = sizes | dict.fromkeys("dhw", 50)
         types = [
             f"tensor<{'x'.join(str(own[x]) for x in letters)}xi32>"
             for letters, own in zip(kind.axes, (image, sizes, sizes), strict=True)

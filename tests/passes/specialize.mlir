@@ -37,11 +37,11 @@ func.func @f(%x: tensor<3xf32>) -> tensor<3xf32> {
 }
 
 // -----
-// CASE: a matmul whose loops come in another order, but not one that reads a transpose
+// CASE: a matmul whose loops come in another order, and one that reads a transpose
 // STOCK: none
 // mlir-opt 22 makes a plain matmul of both, which changes the result.
 // CHECK: linalg.matmul ins(%arg0, %arg1
-// CHECK: linalg.generic
+// CHECK: linalg.matmul indexing_maps
 func.func @f(%a: tensor<3x3xf32>, %b: tensor<3x3xf32>, %c: tensor<3x3xf32>) -> tensor<3x3xf32> {
   %0 = linalg.generic {indexing_maps = [affine_map<(d0, d1, d2) -> (d1, d0)>, affine_map<(d0, d1, d2) -> (d0, d2)>, affine_map<(d0, d1, d2) -> (d1, d2)>],
       iterator_types = ["reduction", "parallel", "parallel"]}

@@ -6,6 +6,7 @@ from conversion.rewrite.passes import register_pass
 from conversion.transforms.simplify.constants import constant_rules
 from conversion.transforms.simplify.parts import gather_rules, slice_rules
 from conversion.transforms.simplify.reshapes import reshape_rules
+from conversion.transforms.simplify.writes import delay_updates
 
 
 @register_pass("linalg-simplify")
@@ -15,7 +16,8 @@ def simplify(module: Module, *, into_gathers: bool = True) -> None:
     apply_greedily(module, rules + gather_rules if into_gathers else rules, fold=False, skim=True)
 
 
-@register_pass("linalg-copies-to-reshapes")
-def copies_to_reshapes(module: Module) -> None:
-    """Makes a reshape of each copy that keeps its elements in order, and shortens their chains."""
+@register_pass("linalg-avoid-copies")
+def avoid_copies(module: Module) -> None:
+    """Reshapes where a copy keeps its elements in order, and reads a tensor before updating it."""
     apply_greedily(module, reshape_rules, fold=False, skim=True)
+    delay_updates(module.skim())

@@ -1,0 +1,34 @@
+"""Puts an update after the reads of the old contents, so that it needs no copy."""
+
+from conversion.dialects import linalg_ext, tensor
+from conversion.ir import Operation, Region
+
+_UPDATES = tensor.InsertSlice, tensor.Insert, linalg_ext.Scatter
+
+
+def delay_updates(ops: list[Operation]) -> None:
+    """Each goes down to its first user, if others read what it overwrites."""
+    places: dict[Region, dict[Operation, float]] = {}
+    for op in reversed(ops):
+        region = op.parent
+        if not isinstance(op, _UPDATES) or region is None or not op.results:
+            continue
+        destination = op.operands[-1 if isinstance(op, linalg_ext.Scatter) else 1]
+        if len(destination.uses) == 1 or op.has_effects:
+            continue
+        if region not in places:
+            places[region] = {each: place for place, each in enumerate(region)}
+        order = places[region]
+        users = [_within(region, user) for result in op.results for user in result.users]
+        first = min(users, key=lambda user: order.get(user, -1), default=op)
+        readers = (order.get(_within(region, user), -1) for user in destination.users)
+        if any(order[op] < place < order[first] for place in readers):
+            assert first.previous is not None
+            order[op] = (order[first.previous] + order[first]) / 2
+            op.detach()
+            region.insert(op, first)
+
+
+def _within(region: Region, op: Operation) -> Operation:
+    """The op of the region that is, or holds, this one."""
+    return next((outer for outer in (op, *op.ancestors()) if outer.parent is region), op)
