@@ -163,13 +163,13 @@ def test_flushed_subnormals_are_named(engine):
 
 @pytest.mark.parametrize(("factor", "is_right"), [(-1, True), (2, False)])
 def test_eigenvectors_are_judged_by_their_equations(factor, is_right, monkeypatch):
-    right = routines.ROUTINES["factorizations.eigh"]
+    right = routines.ROUTINES["iterations.eigh"]
 
     def scaled(inputs, outputs, options):
         right(inputs, outputs, options)
         outputs[2][..., 0] *= factor
 
-    monkeypatch.setitem(routines.ROUTINES, "factorizations.eigh", scaled)
+    monkeypatch.setitem(routines.ROUTINES, "iterations.eigh", scaled)
     report = hf.check(lambda a: jnp.linalg.eigh(a + a.T)[1] + 1, sample("f", 4, 4), explain=False)
     assert report.ok == is_right
     assert ("more than one right answer" in str(report)) == is_right
