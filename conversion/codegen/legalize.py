@@ -14,6 +14,7 @@ from conversion.ir.redundancy import eliminate_dead_code
 from conversion.rewrite.conversion import Conversion, Rewriter, Target
 from conversion.rewrite.passes import register_pass
 from conversion.rewrite.rules import RuleSet, require
+from conversion.runtime.machine import Machine
 from conversion.transforms.approximations import APPROXIMATIONS
 from conversion.transforms.narrow_floats import emulation
 from typeconv import F16, F32, ComplexType
@@ -24,15 +25,17 @@ rules = RuleSet()
 @register_pass("codegen-legalize")
 def legalize(module: Module) -> None:
     """Rewrites the scalar ops that the machine has no instruction for, or only a slow call."""
-    _legalization(converts_f16=machine_of(module).converts_f16).apply(module)
+    legalization_for(machine_of(module)).apply(module)
     eliminate_dead_code(module.body)
 
 
 @cache
-def _legalization(*, converts_f16: bool) -> Conversion:
+def legalization_for(machine: Machine) -> Conversion:
     def is_machine_cast(op: Operation) -> bool:
-        types = {op.operands[0].type, op.result.type}
-        return all(type.width >= 32 for type in types) or (types == {F16, F32} and converts_f16)
+        types = {op.operands[0].type.element, op.result.type.element}
+        return all(type.width >= 32 for type in types) or (
+            types == {F16, F32} and machine.converts_f16
+        )
 
     target = Target()
     narrow_rules = emulation(target, lambda type: True)

@@ -58,3 +58,27 @@ class Shuffle(Operation, name="vector.shuffle"):
         check_types(
             self, "results", self.results, self.implied_types(self.operands, self.attributes)
         )
+
+
+class Bitcast(Operation, name="vector.bitcast"):
+    """The same bits, as more or fewer lanes."""
+
+    source = operand(VectorType)
+    pure = True
+    syntax = "$source$attrs : $type(source) to $type(results)"
+
+    def verify(self) -> None:
+        source, result = self.source.type, self.result.type
+        if source.size * source.width != result.size * result.width:
+            raise self.error(f"cannot read {source} as {result}")
+
+
+class Reduction(Operation, name="vector.reduction"):
+    """The sum of the lanes, in any order. Of MLIR's kinds it has only this one."""
+
+    source = operand(VectorType)
+    pure = True
+    syntax = "<add>, $source$attrs : $type(source) into $type(results)"
+
+    def verify(self) -> None:
+        check_types(self, "results", self.results, [self.source.type.element])

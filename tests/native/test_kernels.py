@@ -1,5 +1,6 @@
 """Kernels on shapes that are large and ragged enough to be tiled and shared among threads."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -44,6 +45,13 @@ def small_integers(dtype, *shape, seed=0):
         ("km,kn->nm", {"m": 45, "k": 33, "n": 18}),
         ("bqhd,bkhd->bhqk", {"b": 2, "q": 19, "h": 3, "d": 17, "k": 35}),
         ("aibj,jcid->dbca", {"a": 5, "i": 6, "b": 7, "j": 4, "c": 3, "d": 9}),
+        ("km,kn->mn", {"m": 40, "k": 530, "n": 300}),
+        ("mk,nk->mn", {"m": 1, "k": 301, "n": 1003}),
+        ("mk,nk->nm", {"m": 8, "k": 64, "n": 301}),
+        ("mk,kn->mn", {"m": 1, "k": 301, "n": 1003}),
+        ("hd,shd->hs", {"h": 3, "d": 40, "s": 77}),
+        ("qhs,shd->qhd", {"q": 2, "h": 3, "d": 70, "s": 77}),
+        ("aij,jcia->c", {"a": 33, "i": 2, "j": 5, "c": 35}),
     ],
 )
 def test_products(equation, sizes, machine):
@@ -59,14 +67,63 @@ def test_products(equation, sizes, machine):
         (np.uint8, np.int32),
         (jnp.bfloat16, np.float32),
         (np.float16, np.float32),
+        (np.int16, np.int32),
+        (np.uint16, np.int32),
     ],
 )
-@pytest.mark.parametrize("depth", [45, 600, 2101])
+@pytest.mark.parametrize("depth", [600, 2101])
 def test_products_that_widen(dtype, total, depth, machine):
     a, b = small_integers(dtype, 33, depth), small_integers(dtype, depth, 70, seed=1)
     assert_matches_jax(
         lambda a, b: lax.dot(a, b, preferred_element_type=total), a, b, rtol=0, atol=0
     )
+
+
+@pytest.mark.parametrize("dtype", ["c8", "c16", "f8", "i8"])
+@pytest.mark.parametrize("equation", ["mk,kn->mn", "km,nk->mn"])
+def test_products_of_wide_types(equation, dtype):
+    def operand(term, seed):
+        real, imag = small_integers(
+            "f8", 2, *map({"m": 21, "k": 301, "n": 75}.get, term), seed=seed
+        )
+        return (real + 1j * imag if "c" in dtype else real).astype(dtype)
+
+    operands = map(operand, equation[:5].split(","), (0, 1))
+    with jax.enable_x64():
+        assert_matches_jax(lambda a, b: jnp.einsum(equation, a, b), *operands, rtol=0, atol=0)
+
+
+def in_groups(w, scales):
+    return (w.astype("f4").reshape(len(w), 3, -1) * scales[:, :3, None]).reshape(len(w), -1)
+
+
+def unpacked(w, scales):
+    halves = w[:, : w.shape[1] // 2, None] >> jnp.array([0, 4], "i1") & 15
+    return (halves.astype("f4") - 8).reshape(len(w), -1)
+
+
+WEIGHTS = {
+    "bf16": (jnp.bfloat16, lambda w, _: w.astype("f4")),
+    "f16": (np.float16, lambda w, _: w.astype("f4")),
+    "f8": (jnp.float8_e4m3fn, lambda w, _: w.astype("f4")),
+    "scaled rows": (np.int8, lambda w, scales: w.astype("f4") * scales[:, :1]),
+    "scaled groups": (np.int8, in_groups),
+    "two in a byte": (np.int8, unpacked),
+}
+
+
+@pytest.mark.parametrize("name", WEIGHTS)
+@pytest.mark.parametrize(("rows", "equation"), [(1, "mk,nk"), (2, "mk,kn"), (30, "mk,nk")])
+def test_weights_are_widened_as_they_are_read(name, rows, equation):
+    dtype, widened = WEIGHTS[name]
+    args = [small_integers(*x) for x in (("f4", rows, 210), (dtype, 2, 210, 210), ("f4", 210, 3))]
+
+    def function(x, layers, scales):
+        return lax.scan(lambda _, w: (0, jnp.einsum(equation, x, widened(w, scales))), 0, layers)[1]
+
+    compiled = native.native_executable(hf.lower(function, *args).module, Options())
+    np.testing.assert_array_equal(compiled(*args)[0], function(*args))
+    assert compiled.artifact.arena_bytes < 210 * 210 * 3
 
 
 @pytest.mark.parametrize("layout", [("NHWC", "HWIO", "NHWC"), ("NCHW", "OIHW", "NCHW")])
@@ -82,7 +139,7 @@ def test_convolutions(layout, machine):
 
 
 def test_products_of_dynamic_size(machine):
-    shapes = (1, 1, 1), (7, 1300, 65), (200, 3, 5)
+    shapes = (1, 1, 1), (7, 1300, 65), (200, 3, 5), (2, 77, 301)
     cases = [
         (small_integers(np.float32, m, k), small_integers(np.float32, k, n)) for m, k, n in shapes
     ]

@@ -3,7 +3,7 @@
 from conversion.codegen.kernels.strides import Nest, nest_of
 from conversion.dialects.linalg import Structured
 from conversion.emit import Builder, Scalar
-from conversion.ir import Operation
+from conversion.ir import Operation, Value
 from conversion.rewrite.rules import Refusal, RuleSet
 from conversion.runtime.machine import Machine
 
@@ -16,6 +16,7 @@ class KernelBuilder(Builder):
         super().__init__()
         self.move_before(op)
         self.machine, self._fill = machine, fill
+        self._initial: Value | None = None
         self._nest = nest_of(self, op) if isinstance(op, Structured) and _is_linear(op) else None
 
     @property
@@ -27,11 +28,10 @@ class KernelBuilder(Builder):
 
     def take_fill(self) -> Scalar | None:
         """The output's first value, for a kernel that then stores it itself, in one visit."""
-        if self._fill is None:
-            return None
-        initial = self.extract(self._fill.operands[0])
-        self._fill.erase()
-        return initial
+        if self._fill is not None and self._fill.parent is not None:
+            self._initial = Builder.ahead_of(self._fill).extract(self._fill.operands[0]).value
+            self._fill.erase()
+        return None if self._initial is None else self.scalar(self._initial)
 
 
 def _is_linear(op: Structured) -> bool:

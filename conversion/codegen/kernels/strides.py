@@ -37,11 +37,12 @@ class Loop(NamedTuple):
             for at, stride in zip(offsets, self.strides, strict=True)
         ]
 
-    def continues(self, inner: Loop) -> bool:
+    def continues(self, inner: Loop, streams: Iterable[int] | None = None) -> bool:
         """Whether one step of this loop leads just where the inner loop would go on to."""
+        pairs = ((self.strides[i], inner.strides[i]) for i in streams or range(len(self.strides)))
         return self.is_reduction == inner.is_reduction and all(
             isinstance(own, int) and isinstance(step, int) and own == _times(step, inner.size)
-            for own, step in zip(self.strides, inner.strides, strict=True)
+            for own, step in pairs
         )
 
 

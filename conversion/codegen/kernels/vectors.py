@@ -40,7 +40,7 @@ def copy_transposed(
 
     def block(i: Dim, j: Dim) -> None:
         loaded = [load_vector(b, source, row_start(i + k) + j, type) for k in range(lanes)]
-        for k, column in enumerate(_transposed(loaded)):
+        for k, column in enumerate(transposed(loaded)):
             store_vector(b, column, target, column_start(j + k) + i)
 
     def element(i: Dim, j: Dim) -> None:
@@ -60,7 +60,7 @@ def copy_transposed(
     cover(element, (whole_rows, rows), (0, columns), 1)
 
 
-def _transposed(rows: list[Scalar]) -> list[Scalar]:
+def transposed(rows: list[Scalar]) -> list[Scalar]:
     """Interleaving the upper rows with the lower ones, log2(n) times, transposes n rows."""
     count, half = len(rows), len(rows) // 2
     masks = [

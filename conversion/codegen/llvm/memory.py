@@ -15,7 +15,7 @@ from conversion.codegen.ops import Flatten
 from conversion.dialects import memref, vector
 from conversion.ir import Value
 from conversion.runtime.abi import Status
-from typeconv import ComplexType, Type
+from typeconv import I1, I8, ComplexType, Type
 
 _LARGEST_LOCAL = 1 << 18
 
@@ -43,10 +43,9 @@ def load(w: Writer, type: Type, pointer: str) -> str:
         return pair
     if type.width >= 8:
         return w.let(f"load {llvm_type(type)}, ptr {pointer}, align {type.element_bytes}")
-    byte = w.let(f"load i8, ptr {pointer}")
-    return w.let(
-        f"icmp ne i8 {byte}, 0" if type.width == 1 else f"trunc i8 {byte} to i{type.width}"
-    )
+    stored = llvm_type(type.with_element(I8))
+    byte = f"{stored} {w.let(f'load {stored}, ptr {pointer}, align 1')}"
+    return w.let(f"icmp ne {byte}, 0" if type is I1 else f"trunc {byte} to {llvm_type(type)}")
 
 
 def store(w: Writer, type: Type, element: str, pointer: str) -> None:

@@ -113,3 +113,17 @@ def broadcast(op: vector.Broadcast, w: Writer) -> None:
 def shuffle(op: vector.Shuffle, w: Writer) -> None:
     mask = f"<{len(op.mask)} x i32> <{', '.join(f'i32 {lane}' for lane in op.mask)}>"
     w.scalars[op.result] = w.let(f"shufflevector {spell(w.fields(op.operands))}, {mask}")
+
+
+@instructions.rule(vector.Bitcast)
+def bitcast(op: vector.Bitcast, w: Writer) -> None:
+    source = spell([w.typed(op.source)])
+    w.scalars[op.result] = w.let(f"bitcast {source} to {llvm_type(op.result.type)}")
+
+
+@instructions.rule(vector.Reduction)
+def reduction(op: vector.Reduction, w: Writer) -> None:
+    type, is_float = llvm_type(op.result.type), isinstance(op.result.type, FloatType)
+    function = f"llvm.vector.reduce.{'f' * is_float}add.{_suffix(op.source.type)}"
+    arguments = [*[(type, "-0.0")] * is_float, w.typed(op.source)]
+    w.scalars[op.result] = w.call(type, function, arguments, flags="reassoc" * is_float)

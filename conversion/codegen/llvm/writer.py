@@ -185,11 +185,11 @@ class Writer:
         self._callees_scratch_bytes = max(self._callees_scratch_bytes, needed)
         return [("ptr", "%context"), ("ptr", "%spare")]
 
-    def call(self, result: str, function: str, arguments: Sequence[Field]) -> str:
+    def call(self, result: str, function: str, arguments: Sequence[Field], flags: str = "") -> str:
         """Calls an intrinsic, or a function of libm or of the runtime."""
         types = ", ".join(type for type, _ in arguments)
         self.unit.declarations[function] = f"declare {result} @{function}({types})"
-        text = f"call {result} @{function}({spell(arguments)})"
+        text = f"call {flags} {result} @{function}({spell(arguments)})"
         if result != "void":
             return self.let(text)
         self.line(text)

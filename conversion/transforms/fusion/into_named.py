@@ -8,19 +8,55 @@ from conversion.dialects.linalg import Generic
 from conversion.dialects.linalg_named import Contraction, generalize_in_place
 from conversion.dialects.linalg_sliding import Sliding
 from conversion.emit import Builder
+from conversion.ir import Operation
 from conversion.ir.redundancy import erase_unused
 from conversion.rewrite.passes import register_pass
 from conversion.rewrite.rules import Refusal
-from conversion.transforms.fusion.elementwise import fuse_producers
-from conversion.transforms.fusion.expansion import expand_producer
+from conversion.transforms.fusion.elementwise import fuse_producers, is_elementwise
+from conversion.transforms.fusion.expansion import expand_consumer, expand_producer
 
 
 @register_pass("linalg-fuse-into-named-ops")
 def fuse_into_named_ops(module: Module) -> None:
     """Makes a generic of each product, convolution and pool, and fuses its producers into it."""
     named = [op for op in module.skim() if isinstance(op, Contraction | Sliding) and op.results]
+    products = {op for op in named if isinstance(op, Contraction)}
+    generics = {op: _with_own_axes(generalize_in_place(op)) for op in named}
+    widening = {_past_collapses(generics.pop(op)) for op in products}
     if named:
-        fuse_producers(module, into={_with_own_axes(generalize_in_place(op)) for op in named})
+        fuse_producers(module, into={*generics.values(), *widening})
+    if any(_widens(value.producer) for op in widening for value in op.inputs):
+        fuse_producers(module, lambda op, _: _widens(op), repeats_work=True, into=widening)
+
+
+def _widens(op: Operation | None) -> bool:
+    """Whether it cheaply makes wide elements of narrow ones, as of quantized weights."""
+    if not isinstance(op, Generic) or not is_elementwise(op) or not op.inputs:
+        return False
+    [body], largest = (
+        op.stored_regions,
+        max(op.inputs, key=lambda x: (x.type.rank, abs(x.type.size))),
+    )
+    is_cheap = all(inner.name.startswith(("arith.", "linalg.")) for inner in body)
+    return is_cheap and largest.type.width < op.result.type.width
+
+
+def _past_collapses(op: Generic) -> Generic:
+    """Weights that are scaled in groups, or packed in pairs, come with a longer shape."""
+    for position, value in enumerate(op.inputs):
+        reshape = value.producer
+        if not isinstance(reshape, tensor.CollapseShape) or not _widens(reshape.source.producer):
+            continue
+        if len(value.uses) == len(reshape.source.uses) == 1:
+            with suppress(Refusal):
+                [new] = expand_consumer(Builder.ahead_of(op), op, position, reshape)
+                op.result.replace_with(new)
+                erase_unused(op)
+                while not isinstance(new.producer, Generic):
+                    assert new.producer is not None
+                    new = new.producer.operands[0]
+                return _past_collapses(new.producer)
+    return op
 
 
 def _with_own_axes(op: Generic) -> Generic:

@@ -1,0 +1,85 @@
+"""How the elements of a product become the words that its vector instructions multiply."""
+
+from collections.abc import Sequence
+
+from conversion.codegen.kernels.products.form import Product
+from conversion.codegen.kernels.rules import KernelBuilder
+from conversion.dialects import arith, vector
+from conversion.emit import Scalar
+from conversion.emit.scalar import make_complex
+from conversion.transforms.approximations import multiply_add
+from typeconv import I32, ComplexType, FloatType, IntegerType, Type, VectorType
+
+
+class Arithmetic:
+    """One word for each element."""
+
+    parts = 1
+    """The words of one element, and the steps that it takes."""
+
+    together = 1
+    """The elements along the depth that share a word."""
+
+    def __init__(self, word: Type) -> None:
+        self.word = word
+
+    def line_words(self, elements: Sequence[Scalar]) -> Sequence[Scalar]:
+        """One for each step."""
+        return elements
+
+    def panel_words(self, elements: Sequence[Scalar]) -> Sequence[Sequence[Scalar]]:
+        """For each step, those of one column."""
+        return [self.line_words(elements)]
+
+    def add_product(self, total: Scalar, x: Scalar, y: Scalar) -> Scalar:
+        return multiply_add(x, y, total) if isinstance(self.word, FloatType) else total + x * y
+
+    def element(self, words: Sequence[Scalar]) -> Scalar:
+        return words[0]
+
+
+class Complex(Arithmetic):
+    """A real product of twice the columns and twice the depth."""
+
+    parts = 2
+
+    def line_words(self, elements: Sequence[Scalar]) -> Sequence[Scalar]:
+        return elements[0].real, elements[0].imag
+
+    def panel_words(self, elements: Sequence[Scalar]) -> Sequence[Sequence[Scalar]]:
+        real, imag = self.line_words(elements)
+        return (real, imag), (-imag, real)
+
+    def element(self, words: Sequence[Scalar]) -> Scalar:
+        return make_complex(*words)
+
+
+class Pairs(Arithmetic):
+    """Two 16-bit integers in a word. LLVM finds x86's `pmaddwd` in this, or VNNI's `vpdpwssd`."""
+
+    together = 2
+
+    def line_words(self, elements: Sequence[Scalar]) -> Sequence[Scalar]:
+        return [elements[0] & 0xFFFF | elements[1] << 16]
+
+    def add_product(self, total: Scalar, x: Scalar, y: Scalar) -> Scalar:
+        lanes = total.type.size
+        halves, wide = (VectorType((2 * lanes,), IntegerType(width)) for width in (16, 32))
+        x, y = (z.apply(vector.Bitcast, type=halves).apply(arith.ExtSI, type=wide) for z in (x, y))
+        products = x * y
+        masks = ({"mask": tuple(range(first, 2 * lanes, 2))} for first in (0, 1))
+        even, odd = (
+            products.apply(vector.Shuffle, products, type=total.type, attributes=mask)
+            for mask in masks
+        )
+        return total + (even + odd)
+
+
+def arithmetic_for(b: KernelBuilder, product: Product) -> Arithmetic:
+    element = product.element
+    if isinstance(element, ComplexType):
+        return Complex(element.part)
+    if element is I32 and b.machine.is_x86:
+        is_narrow = max(product.line.signed_bits, product.panel.signed_bits) <= 16
+        return Pairs(I32) if is_narrow else Arithmetic(I32)
+    return Arithmetic(element)

@@ -1,0 +1,123 @@
+"""Sees a structured op as batches of rows times columns, summed over a depth."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from math import prod
+from typing import NamedTuple
+
+from conversion.codegen.kernels.products.factors import Factor, Place
+from conversion.codegen.kernels.rules import KernelBuilder
+from conversion.codegen.kernels.strides import Loop, guess
+from conversion.codegen.legalize import legalization_for
+from conversion.dialects import arith, complex
+from conversion.dialects.linalg import Structured
+from conversion.emit import Dim, Scalar
+from conversion.emit.tensors import product
+from conversion.ir import Operation, Value
+from conversion.rewrite.rules import Refusal, require
+from typeconv import F32, F64, I32, I64, ComplexType, Type
+
+_SUBTRACTIONS = arith.SubF, complex.Sub
+
+
+class Axis:
+    """Several loops, counted as one."""
+
+    def __init__(self, loops: Sequence[Loop]) -> None:
+        self.loops, self.size = loops, product(loop.size for loop in loops)
+
+    def stride(self, stream: int) -> Dim | None:
+        """None unless every step is as long as every other."""
+        for outer, inner in zip(self.loops, self.loops[1:], strict=False):
+            if not outer.continues(inner, [stream]):
+                return None
+        return self.loops[-1].strides[stream] if self.loops else 0
+
+    def advance(self, place: Place, index: Dim) -> Place:
+        strides = {stream: self.stride(stream) for stream in place}
+        digits = self._digits(index) if any(x is None for x in strides.values()) else []
+
+        def distance(stream: int) -> Dim:
+            if (stride := strides[stream]) is not None:
+                return index * stride
+            return sum(x * loop.strides[stream] for x, loop in zip(digits, self.loops, strict=True))
+
+        return {stream: at + distance(stream) for stream, at in place.items()}
+
+    def _digits(self, index: Dim) -> list[Dim]:
+        digits = []
+        for loop in reversed(self.loops[1:]):
+            outer = index // loop.size if isinstance(index, int) else index / loop.size
+            digits.append(index - outer * loop.size)
+            index = outer
+        return [index, *reversed(digits)]
+
+
+class Product(NamedTuple):
+    """`line` is the factor that the rows run over, and `panel` the one that the columns do."""
+
+    line: Factor
+    panel: Factor
+    batch: Axis
+    rows: Axis
+    columns: Axis
+    depth: Axis
+    out: int  # the stream of the output
+    element: Type
+    subtracts: bool
+
+    @property
+    def turned(self) -> Product:
+        return self._replace(line=self.panel, panel=self.line, rows=self.columns, columns=self.rows)
+
+    def places(self, b: KernelBuilder, batch: Dim) -> list[Place]:
+        """Where the line, the panel and the output of one batch begin."""
+        groups = self.line.streams, self.panel.streams, [self.out]
+        starts = ({stream: b.nest.offsets[stream] for stream in streams} for streams in groups)
+        return [self.batch.advance(start, batch) for start in starts]
+
+    def combine(self, old: Scalar, term: Scalar) -> Scalar:
+        return old - term if self.subtracts else old + term
+
+
+def product_of(b: KernelBuilder, op: Structured, least_work: int) -> Product:
+    """Raises Refusal unless the body adds a product to its output, or takes it off."""
+    loops, out, element = b.nest.loops, len(op.inputs), op.outputs[0].type.element
+    is_reduced = all(x.strides[out] == 0 for x in loops if x.is_reduction)
+    require(len(op.outputs) == 1 and is_reduced and op.reductions, "it is no sum")
+    require(prod(guess(x.size) for x in loops) >= least_work, "it is small")
+    part = element.part if isinstance(element, ComplexType) else element
+    require(part in (F32, F64, I32, I64), "its sum is of a narrow type")
+    _multiplication(op)
+    if part is element:  # so that the factors hold only what vectors can do too
+        legalization_for(b.machine).apply(op)
+    line, panel = (Factor(b, op, value) for value in _multiplication(op).operands)
+    require(out not in line.streams + panel.streams, "a factor reads the sum")
+
+    def moves(loop: Loop, streams: Iterable[int]) -> bool:
+        return any(loop.strides[stream] != 0 for stream in streams)
+
+    parallel = sorted(
+        (x for x in loops if not x.is_reduction), key=lambda x: -guess(x.strides[out])
+    )
+    roles: dict[tuple[bool, bool], list[Loop]] = {(False, True): [], (True, False): []}
+    batch: list[Loop] = []
+    for loop in parallel:
+        roles.get((moves(loop, line.streams), moves(loop, panel.streams)), batch).append(loop)
+    depth = [loop for loop in loops if loop.is_reduction]
+    axes = map(Axis, (batch, roles[True, False], roles[False, True], depth))
+    subtracts = isinstance(op.body.yielded[0].producer, _SUBTRACTIONS)
+    return Product(line, panel, *axes, out, element, subtracts)  # type: ignore[call-arg, arg-type]
+
+
+def _multiplication(op: Structured) -> Operation:
+    total: Value = op.body.args[-1]
+    add = op.body.yielded[0].producer
+    if isinstance(add, (arith.AddF, arith.AddI, complex.Add, *_SUBTRACTIONS)):
+        terms = add.operands[:1] if isinstance(add, _SUBTRACTIONS) else add.operands
+        multiply = add.operands[add.operands[0] is total].producer
+        is_product = isinstance(multiply, arith.MulF | arith.MulI | complex.Mul)
+        if total in terms and multiply and is_product and not op.has_effects:
+            return multiply
+    raise Refusal("it is not a sum of products")

@@ -1,0 +1,203 @@
+"""A product of one to a few rows. It reads the large factor once, in the order of its memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import product as each_of
+from math import prod
+
+from conversion.codegen.kernels.products.arithmetic import Arithmetic
+from conversion.codegen.kernels.products.factors import Factor, Place
+from conversion.codegen.kernels.products.form import Axis, Product
+from conversion.codegen.kernels.rules import KernelBuilder
+from conversion.codegen.kernels.strides import Loop, guess
+from conversion.codegen.kernels.tasks import Span, ceil_div, in_tasks, task_count
+from conversion.codegen.kernels.vectors import load_vector, store_vector
+from conversion.dialects import vector
+from conversion.emit import Dim, Scalar, minimum
+from conversion.emit.tensors import product as product_of_all
+from typeconv import ComplexType, VectorType
+
+MOST_ROWS = 8
+
+_MOST_UNROLLED = 4
+
+
+class Stream:
+    """Rows that only the run can count are taken one by one, as further batches."""
+
+    def __init__(self, b: KernelBuilder, product: Product, along: Loop) -> None:
+        if not isinstance(product.rows.size, int):
+            batch = Axis([*product.batch.loops, *product.rows.loops])
+            product = product._replace(batch=batch, rows=Axis([]))
+        self._b, self._p, self._along = b, product, along
+        self._height = guess(product.rows.size)
+        self._lanes = b.machine.vector_bytes // product.element.element_bytes
+        self._vector = VectorType((self._lanes,), product.element)
+        self._add_product = Arithmetic(product.element).add_product
+        self._output = b.nest.memories[product.out]
+
+    def emit(self) -> None:
+        raise NotImplementedError
+
+    def _in_tasks(
+        self, count: Dim, multiple: int, work: Callable[[list[Place], Span], object]
+    ) -> None:
+        """Shares the batches, and so many parts of each, among the threads."""
+        b, p = self._b, self._p
+        self._initial = b.take_fill()
+        steps = product_of_all(axis.size for axis in (p.batch, p.rows, p.columns, p.depth))
+
+        def one_batch(parts: Span, i: Scalar) -> None:
+            work(p.places(b, i), parts)
+
+        def task(spans: Sequence[Span]) -> None:
+            b.for_range(*spans[0], partial(one_batch, spans[1]))
+
+        tasks = minimum(task_count(steps), 4 * b.machine.threads)
+        in_tasks(b, [p.batch.size, count], tasks, task, [1, multiple])
+
+    def _read(self, factor: Factor, place: Place, i: Dim, *, as_vector: bool) -> Scalar:
+        moved = Axis([self._along]).advance(place, i)
+        if as_vector:
+            return factor.vector_at(moved, self._along.strides.__getitem__, self._lanes)
+        return factor.at(moved)
+
+    def _rows(self, place: Place) -> list[Place]:
+        return [self._p.rows.advance(place, i) for i in range(self._height)]
+
+
+class AlongDepth(Stream):
+    """Each column is a line of memory. A few are summed at once, a vector at a time."""
+
+    def emit(self) -> None:
+        b, p = self._b, self._p
+        width = max(1, min(4, b.machine.vector_registers * 3 // 4 // (self._height + 1)))
+
+        def columns(places: list[Place], block: Scalar) -> None:
+            wanted = [minimum(block * width + j, p.columns.size - 1) for j in range(width)]
+            line, panel, out = places
+            sums = self._sums(self._rows(line), [p.columns.advance(panel, j) for j in wanted])
+            spots = [[p.columns.advance(row, j)[p.out]] for row in self._rows(out) for j in wanted]
+            # The last column may be there twice, so all are read before any is written.
+            olds = [
+                b.extract(self._output, at) if self._initial is None else self._initial
+                for at in spots
+            ]
+            for at, old, total in zip(spots, olds, sums, strict=True):
+                b.store(p.combine(old, total), self._output, at)
+
+        blocks = ceil_div(p.columns.size, width)
+        self._in_tasks(blocks, 4, lambda places, span: b.for_range(*span, partial(columns, places)))
+
+    def _sums(self, rows: Sequence[Place], columns: Sequence[Place]) -> list[Scalar]:
+        b, loops, lanes, length = self._b, self._p.depth.loops, self._lanes, self._along.size
+        position = next(i for i, loop in enumerate(loops) if loop is self._along)
+        outer, inner = Axis(loops[:position]), Axis(loops[position + 1 :])
+        count, whole = len(rows) * len(columns), length // lanes * lanes
+
+        def step(
+            places: Sequence[Place], as_vector: bool, i: Scalar, *sums: Scalar
+        ) -> Sequence[Scalar]:
+            for k in range(guess(inner.size)):
+                read = partial(self._read, i=i, as_vector=as_vector)
+                xs = [read(self._p.line, inner.advance(x, k)) for x in places[: len(rows)]]
+                ys = [read(self._p.panel, inner.advance(y, k)) for y in places[len(rows) :]]
+                sums = tuple(
+                    self._add_product(total, x, y)
+                    for total, (x, y) in zip(sums, each_of(xs, ys), strict=True)
+                )
+            return sums
+
+        def one_line(at: Sequence[Dim], *sums: Scalar) -> list[Scalar]:
+            places = [outer.advance(place, at[0]) for place in (*rows, *columns)]
+            vectors = b.for_range(0, whole, partial(step, places, True), sums[:count], lanes)
+            if whole == length:
+                return vectors
+            return vectors + b.for_range(whole, length, partial(step, places, False), sums[count:])
+
+        types = [self._vector] * count + [self._p.element] * count * (whole != length)
+        sums = b.for_each([outer.size], one_line, [b.constant(0, type) for type in types])
+        totals = [x.apply(vector.Reduction, type=self._p.element) for x in sums[:count]]
+        return [x + rest for x, rest in zip(totals, sums[count:], strict=False)] or totals
+
+
+class AlongColumns(Stream):
+    """Each step of the sum is a line of memory. A few are added to the output at once."""
+
+    def emit(self) -> None:
+        b, p, length = self._b, self._p, self._along.size
+        batch = Axis([*p.batch.loops, *p.columns.loops[:-1]])
+        self._p = p._replace(batch=batch, columns=Axis([self._along]))
+        run = 64 * min(max(guess(length) // 64 // b.machine.threads, 1), 32)  # for the prefetcher
+        self._in_tasks(length, run, self._span)
+
+    def _span(self, places: list[Place], span: Span) -> None:
+        b, p, (line, panel, out) = self._b, self._p, places
+        rows, starts = self._rows(line), [row[p.out] for row in self._rows(out)]
+        middle = span[0] + (span[1] - span[0]) // self._lanes * self._lanes
+        is_even = isinstance(self._along.size, int) and self._along.size % self._lanes == 0
+
+        def add_lines(count: int, k: Scalar) -> None:
+            weights = [
+                [p.line.at(p.depth.advance(row, k + i)) for i in range(count)] for row in rows
+            ]
+            weights = [[-x if p.subtracts else x for x in row] for row in weights]
+            lines = [p.depth.advance(panel, k + i) for i in range(count)]
+            b.for_range(
+                span[0], middle, partial(self._add, weights, lines, starts, True), step=self._lanes
+            )
+            if not is_even:
+                b.for_range(middle, span[1], partial(self._add, weights, lines, starts, False))
+
+        if (initial := self._initial) is not None:
+            b.for_range(*span, lambda j: self._store_all(initial, starts, j))
+        together = 8 if self._height == 1 else 4
+        whole = p.depth.size // together * together
+        b.for_range(0, whole, partial(add_lines, together), step=together)
+        if whole != p.depth.size:
+            b.for_range(whole, p.depth.size, partial(add_lines, 1))
+
+    def _store_all(self, element: Scalar, starts: Sequence[Dim], j: Scalar) -> None:
+        for start in starts:
+            self._b.store(element, self._output, [start + j])
+
+    def _add(
+        self,
+        weights: Sequence[Sequence[Scalar]],
+        lines: Sequence[Place],
+        starts: Sequence[Dim],
+        as_vector: bool,
+        j: Scalar,
+    ) -> None:
+        b, output = self._b, self._output
+        ys = [self._read(self._p.panel, line, j, as_vector=as_vector) for line in lines]
+        for start, row in zip(starts, weights, strict=True):
+            at = start + j
+            total = (
+                load_vector(b, output, at, self._vector) if as_vector else b.extract(output, [at])
+            )
+            for x, y in zip(row, ys, strict=True):
+                total = self._add_product(total, x.broadcast(self._vector) if as_vector else x, y)
+            if as_vector:
+                store_vector(b, total, output, at)
+            else:
+                b.store(total, output, [at])
+
+
+def stream_for(b: KernelBuilder, p: Product) -> Stream | None:
+    if isinstance(p.element, ComplexType) or not p.columns.loops:
+        return None
+    lanes = b.machine.vector_bytes // p.element.element_bytes
+    for position, loop in reversed(list(enumerate(p.depth.loops))):
+        steps = loop.strides.__getitem__
+        is_short = prod(guess(x.size) for x in p.depth.loops[position + 1 :]) <= _MOST_UNROLLED
+        is_long = is_short and guess(loop.size) >= 2 * lanes
+        if is_long and p.panel.runs_along(steps) and p.line.runs_along(steps, longest=2):
+            return AlongDepth(b, p, loop)
+    loop = p.columns.loops[-1]
+    is_long = guess(loop.size) >= 4 * lanes and guess(p.depth.size) >= 16
+    if is_long and loop.strides[p.out] == 1 and p.panel.runs_along(loop.strides.__getitem__):
+        return AlongColumns(b, p, loop)
+    return None
