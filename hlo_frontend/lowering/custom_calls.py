@@ -47,7 +47,7 @@ class Call:
         self._op, self._new, self._b = op, new, b
         self.sizes = RunTimeSizes(op, b)  # for constraints on the `sources`
         # The backend config, or the attributes of a composite, over the op's own attributes.
-        self.options: dict[str, Any] = {key: _plain(x) for key, x in op.attributes.items()}
+        self.options: dict[str, Any] = {key: plain_attribute(x) for key, x in op.attributes.items()}
         for key in ("backend_config", "mhlo.backend_config"):
             if isinstance(self.options.get(key), dict):
                 self.options |= self.options[key]
@@ -137,7 +137,7 @@ class Call:
         return self._b.structured(ext.LibraryCall, self.operands, outputs, attributes).results
 
 
-def _plain(attribute: Any) -> Any:
+def plain_attribute(attribute: Any) -> Any:
     """An attribute as Python's numbers, strings, tuples and dictionaries."""
     match attribute:
         case ScalarAttr():
@@ -147,9 +147,9 @@ def _plain(attribute: Any) -> Any:
         case DenseArray():
             return attribute.values
         case DictAttr():
-            return {key: _plain(entry) for key, entry in attribute.entries}
+            return {key: plain_attribute(entry) for key, entry in attribute.entries}
         case tuple():
-            return tuple(map(_plain, attribute))
+            return tuple(map(plain_attribute, attribute))
     return attribute
 
 

@@ -1,0 +1,1 @@
+"""Large constants that live in a safetensors file, and the module's references to them."""

@@ -1,0 +1,84 @@
+"""Takes the large constants out of a lowered module, and writes them to a file."""
+
+import os
+from collections.abc import Mapping
+from itertools import count
+from pathlib import Path
+from zlib import crc32
+
+from conversion.dialects import arith
+from conversion.dialects.builtin import Module
+from conversion.dialects.func import Func
+from conversion.ir import DenseElements, DictAttr, Operation, ScalarAttr
+from conversion.ir.arrays import array_of
+from conversion.ir.attributes import LARGE_BYTES
+from conversion.runtime.arrays import Array
+from conversion.weights.record import CHECKSUMS, FILE
+from conversion.weights.references import values_to_arguments
+from conversion.weights.tensor_file import as_stored, write_tensors
+from typeconv import I1, I64, ComplexType, FloatType, IntegerType, TensorType
+from typeconv.rules import without_sign
+
+FORMAT_KEY, FORMAT_VERSION = "hlo_frontend.weights", "1"
+"""In the metadata of a file that we wrote, whose tensors must then have their checksums."""
+
+Origins = Mapping[int, DenseElements]
+"""The constants of a module before it was lowered, by the identity of their bytes."""
+
+
+def origins_in(module: Module) -> Origins:
+    values = (op.attributes.get("value") for op in module.skim())
+    return {id(x.data): x for x in values if isinstance(x, DenseElements) and _is_weight(x)}
+
+
+def extract_weights(module: Module, path: Path, origins: Origins) -> dict[str, Array]:
+    """The constants become leading arguments. It gives the tensors that `path` must hold."""
+    names: dict[Operation, str] = {}
+    known: dict[DenseElements, str] = {}
+    tensors: dict[str, Array] = {}
+    for op in module.skim():
+        dense = op.value if isinstance(op, arith.Constant) else None
+        if isinstance(dense, DenseElements) and _is_weight(dense) and _sees_arguments(op):
+            if dense not in known:
+                origin = origins.get(id(dense.data), dense)
+                known[dense] = _new_name(origin.name, tensors)
+                tensors[known[dense]] = as_stored(array_of(_with_sign_of(origin, dense)))
+            names[op] = known[dense]
+    values_to_arguments(module, names)
+    checksums = {name: ScalarAttr.of(crc32(dense.data), I64) for dense, name in known.items()}
+    module.set_attribute(FILE, os.path.abspath(path))
+    module.set_attribute(CHECKSUMS, DictAttr.of(checksums))
+    return tensors
+
+
+def write_weights(tensors: Mapping[str, Array], path: Path) -> None:
+    write_tensors(tensors, path, {FORMAT_KEY: FORMAT_VERSION})
+
+
+def _is_weight(dense: DenseElements) -> bool:
+    """Tools pack elements of under a byte each in their own way, so those stay in the text."""
+    element = dense.type.element
+    if len(dense.data) < LARGE_BYTES or not isinstance(dense.type, TensorType):
+        return False
+    if isinstance(element, ComplexType):
+        return element.width in (64, 128)
+    is_number = isinstance(element, IntegerType | FloatType)
+    return element is I1 or (is_number and element.width in (8, 16, 32, 64))
+
+
+def _sees_arguments(op: Operation) -> bool:
+    return isinstance(next(outer for outer in op.ancestors() if outer.isolated), Func)
+
+
+def _with_sign_of(origin: DenseElements, dense: DenseElements) -> DenseElements:
+    """Lowering makes integers signless, but the file can tell what they were."""
+    element = origin.type.element
+    is_same = without_sign(element) is dense.type.element
+    return dense.with_type(dense.type.with_element(element)) if is_same else dense
+
+
+def _new_name(wanted: str, taken: Mapping[str, Array]) -> str:
+    if wanted and wanted not in taken and wanted != "__metadata__":
+        return wanted
+    numbered = (f"{wanted or 'weight'}_{n}" for n in count(1 if wanted else len(taken)))
+    return next(name for name in numbered if name not in taken)
