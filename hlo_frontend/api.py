@@ -13,6 +13,7 @@ from conversion.rewrite.passes import Step
 from hlo_frontend.importers.files import read_file, read_for_editing, read_stream
 from hlo_frontend.importers.forms import HEAD_BYTES, Form, form_of
 from hlo_frontend.importers.text import parse_text
+from hlo_frontend.normalize.signatures import show_argument_names
 from hlo_frontend.plugins import load_installed_plugins
 from hlo_frontend.source import resolve
 
@@ -40,7 +41,10 @@ def load(path: str | os.PathLike[str], *, platform: str | None = None) -> Module
 
 def export(function: Callable[..., Any], *args: Any) -> Module:
     """The StableHLO of a JAX function, for arrays, pytrees or `ShapeDtypeStruct`s like `args`."""
-    return resolve(function, args).module
+    resolved = resolve(function, args)
+    resolved.release_arrays(resolved.module)
+    show_argument_names(resolved.module)
+    return resolved.module
 
 
 def check(source: Any, *args: Any, **options: Any) -> Report:

@@ -12,6 +12,7 @@ from conversion.dialects.builtin import Module
 from conversion.dialects.linalg_ext import LibraryCall
 from conversion.rewrite.passes import paused_collector
 from conversion.syntax.printer import print_op, print_pieces
+from conversion.weights.record import as_saved_in
 from hlo_frontend.compiled import Compiled
 from hlo_frontend.output import atomic_file
 from hlo_frontend.source import entry_of
@@ -47,10 +48,9 @@ class Lowered:
         locations: bool = False,
     ) -> None:
         """Writes to a path or an open file, without holding the digits of large constants whole."""
-        opened = (
-            atomic_file(Path(file)) if isinstance(file, str | os.PathLike) else nullcontext(file)
-        )
-        with paused_collector(), opened as output:
+        path = Path(file) if isinstance(file, str | os.PathLike) else None
+        opened: Any = nullcontext(file) if path is None else atomic_file(path)
+        with paused_collector(), as_saved_in(self.module, path), opened as output:
             pieces: Iterable[Any] = print_pieces(self.module, generic=generic, locations=locations)
             if not hasattr(output, "encoding"):
                 pieces = (piece.encode(errors="surrogateescape") for piece in pieces)

@@ -1,16 +1,19 @@
 """Files that appear whole or not at all."""
 
 import os
-import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from pathlib import Path
+from stat import S_IMODE
 from typing import BinaryIO
 
 from conversion.ir import Error
 
 PARTIAL_SUFFIX = ".hlo-frontend-partial"
+
+_REPLACEMENTS: ContextVar[dict[Path, Path] | None] = ContextVar("replacements", default=None)
 
 
 def partial_path(target: Path) -> Path:
@@ -26,21 +29,49 @@ def output_file(path: Path | None) -> AbstractContextManager[BinaryIO]:
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
     """What is written replaces `path` only once it is complete. A link or a device stays one."""
-    try:
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        yield file
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """As `atomic_file`, for a library that opens the file itself."""
+    with _errors_about(path), replacing_together() as replacements:
         if path.exists() and not path.is_file():
-            with path.open("wb") as device:
-                yield device
+            yield path
             return
         target = path.resolve()
-        partial = partial_path(target)
-        try:
-            with partial.open("xb") as file:
-                yield file
-            if target.exists():
-                shutil.copymode(target, partial)
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        replacements[partial := partial_path(target)] = target
+        partial.touch(exist_ok=False)
+        mode = (target if target.exists() else partial).stat().st_mode
+        yield partial
+        partial.chmod(S_IMODE(mode))
+
+
+@contextmanager
+def replacing_together() -> Iterator[dict[Path, Path]]:
+    """The atomic files written in here replace theirs at the end, and only if nothing has failed."""
+    if (outer := _REPLACEMENTS.get()) is not None:
+        yield outer
+        return
+    replacements: dict[Path, Path] = {}
+    token = _REPLACEMENTS.set(replacements)
+    try:
+        yield replacements
+        for partial, target in replacements.items():
+            with _errors_about(target):
+                partial.replace(target)
+    finally:
+        _REPLACEMENTS.reset(token)
+        for partial in replacements:
+            with suppress(OSError):
+                partial.unlink()
+
+
+@contextmanager
+def _errors_about(path: Path) -> Iterator[None]:
+    try:
+        yield
     except BrokenPipeError:
         raise
     except OSError as error:

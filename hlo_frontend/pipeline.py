@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,15 +16,16 @@ from conversion.ir.redundancy import eliminate_dead_code
 from conversion.ir.unregistered import refuse_unread_ops
 from conversion.rewrite import casts
 from conversion.rewrite.passes import PassManager, Step, paused_collector
-from conversion.rewrite.signatures import original_signature
 from conversion.transforms import assertions, cleanup, dps, fusion, quant, sums
+from conversion.weights.record import callers_inputs, weights_file
 from hlo_frontend.importers.files import read_file
 from hlo_frontend.lowered import Lowered
 from hlo_frontend.lowering import to_linalg, to_linalg_ext
 from hlo_frontend.normalize import normalize
+from hlo_frontend.normalize.refinement.shapes import GivenShapes, spell_shapes
 from hlo_frontend.normalize.xla_version import DEFAULT_XLA_VERSION, parse_xla_version
 from hlo_frontend.plugins import with_added_passes
-from hlo_frontend.source import entry_of, publish, resolve
+from hlo_frontend.source import ImportedModule, entry_of, publish, resolve
 
 if TYPE_CHECKING:
     from conversion.schedule import Script
@@ -52,19 +54,24 @@ def steps_for(
     allow_unregistered: bool = False,
     xla_version: str = DEFAULT_XLA_VERSION,
     donate: bool = False,
+    shapes: GivenShapes | None = None,
+    keep: Sequence[str] = (),
+    fuse: bool = True,
 ) -> list[Step]:
     if target not in TARGETS:
         raise Error(f"there is no target '{target}'; choose one of {', '.join(TARGETS)}")
     parse_xla_version(xla_version)
     steps = [
+        *([Step("hlo-keep-as-calls", {"names": keep})] if keep else []),
         Step("hlo-normalize", {"xla_version": xla_version}),
+        *([] if shapes is None else [Step("hlo-refine-shapes", {"shapes": spell_shapes(shapes)})]),
         Step("cse"),  # JAX repeats each constant and its broadcast, which is a third of all ops
         Step("hlo-to-linalg-ext"),
         Step("hlo-to-linalg", {"allow_unregistered": allow_unregistered}),
         Step("reconcile-unrealized-casts", {"require_all": not allow_unregistered}),
         Step("remove-proven-asserts"),
         Step("lower-quant-ops", {"round_half_even": True, "saturate": True}),
-        Step("linalg-convert-to-dps", {"keep_from_elements": True}),
+        Step("linalg-convert-to-dps", {"keep_from_elements": True, "keep_pad": not fuse}),
         Step("linalg-fuse-producers"),
         Step("linalg-split-long-sums"),
         Step("cse"),
@@ -73,7 +80,8 @@ def steps_for(
         import_module(f"conversion.targets.{target}")  # on demand, for a quick start
         options = {"donate": True} if donate and target == "upstream" else {}
         steps += Step(f"legalize-to-{target}", options), Step("cse")
-    return with_added_passes(steps)
+    steps = with_added_passes(steps)  # first, since a plug-in may place its pass next to fusion
+    return [step for step in steps if fuse or step.name != "linalg-fuse-producers"]
 
 
 def lower(
@@ -85,6 +93,10 @@ def lower(
     allow_unregistered: bool = False,
     xla_version: str = DEFAULT_XLA_VERSION,
     donate: bool = False,
+    shapes: GivenShapes | None = None,
+    weights: str | os.PathLike[str] | None = None,
+    keep: str | Sequence[str] = (),
+    fuse: bool = True,
     transform: Script | Module | str | os.PathLike[str] | None = None,
     after_each: Callable[[Step, Module, float], None] | None = None,
 ) -> Lowered:
@@ -96,11 +108,23 @@ def lower(
     whose values to give where XLA has changed them. With `donate`, the `upstream` target marks
     donated arguments as writable.
 
+    `shapes` fixes those of a dynamic module's arguments; None leaves one as it is. Large constants
+    go to the safetensors file `weights`. The composites, custom calls and ops that `keep` names
+    become calls. Without `fuse`, ops are not fused, and `tensor.pad` stays.
+
     Any source but a function has its types already. `args` that do not fit them get a warning.
     """
+    if shapes is None and isinstance(source, ImportedModule):
+        shapes = source.shapes
     passes = PassManager(
         steps_for(
-            target, allow_unregistered=allow_unregistered, xla_version=xla_version, donate=donate
+            target,
+            allow_unregistered=allow_unregistered,
+            xla_version=xla_version,
+            donate=donate,
+            shapes=shapes,
+            keep=(keep,) if isinstance(keep, str) else tuple(keep),
+            fuse=fuse,
         )
     )
     with paused_collector():
@@ -109,14 +133,26 @@ def lower(
         is_library = sum(isinstance(op, Func) and op.is_public for op in module.body) > 1
         if entry is not None or "main" in module.symbols() or not is_library:
             publish(module, entry)
-        passes.run(module, after_each)
-        if allow_unregistered:
-            refuse_unread_ops(module)
-        if transform is not None:
-            _apply_script(module, transform)
+        with _placing_weights(module, weights, target):
+            passes.run(module, after_each)
+            if allow_unregistered:
+                refuse_unread_ops(module)
+            if transform is not None:
+                _apply_script(module, transform)
+        resolved.release_arrays(module)
     if args and not callable(source):
         _compare_arguments(args, module, entry, resolved.traced)
     return Lowered(module, entry, resolved.traced)
+
+
+def _placing_weights(
+    module: Module, path: str | os.PathLike[str] | None, target: str
+) -> AbstractContextManager[None]:
+    if path is None and weights_file(module) is None:
+        return nullcontext()
+    from hlo_frontend.weights import placing_weights  # it imports NumPy
+
+    return placing_weights(module, None if path is None else Path(path), target)
 
 
 def _compare_arguments(
@@ -129,7 +165,7 @@ def _compare_arguments(
     except Error:
         warn_of_misfit("it has several public functions, and none is named as the entry")
     else:
-        fitting_arguments(args, original_signature(function).inputs, traced)
+        fitting_arguments(args, callers_inputs(function), traced)
 
 
 def _apply_script(module: Module, script: Script | Module | str | os.PathLike[str]) -> None:

@@ -18,6 +18,7 @@ from hlo_frontend.importers.conventions import (
 )
 from hlo_frontend.importers.files import read_file
 from hlo_frontend.importers.text import parse_text
+from hlo_frontend.normalize.refinement.shapes import GivenShapes
 
 if TYPE_CHECKING:
     from hlo_frontend.importers.traced import Traced
@@ -27,6 +28,14 @@ class ImportedModule(NamedTuple):
     module: Module
     traced: Traced | None = None  # if the module came from JAX just now
     is_borrowed: bool = False  # the caller still holds the module, so it must not change
+    shapes: GivenShapes | None = None  # those that the command line gives its arguments
+
+    def release_arrays(self, module: Module) -> None:
+        """`module` was made from this one, and now goes to a user who may write to those."""
+        if self.traced is not None and (self.traced.arrays or self.traced.constants):
+            from hlo_frontend.importers.borrowing import copy_changeable_arrays
+
+            copy_changeable_arrays(module)
 
     def module_to_change(self) -> Module:
         return self.module.clone() if self.is_borrowed else self.module
@@ -41,10 +50,13 @@ def resolve(source: Any, args: Sequence[Any] = (), platform: str | None = None) 
         raise Error("a string is taken as a path; read a module's text with `parse` first")
     if isinstance(source, str | os.PathLike):
         return ImportedModule(read_file(Path(source), platform))
+    from hlo_frontend.importers.closures import restore_arrays
     from hlo_frontend.importers.traced import trace
 
     traced = trace(source, args)
     module = parse_text(traced.text, f"<{traced.name.strip('<>')}>")
+    if traced.arrays:
+        restore_arrays(module, traced.arrays, traced.array_names)
     if traced.constants:
         restore_constants(module, traced.constants)
     specialize_platform(module, traced.platforms, platform)

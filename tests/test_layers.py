@@ -12,11 +12,11 @@ from commands import ROOT
 LAYERS = {
     "hlo_frontend": """
         __main__ __init__ cli batch conformance testing extend api coverage checking explaining
-        pipeline lowered compiled staging arguments source importers normalize lowering dialect
+        pipeline weights lowered compiled staging arguments source importers normalize lowering dialect
         plugins pages child output flatbuffer jaxlib_release version
     """,
     "conversion": """
-        __init__ execute catalogue engines codegen evaluator targets schedule opt algorithms
+        __init__ execute catalogue engines weights codegen evaluator targets schedule opt algorithms
         transforms rewrite emit dialects interfaces syntax ir runtime
         diagnostics registries on_demand
     """,

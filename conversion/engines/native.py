@@ -15,13 +15,15 @@ from conversion.dialects.cf import Assert
 from conversion.dialects.func import Func
 from conversion.dialects.linalg_ext import LibraryCall
 from conversion.engines.preparation import runnable
-from conversion.ir import ExecutionError, Operation
+from conversion.ir import DenseElements, ExecutionError, Operation
+from conversion.ir.attributes import LARGE_BYTES
 from conversion.rewrite.passes import PASSES, paused_collector
 from conversion.runtime.artifact import Artifact
 from conversion.runtime.cache import cached
 from conversion.runtime.jit import LoadedArtifact
 from conversion.runtime.machine import Machine, host_machine
 from conversion.syntax.printer import print_pieces
+from conversion.weights.binding import with_weights
 
 
 def native_executable(module: Module, options: Options) -> LoadedArtifact:
@@ -29,15 +31,22 @@ def native_executable(module: Module, options: Options) -> LoadedArtifact:
 
 
 def artifact_for(module: Module, machine: Machine, options: Options) -> Artifact:
+    module = with_weights(module)
+
     def generated() -> Artifact:
         from conversion.codegen.generate import generate  # a hit in the cache does without
 
         return generate(runnable(module), machine, options)
 
     try:
-        return cached(lambda: _key(module, machine, options), generated)
+        return cached(lambda: _key(module, machine, options), generated, lambda: _weights(module))
     except MemoryError:
         raise ExecutionError("there is not enough memory to compile the program") from None
+
+
+def _weights(module: Module) -> list[bytes | memoryview]:
+    values = (op.attributes.get("value") for op in module.skim())
+    return [x.data for x in values if isinstance(x, DenseElements) and len(x.data) >= LARGE_BYTES]
 
 
 def _key(module: Module, machine: Machine, options: Options) -> str:

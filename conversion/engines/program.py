@@ -10,7 +10,8 @@ from conversion.ir import Error
 from conversion.rewrite.signatures import original_signature
 from conversion.runtime.arrays import Array
 from conversion.runtime.signature import ArraySpec, Signature
-from typeconv import Type
+from conversion.weights.record import callers_inputs
+from typeconv import FunctionType, Type
 
 ENGINES = "native", "numpy"
 
@@ -28,7 +29,9 @@ class Program:
         self, module: Module, function: Func, engine: str = "native", *, donate: bool = False
     ) -> None:
         """Only with `donate` may it write to an argument that is a tensor."""
-        self.signature = original_signature(function)
+        self.signature = FunctionType(
+            tuple(callers_inputs(function)), original_signature(function).results
+        )
         self._executable = build(module, function, engine, donate=donate)
 
     def __call__(self, *arguments: Any) -> tuple[Array, ...]:

@@ -13,11 +13,12 @@ from conversion.evaluator import Evaluator
 from conversion.ir import ExecutionError
 from conversion.runtime.arrays import Array, dtype_of
 from conversion.syntax.parser import parse_module
+from conversion.weights.binding import with_weights
 
 
 class Reference:
     def __init__(self, module: Module, entry: str) -> None:
-        self._module = runnable(module)
+        self._module = runnable(with_weights(module))
         function = self._module.symbols()[entry]
         assert isinstance(function, Func)
         self.signature = signature_of(function)

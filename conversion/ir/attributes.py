@@ -59,12 +59,32 @@ class ScalarAttr(Interned):
         return decode_element(self.bits, self.type)
 
 
-@frozen(repr=False, cache_hash=True)
+LARGE_BYTES = 1 << 10
+"""From this size on, a constant counts as a weight."""
+
+_MOST_HASHED_BYTES = 1 << 14
+
+
+@frozen(repr=False, eq=False)
 class DenseElements:
     """A constant tensor, as little-endian bytes. A splat stores its one element once."""
 
     type: Type
-    data: bytes
+    data: bytes | memoryview  # a read-only view borrows the memory of an array or of a file
+    name: str = ""  # what the user calls it. Like a location, it is neither printed nor compared
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, DenseElements) or self.type != other.type:
+            return False
+        return self.data is other.data or self.data == other.data
+
+    def __hash__(self) -> int:
+        """Of a sample, so that weights need not be read. An odd step meets each byte of a word."""
+        step = len(self.data) // _MOST_HASHED_BYTES | 1
+        return hash((self.type, bytes(self.data[::step])))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DenseElements, (self.type, bytes(self.data), self.name)
 
     @staticmethod
     def from_bits(type: Type, elements: Iterable[int]) -> DenseElements:
@@ -74,10 +94,14 @@ class DenseElements:
         )
 
     @staticmethod
-    def from_bytes(type: Type, data: bytes) -> DenseElements:
-        first = data[: type.element_bytes]
-        repeats = data.endswith(first) and data.count(first) * len(first) == len(data)
-        return DenseElements(type, b"" if type.size == 0 else first if repeats else data)
+    def from_bytes(type: Type, data: bytes | memoryview, name: str = "") -> DenseElements:
+        if type.size == 0:
+            return DenseElements(type, b"")
+        first = bytes(data[: type.element_bytes])
+        starts = range(0, len(data), step := len(first) * _MOST_HASHED_BYTES)
+        pieces = (bytes(data[start : start + step]) for start in starts)
+        repeats = all(piece == first * (len(piece) // len(first)) for piece in pieces)
+        return DenseElements(type, first if repeats else data, name)
 
     @staticmethod
     def of(numbers: Iterable[Number], element: Type, shape: Iterable[int]) -> DenseElements:
@@ -101,7 +125,7 @@ class DenseElements:
 
     def with_type(self, type: Type) -> DenseElements:
         """The same bytes, read as another shape or as another element of the same width."""
-        return DenseElements(type, self.data if type.size else b"")
+        return DenseElements(type, self.data if type.size else b"", self.name)
 
 
 @frozen
@@ -135,9 +159,11 @@ class OpaqueAttr:
 
     name: str
     body: str | None = None
+    type: Type | None = None
 
     def __str__(self) -> str:
-        return self.name if self.body is None else f"{self.name}<{self.body}>"
+        text = self.name if self.body is None else f"{self.name}<{self.body}>"
+        return text if self.type is None else f"{text} : {self.type}"
 
 
 UNIT = OpaqueAttr("unit")

@@ -7,29 +7,41 @@ code, so the folder must be as trusted as the program itself.
 import os
 import pickle
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from hashlib import sha256
+from io import BytesIO
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
+import numpy as np
+
+from conversion.runtime.arrays import Array, dtype_named
 from conversion.runtime.artifact import Artifact
 
 CACHE_VARIABLE = "HLO_FRONTEND_CACHE"
 _DIGEST_BYTES = 32
 
+Weights = Sequence[bytes | memoryview]
 
-def cached(key: Callable[[], str], generate: Callable[[], Artifact]) -> Artifact:
-    """`key` gives hexadecimal digits that tell apart all that `generate` depends on."""
+
+def cached(
+    key: Callable[[], str], generate: Callable[[], Artifact], weights: Callable[[], Weights]
+) -> Artifact:
+    """`key` gives hexadecimal digits that tell apart all that `generate` depends on.
+
+    That includes the `weights`, so an entry only says which of them its constants are.
+    """
     folder = os.environ.get(CACHE_VARIABLE)
     if not folder:
         return generate()
     path = Path(folder).expanduser() / f"{key()}.artifact"
-    artifact = _read(path)
+    artifact = _read(path, weights())
     if artifact is None:
         artifact = generate()
         try:
-            _write(path, artifact)
+            _write(path, artifact, weights())
         except OSError as error:
             warnings.warn(f"cannot keep the program in {folder}: {error.strerror}", stacklevel=2)
     return artifact
@@ -41,17 +53,44 @@ def _digest(path: Path, contents: bytes | memoryview) -> bytes:
     return digest.digest()
 
 
-def _read(path: Path) -> Artifact | None:
+def _read(path: Path, weights: Weights) -> Artifact | None:
     with suppress(OSError):
         entry = memoryview(path.read_bytes())
         if entry[:_DIGEST_BYTES] == _digest(path, entry[_DIGEST_BYTES:]):
-            artifact: Artifact = pickle.loads(entry[_DIGEST_BYTES:])
+            artifact: Artifact = _Unpickler(entry[_DIGEST_BYTES:], weights).load()
             return artifact
     return None
 
 
-def _write(path: Path, artifact: Artifact) -> None:
-    contents, partial = pickle.dumps(artifact, 5), path.with_suffix(f".{uuid4().hex}.partial")
+class _Pickler(pickle.Pickler):
+    def __init__(self, file: BytesIO, weights: Weights) -> None:
+        super().__init__(file, 5)
+        self._positions = {_span(np.frombuffer(x, np.uint8)): i for i, x in enumerate(weights)}
+
+    def persistent_id(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray) and _span(value) in self._positions:
+            return self._positions[_span(value)], value.dtype.name, value.shape
+        return None
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, contents: memoryview, weights: Weights) -> None:
+        super().__init__(BytesIO(contents))
+        self._weights = weights
+
+    def persistent_load(self, reference: Any) -> Array:
+        position, dtype, shape = reference
+        array = np.frombuffer(self._weights[position], dtype_named(dtype)).reshape(shape)
+        return np.require(array, requirements=["A"])
+
+
+def _span(array: Array) -> tuple[int, int]:
+    return array.ctypes.data, array.nbytes
+
+
+def _write(path: Path, artifact: Artifact, weights: Weights) -> None:
+    _Pickler(pickled := BytesIO(), weights).dump(artifact)
+    contents, partial = pickled.getbuffer(), path.with_suffix(f".{uuid4().hex}.partial")
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with partial.open("wb") as file:

@@ -41,6 +41,14 @@ class ArraySpec(NamedTuple):
 
     def checked(self, position: int, argument: Any) -> Array:
         """The argument as a row-major array of this type, copied only if it must be."""
+        try:
+            return self._converted(position, argument)
+        except ExecutionError as error:
+            if not self.name:
+                raise
+            raise ExecutionError(f"{error.diagnostics[0].message} (it is {self.name})") from None
+
+    def _converted(self, position: int, argument: Any) -> Array:
         dtype, which = self.dtype, f"argument {position}"
         try:
             is_plain = isinstance(argument, _PYTHON)

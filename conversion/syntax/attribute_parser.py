@@ -177,7 +177,9 @@ class AttributeParser(Cursor):
             start, key = self.position, self.string() if self.at('"') else self.word()
             if key in entries:
                 raise self.error(f"duplicate key '{key}' in a dictionary", start)
-            entries[key] = self.attribute() if self.accept("=") else UNIT
+            entries[key] = value = self.attribute() if self.accept("=") else UNIT
+            if isinstance(value, OpaqueAttr) and value.body is not None and self.accept(":"):
+                entries[key] = OpaqueAttr(value.name, value.body, self.type())
 
         with self.nested():
             self.bracketed("{", entry, "}")

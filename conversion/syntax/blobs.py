@@ -53,7 +53,7 @@ def _decode(pending: bytes, position: int, rest: BinaryIO) -> tuple[bytes, bytes
     return blob.getvalue(), pending, end
 
 
-def with_blobs(text: str, blobs: Sequence[bytes]) -> Iterator[str]:
+def with_blobs(text: str, blobs: Sequence[bytes | memoryview]) -> Iterator[str]:
     """The pieces of a printed text in which each blob is its number between two marks."""
     for position, piece in enumerate(text.split(MARK) if blobs else [text]):
         yield from hexadecimal(blobs[int(piece)]) if position % 2 else [piece]

@@ -28,7 +28,7 @@ class FieldPrinter(ABC):
 
     def __init__(self) -> None:
         self.aliases: dict[AffineMap, str] = {}
-        self.blobs: list[bytes] = []
+        self.blobs: list[bytes | memoryview] = []
         self._names: dict[Value, str] = {}
 
     @abstractmethod

@@ -100,8 +100,11 @@ def to_dps(op: Operation) -> Operation:
 
 
 @register_pass("linalg-convert-to-dps")
-def convert_to_dps(module: Module, *, keep_from_elements: bool = False) -> None:
+def convert_to_dps(
+    module: Module, *, keep_from_elements: bool = False, keep_pad: bool = False
+) -> None:
     """Gives each tensor computation an explicit destination."""
-    apply_greedily(
-        module, computation_rules if keep_from_elements else dps_rules, fold=False, skim=True
-    )
+    rules = computation_rules if keep_from_elements else dps_rules
+    if keep_pad:
+        rules = RuleSet(rule for rule in rules if rule.root is not tensor.Pad)
+    apply_greedily(module, rules, fold=False, skim=True)

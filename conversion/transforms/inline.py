@@ -1,6 +1,6 @@
 """Replaces calls by the bodies of the functions that they call."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
@@ -22,10 +22,15 @@ def inline_calls(module: Module) -> None:
     A function that an unregistered op names stays. Any other op that names a function must be
     rewritten first.
     """
-    defined, pending, kept = plan_inlining(module)
+    inline_all_but(module, ())
+
+
+def inline_all_but(module: Module, spared: Collection[str]) -> None:
+    """The spared functions stay, and so do their calls."""
+    defined, pending, kept = plan_inlining(module, spared)
     while pending:
-        call = pending.pop()
-        pending += calls_among(inline_call(call, defined[call.callee]), defined)
+        if (call := pending.pop()).callee not in spared:
+            pending += calls_among(inline_call(call, defined[call.callee]), defined)
     for name, function in defined.items():
         if name not in kept:
             function.detach()
@@ -37,7 +42,7 @@ class Plan(NamedTuple):
     kept: set[str]
 
 
-def plan_inlining(module: Module) -> Plan:
+def plan_inlining(module: Module, spared: Collection[str] = ()) -> Plan:
     """Refuses recursion, and a function that would become too large or too deep."""
     defined = defined_functions(module)
     contents = {name: function.body.skim() for name, function in defined.items()}
@@ -51,7 +56,7 @@ def plan_inlining(module: Module) -> Plan:
                 f"@{name} is past the limit of {MAX_INLINED_OPS:,} ops once its calls are inlined"
             )
             raise Error(message, defined[name].location)
-    kept = _staying(module, defined, contents)
+    kept = _staying(module, defined, contents) | set(spared)
     if any(calls.values()):
         _check_nesting(defined, contents, order, kept)
     return Plan(defined, [call for name in defined if name in kept for call in calls[name]], kept)

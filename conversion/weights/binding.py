@@ -7,15 +7,24 @@ import numpy as np
 
 from conversion.dialects import arith
 from conversion.dialects.builtin import Module
-from conversion.ir import DenseElements, DictAttr, Error, Operation, ScalarAttr
+from conversion.emit import Builder
+from conversion.ir import DenseElements, DictAttr, Error, ScalarAttr, Value
 from conversion.runtime.arrays import Array, dtype_of
 from conversion.syntax.types import parse_type
 from conversion.transforms.inline import defined_functions
 from conversion.weights.extraction import FORMAT_KEY, FORMAT_VERSION
+from conversion.weights.iree import parameters_to_arguments
 from conversion.weights.record import CHECKSUMS, FILE, weight_arguments, weights_file
-from conversion.weights.references import arguments_to_values, parameters_to_arguments
+from conversion.weights.references import arguments_to_values
 from conversion.weights.tensor_file import TensorFile, as_stored
-from typeconv import TensorType, Type
+from typeconv import I8, TensorType, Type
+
+
+def with_weights(module: Module) -> Module:
+    """The module itself if it has no file of weights, and else a bound copy."""
+    if weights_file(module) is not None:
+        bind_weights(module := module.clone())
+    return module
 
 
 def bind_weights(module: Module) -> dict[int, DenseElements]:
@@ -40,8 +49,8 @@ def bind_weights(module: Module) -> dict[int, DenseElements]:
         origins[id(data)] = DenseElements(_with_sign_of(array, type), data, name)
         return DenseElements(type, data, name)
 
-    def constant(name: str, type: Type) -> Operation:
-        return arith.Constant((), [type], {"value": dense(name, type)})
+    def constant(b: Builder, name: str, type: Type) -> Value:
+        return b.emit(arith.Constant, [], type, {"value": dense(name, type)})
 
     if names:
         try:
@@ -75,8 +84,9 @@ def _fitting(file: TensorFile, name: str, type: Type) -> Array:
         raise Error(f"the weight '{name}' must be a static tensor, not {type}")
     array, wanted = file.tensor(name), as_stored(np.empty((), dtype_of(type.element)))
     is_unsigned = wanted.dtype.kind == "i" and array.dtype.kind == "u"
+    is_narrow = type.element is I8 and array.dtype == bool  # IREE takes booleans as bytes
     fits = array.dtype == wanted.dtype or (is_unsigned and array.itemsize == wanted.itemsize)
-    if not fits or array.shape != type.shape + wanted.shape:
+    if not (fits or is_narrow) or array.shape != type.shape + wanted.shape:
         held = f"{array.dtype}{list(array.shape)}"
         raise Error(f"the tensor '{name}' in {file.path} is {held}, but the module needs {type}")
     return array

@@ -1,6 +1,7 @@
 """Takes the large constants out of a lowered module, and writes them to a file."""
 
 import os
+import re
 from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
@@ -16,7 +17,7 @@ from conversion.runtime.arrays import Array
 from conversion.weights.record import CHECKSUMS, FILE
 from conversion.weights.references import values_to_arguments
 from conversion.weights.tensor_file import as_stored, write_tensors
-from typeconv import I1, I64, ComplexType, FloatType, IntegerType, TensorType
+from typeconv import I64, ComplexType, FloatType, IntegerType, TensorType
 from typeconv.rules import without_sign
 
 FORMAT_KEY, FORMAT_VERSION = "hlo_frontend.weights", "1"
@@ -56,14 +57,13 @@ def write_weights(tensors: Mapping[str, Array], path: Path) -> None:
 
 
 def _is_weight(dense: DenseElements) -> bool:
-    """Tools pack elements of under a byte each in their own way, so those stay in the text."""
     element = dense.type.element
     if len(dense.data) < LARGE_BYTES or not isinstance(dense.type, TensorType):
         return False
     if isinstance(element, ComplexType):
         return element.width in (64, 128)
     is_number = isinstance(element, IntegerType | FloatType)
-    return element is I1 or (is_number and element.width in (8, 16, 32, 64))
+    return is_number and element.width in (1, 2, 4, 8, 16, 32, 64)
 
 
 def _sees_arguments(op: Operation) -> bool:
@@ -78,6 +78,8 @@ def _with_sign_of(origin: DenseElements, dense: DenseElements) -> DenseElements:
 
 
 def _new_name(wanted: str, taken: Mapping[str, Array]) -> str:
+    """IREE reads no escapes in the file's header."""
+    wanted = re.sub(r"[^\w./-]", "_", wanted, flags=re.ASCII)
     if wanted and wanted not in taken and wanted != "__metadata__":
         return wanted
     numbered = (f"{wanted or 'weight'}_{n}" for n in count(1 if wanted else len(taken)))

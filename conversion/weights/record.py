@@ -8,6 +8,8 @@ from pathlib import Path
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
 from conversion.ir import Error
+from conversion.rewrite.signatures import original_signature
+from typeconv import Type
 
 FILE = "conversion.weights_file"
 """An attribute of the module. A relative path starts at the folder of the module's own file."""
@@ -30,6 +32,12 @@ def weight_arguments(function: Func) -> dict[int, str]:
     """The name of the tensor for each position that takes one."""
     entries = enumerate(entry.as_dict() for entry in function.argument_attributes)
     return {position: str(entry[WEIGHT]) for position, entry in entries if WEIGHT in entry}
+
+
+def callers_inputs(function: Func) -> list[Type]:
+    """The types of the arguments that are left once the weights are bound."""
+    weights = weight_arguments(function)
+    return [x for i, x in enumerate(original_signature(function).inputs) if i not in weights]
 
 
 def locate_weights(module: Module, saved: Path) -> None:

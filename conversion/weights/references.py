@@ -1,23 +1,15 @@
-"""The two ways to refer to a weight: as a leading argument, and as a named parameter of IREE."""
+"""Turns the ops that define weights into leading arguments, and back."""
 
-import re
 from collections.abc import Callable, Mapping
 
-from conversion.diagnostics.strings import quote, unquote
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Call, Func
-from conversion.ir import Attribute, DictAttr, Error, OpaqueAttr, Operation, Value
-from conversion.ir.unregistered import unregistered
-from conversion.rewrite.signatures import WRITABLE
+from conversion.emit import Builder
+from conversion.ir import DictAttr, Operation, Value
+from conversion.rewrite.signatures import WRITABLE, annotate
 from conversion.transforms.inline import callees_first, calls_among, defined_functions
 from conversion.weights.record import WEIGHT, weight_arguments
 from typeconv import FunctionType, Type
-
-SCOPE = "model"
-"""IREE's runtime gets the file as `--parameters=model=FILE`."""
-
-_PARAMETER_OP, _PARAMETER = "flow.tensor.constant", "#flow.parameter.named"
-_KEY = re.compile(rf'"{SCOPE}"\s*::\s*("(?:[^"\\]|\\.)*")')
 
 
 def values_to_arguments(module: Module, names: Mapping[Operation, str]) -> None:
@@ -41,18 +33,19 @@ def values_to_arguments(module: Module, names: Mapping[Operation, str]) -> None:
             _set_arguments(function, [*(DictAttr.of({WEIGHT: x}) for x in own), *attributes])
 
 
-def arguments_to_values(module: Module, define: Callable[[str, Type], Operation]) -> None:
-    """The inverse: each function defines the weights that it reads, by `define(name, type)`."""
+def arguments_to_values(module: Module, define: Callable[[Builder, str, Type], Value]) -> None:
+    """The inverse: each function defines the weights that it reads, by `define(b, name, type)`."""
     defined = defined_functions(module)
     weights = {symbol: weight_arguments(function) for symbol, function in defined.items()}
     for call in calls_among(module.skim(), defined):
         call.set_operands(x for i, x in enumerate(call.operands) if i not in weights[call.callee])
     for symbol, function in defined.items():
-        body, first = function.body, function.body.first
+        body, b = function.body, Builder()
+        assert body.first is not None
+        b.move_before(body.first)
         for position, name in weights[symbol].items():
             if (argument := body.args[position]).uses:
-                body.insert(op := define(name, argument.type), first)
-                argument.replace_with(op.result)
+                argument.replace_with(define(b, name, argument.type))
         if weights[symbol]:
             others = [i for i in range(len(body.args)) if i not in weights[symbol]]
             body.args[:] = [body.args[i] for i in others]
@@ -63,37 +56,13 @@ def _set_arguments(function: Func, attributes: list[DictAttr]) -> None:
     inputs = tuple(function.body.arg_types)
     function.set_attribute("function_type", FunctionType(inputs, function.type.results))
     function.set_attribute("arg_attrs", tuple(attributes))
+    if not any(entry.entries for entry in attributes):
+        function.attributes = {k: x for k, x in function.attributes.items() if k != "arg_attrs"}
 
 
-def refer_as(module: Module, target: str) -> None:
-    """From leading arguments to what the target wants."""
-    if target == "iree":
-        arguments_to_values(module, _parameter)
-    elif target == "upstream":
-        for function in defined_functions(module).values():
-            if weights := weight_arguments(function):
-                attributes = (
-                    DictAttr.of({**x.as_dict(), WRITABLE: False}) if i in weights else x
-                    for i, x in enumerate(function.argument_attributes)
-                )
-                function.set_attribute("arg_attrs", tuple(attributes))
-
-
-def _parameter(name: str, type: Type) -> Operation:
-    value: Attribute = OpaqueAttr(_PARAMETER, f'"{SCOPE}"::{quote(name)}', type)
-    return unregistered(_PARAMETER_OP)((), [type], {"<properties>": DictAttr.of({"value": value})})
-
-
-def parameters_to_arguments(module: Module) -> None:
-    """Every pass takes an argument for an unknown value, so they need not know IREE's op."""
-    names = {op: _key_of(op) for op in module.skim() if op.name == _PARAMETER_OP}
-    if names:
-        values_to_arguments(module, names)
-
-
-def _key_of(op: Operation) -> str:
-    value = op.attributes.get("<properties>", DictAttr()).as_dict().get("value")
-    is_parameter = isinstance(value, OpaqueAttr) and value.name == _PARAMETER
-    if not (is_parameter and len(op.results) == 1 and (key := _KEY.fullmatch(value.body or ""))):
-        raise Error(f"'{op.name}' op must give a parameter of the scope '{SCOPE}'", op.location)
-    return unquote(key[1])
+def protect_weights(module: Module) -> None:
+    """Stock bufferization may write to any argument that does not forbid it."""
+    for function in defined_functions(module).values():
+        weights, positions = weight_arguments(function), range(len(function.body.args))
+        marks = [{WRITABLE: False} if position in weights else {} for position in positions]
+        annotate(function, "arg_attrs", marks)

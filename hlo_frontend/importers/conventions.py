@@ -40,7 +40,7 @@ def platform_takers(module: Module) -> dict[Func, int]:
     return {op: position for op, position in takers.items() if op.symbol not in called}
 
 
-def restore_constants(module: Module, constants: Sequence[bytes]) -> None:
+def restore_constants(module: Module, constants: Sequence[memoryview]) -> None:
     """Gives `main` back the closed-over arrays that JAX has turned into arguments."""
     main = module.symbols()["main"]
     assert isinstance(main, Func)

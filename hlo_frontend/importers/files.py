@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 from conversion.dialects.builtin import Module
 from conversion.ir import Error
+from conversion.weights.record import locate_weights
 from hlo_frontend.importers.conventions import specialize_platform
 from hlo_frontend.importers.forms import HEAD_BYTES, Form, form_of
 from hlo_frontend.importers.text import decode, read_text
@@ -15,9 +16,11 @@ from hlo_frontend.importers.text import decode, read_text
 def read_file(path: Path, platform: str | None = None) -> Module:
     try:
         with path.open("rb") as file:
-            return read_stream(file, str(path), platform)
+            module = read_stream(file, str(path), platform)
     except OSError as error:
         raise _unreadable(path, error) from None
+    locate_weights(module, path)
+    return module
 
 
 def read_stream(file: BinaryIO, name: str, platform: str | None = None) -> Module:

@@ -1,6 +1,7 @@
 """JAX functions, exports and `jit(...).lower(...)` results, with how to call each."""
 
 import re
+import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,9 +9,13 @@ import jax
 import numpy as np
 from attrs import evolve, frozen
 from jax.extend.core import Token
+from jax.interpreters.mlir import make_ir_context
 
 from conversion.ir import Error, ExecutionError
 from conversion.runtime.arrays import Array
+from hlo_frontend.importers.borrowing import bytes_of
+from hlo_frontend.importers.closures import STAND_IN, arrays_set_aside, text_without_arrays
+from hlo_frontend.importers.variables import names_of, parameters_of
 
 
 @frozen
@@ -26,8 +31,11 @@ class Traced:
     tokens: Sequence[int]  # the leaves of the results that the lowered module leaves out
     reference: Callable[..., Any] | None  # runs the program on JAX, if JAX can
     platforms: Sequence[str] = ()  # those that an export is for
-    constants: Sequence[bytes] = ()  # the closed-over arrays that `text` takes as arguments
+    constants: Sequence[memoryview] = ()  # the closed-over arrays that `text` takes as arguments
     obstacle: str | None = None  # why the module cannot be called as the function is
+    arrays: Sequence[Array] = ()  # the closed-over arrays for which `text` has stand-ins
+    array_names: Sequence[str] = ()
+    parameters: Sequence[str] = ()  # the names of the function's positional ones
 
     def flatten(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         """The module's arguments, from those of the function."""
@@ -35,18 +43,42 @@ class Traced:
             raise ExecutionError(f"{self.name} cannot be called: {self.obstacle}")
         leaves, tree = jax.tree.flatten((tuple(args), kwargs))
         if tree != self.in_tree:
-            raise ExecutionError(f"{self.name} takes arguments like {self.in_tree}, but got {tree}")
+            raise ExecutionError(
+                f"{self.name} takes arguments like {_short(self.in_tree)}, but got {_short(tree)}",
+                notes=self._differing_paths(tree),
+            )
         return [_as_jax_reads(leaves[i], self.dtypes[i]) for i in self.kept]
+
+    def _differing_paths(self, tree: Any) -> list[str]:
+        wanted, given = (_paths(x, self.parameters) for x in (self.in_tree, tree))
+        sides = ("missing", wanted, set(given)), ("not expected", given, set(wanted))
+        found = ((label, [x for x in own if x not in other]) for label, own, other in sides)
+        return [f"{label}: {_short(', '.join(paths))}" for label, paths in found if paths]
 
     def without_program(self) -> "Traced":
         """Only how to call it, which is small and can be pickled."""
-        return evolve(self, text="", reference=None, constants=())
+        return evolve(self, text="", reference=None, constants=(), arrays=(), array_names=())
 
     def unflatten(self, results: Sequence[Array]) -> Any:
         leaves: list[Any] = list(results)
         for position in self.tokens:
             leaves.insert(position, jax.lax.create_token())
         return jax.tree.unflatten(self.out_tree, leaves)
+
+
+def _short(shown: object) -> str:
+    return textwrap.shorten(str(shown), 400)
+
+
+def _paths(tree: Any, parameters: Sequence[str]) -> list[str]:
+    """Those of the leaves of `(args, kwargs)`, spelled as JAX names arguments."""
+    args, kwargs = jax.tree.unflatten(tree, range(tree.num_leaves))
+    names = [*parameters, *(f"args[{i}]" for i in range(len(parameters), len(args)))]
+    return [
+        name + jax.tree_util.keystr(path)
+        for name, argument in (*zip(names, args, strict=False), *kwargs.items())
+        for path, _ in jax.tree.leaves_with_path(argument)
+    ]
 
 
 def plain_array(leaf: Any) -> Any:
@@ -95,18 +127,23 @@ def trace(source: Any, args: Sequence[Any]) -> Traced:
     if isinstance(source, Traced):
         return source
     if isinstance(source, jax.export.Exported):
-        return _from_export(source, None if _tokens_among(source.out_avals) else source.call)
+        reference = None if _tokens_among(source.out_avals) else source.call
+        with make_ir_context():
+            text, arrays = text_without_arrays(source.mlir_module(serialized=False))
+        return _from_export(source, text, arrays, reference)
     if isinstance(source, jax.stages.Lowered):
         return _from_lowered(source)
     if not callable(source):
         raise Error(f"a {type(source).__name__} is not a module, a path or a JAX program")
     jitted = source if isinstance(source, jax.stages.Wrapped) else jax.jit(source, keep_unused=True)
     try:
-        return _from_function(jitted, args)
+        traced = _from_function(jitted, args)
     except Exception as error:  # whatever the user's function raises while it is traced
         raise Error(
             f"JAX cannot export {_name_of(source)}: {type(error).__name__}: {error}"
         ) from error
+    names = names_of(traced.arrays, source)
+    return evolve(traced, array_names=names, parameters=parameters_of(source))
 
 
 def _from_function(jitted: Any, args: Sequence[Any]) -> Traced:
@@ -114,7 +151,7 @@ def _from_function(jitted: Any, args: Sequence[Any]) -> Traced:
     if any(isinstance(x, Token) for x in jax.tree.leaves(args)):
         return _without_tokens(jitted, args)
     try:
-        return _from_export(_export(jitted, args), jitted)
+        return _export(jitted, args)
     except AssertionError:
         if not _tokens_among(jitted.trace(*args).jaxpr.out_avals):
             raise
@@ -136,7 +173,8 @@ def _without_tokens(jitted: Any, args: Sequence[Any]) -> Traced:
 
     exported = _export(jax.jit(of_arrays, keep_unused=True), [leaves[i] for i in kept])
     return evolve(
-        _from_export(exported, jitted),
+        exported,
+        reference=jitted,
         name=_name_of(jitted),
         in_tree=in_tree,
         out_tree=staged.out_tree,
@@ -146,27 +184,40 @@ def _without_tokens(jitted: Any, args: Sequence[Any]) -> Traced:
     )
 
 
-def _export(jitted: Any, args: Sequence[Any]) -> jax.export.Exported:
+def _export(jitted: Any, args: Sequence[Any]) -> Traced:
+    jitted.trace(*args)  # first, since the user's code may run programs of its own meanwhile
+    with arrays_set_aside() as (arrays, options):
+        try:
+            exported = _export_with_calls(jitted, args, {STAND_IN}, options)
+        except ValueError as error:
+            if "compatibility guarantees" not in str(error):
+                raise
+            targets = re.findall(r'(?:custom_call @"?|call_target_name = ")([^"(]+)', str(error))
+            exported = _export_with_calls(jitted, args, {STAND_IN, *targets}, options)
+    return _from_export(exported, exported.mlir_module(), arrays, jitted)
+
+
+def _export_with_calls(
+    jitted: Any, args: Sequence[Any], targets: set[str], options: dict[str, Any]
+) -> jax.export.Exported:
     """JAX holds back custom calls that a later JAX may not run. That is no concern of ours."""
-    try:
-        return jax.export.export(jitted, platforms=["cpu"])(*args)
-    except ValueError as error:
-        if "compatibility guarantees" not in str(error):
-            raise
-    text = jitted.trace(*args).lower(lowering_platforms=("cpu",)).as_text()
-    targets = set(re.findall(r'custom_call @"?([^"(]+)', text))
     allowed = [jax.export.DisabledSafetyCheck.custom_call(target) for target in sorted(targets)]
-    return jax.export.export(jitted, platforms=["cpu"], disabled_checks=allowed)(*args)
+    return jax.export.export(jitted, platforms=["cpu"], disabled_checks=allowed, **options)(*args)
 
 
 def _name_of(function: Any) -> str:
     return getattr(function, "__name__", "the function")
 
 
-def _from_export(exported: jax.export.Exported, reference: Callable[..., Any] | None) -> Traced:
+def _from_export(
+    exported: jax.export.Exported,
+    text: str,
+    arrays: Sequence[Array],
+    reference: Callable[..., Any] | None,
+) -> Traced:
     dtypes = _dtypes_of(exported.in_avals)
     return Traced(
-        exported.mlir_module(),
+        text,
         exported.fun_name,
         exported.in_tree,
         exported.out_tree,
@@ -175,6 +226,7 @@ def _from_export(exported: jax.export.Exported, reference: Callable[..., Any] | 
         _tokens_among(exported.out_avals),
         reference,
         exported.platforms,
+        arrays=arrays,
     )
 
 
@@ -186,8 +238,9 @@ def _from_lowered(lowered: jax.stages.Lowered) -> Traced:
     kept = sorted(i - hoisted for i in details["kept_var_idx"] if i >= hoisted)
     is_whole = len(dtypes) == len(jax.tree.leaves(lowered.args_info))
     takes_tokens = any(dtype is None for dtype in dtypes)
+    text, arrays = text_without_arrays(lowered.compiler_ir())
     return Traced(
-        lowered.as_text(debug_info=True),
+        text,
         "the lowered function",
         lowered.in_tree,
         lowered.out_tree,
@@ -198,6 +251,7 @@ def _from_lowered(lowered: jax.stages.Lowered) -> Traced:
         lowering._platforms or (),
         list(map(_bytes_of, lowering.const_args, details["global_in_avals"])),
         _obstacle_to_calling(details, is_whole=is_whole),
+        arrays,
     )
 
 
@@ -209,8 +263,8 @@ def _obstacle_to_calling(details: dict[str, Any], *, is_whole: bool) -> str | No
     return None if is_whole else "it closes over values that JAX is still tracing"
 
 
-def _bytes_of(constant: Any, aval: Any) -> bytes:
-    return np.asarray(plain_array(constant), None if _is_key(aval) else aval.dtype).tobytes()
+def _bytes_of(constant: Any, aval: Any) -> memoryview:
+    return bytes_of(np.asarray(plain_array(constant), None if _is_key(aval) else aval.dtype))
 
 
 def _dtypes_of(avals: Sequence[Any]) -> list[Any]:

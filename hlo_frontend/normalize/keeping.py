@@ -20,6 +20,7 @@ from conversion.ir import (
 )
 from conversion.ir.redundancy import structure
 from conversion.ir.unregistered import UnregisteredOp
+from conversion.rewrite.passes import register_pass
 from conversion.transforms.inline import (
     callees_first,
     calls_among,
@@ -41,8 +42,10 @@ VERSION = "conversion.version"
 _SAID_BY_THE_CALL = "call_target_name", "operandSegmentSizes", "resultSegmentSizes"
 
 
-def keep_as_calls(module: Module, names: Collection[str]) -> None:
-    """Each becomes a call of a function of its own, which `settle_kept_functions` will name."""
+@register_pass("hlo-keep-as-calls")
+def keep_as_calls(module: Module, *, names: str | Collection[str] = "") -> None:
+    """Makes calls, which `hlo-normalize` leaves, of the composites, custom calls and ops `a,b`."""
+    names = names.replace(",", " ").split() if isinstance(names, str) else names
     symbols, found = module.symbols(), set()
     pairs = [(op, _name_of(op)) for op in module.body.walk() if _can_be_kept(op)]
     unused = (symbol for n in count() if (symbol := f"kept.{n}") not in symbols)
@@ -55,9 +58,11 @@ def keep_as_calls(module: Module, names: Collection[str]) -> None:
             from difflib import get_close_matches
 
             present = {other for _, other in pairs}
-            close = [x for x in present if x.endswith(f".{name}")] or get_close_matches(name, present)
+            close = [x for x in present if x.endswith(f".{name}")] or get_close_matches(
+                name, present
+            )
             hint = f"; did you mean '{close[0]}'?" if close else ""
-            warnings.warn(f"the module has no '{name}' to keep{hint}", stacklevel=5)
+            warnings.warn(f"the module has no '{name}' to keep{hint}", stacklevel=4)
 
 
 def _can_be_kept(op: Operation) -> bool:

@@ -5,13 +5,14 @@ from conversion.dialects.func import Func
 from conversion.ir import Operation
 from conversion.rewrite.greedy import apply_greedily
 from conversion.rewrite.passes import register_pass
-from conversion.transforms.inline import inline_calls
+from conversion.transforms.inline import inline_all_but
 from hlo_frontend.dialect.random import Rng
+from hlo_frontend.normalize.keeping import kept_functions, settle_kept_functions
 from hlo_frontend.normalize.one_device import one_device_rules
 from hlo_frontend.normalize.platforms import platform_argument, take_platform_branches
 from hlo_frontend.normalize.quantized import quantized_rules
 from hlo_frontend.normalize.rules import normal_rules, symbolic_rules
-from hlo_frontend.normalize.signatures import clean_signatures, take_wrapped_names
+from hlo_frontend.normalize.signatures import clean_signatures, show_argument_names
 from hlo_frontend.normalize.streams import number_streams
 from hlo_frontend.normalize.tuples import flatten_tuples_in
 from hlo_frontend.normalize.xla_version import DEFAULT_XLA_VERSION, mark_older_values
@@ -31,8 +32,10 @@ def normalize(module: Module, *, xla_version: str = DEFAULT_XLA_VERSION) -> None
     apply_greedily(module, rules, fold=False, skim=True)
     if any(isinstance(op, Func) and platform_argument(op) is not None for op in module.body):
         take_platform_branches(module)
-    take_wrapped_names(module)
-    inline_calls(module)
+    show_argument_names(module)
+    inline_all_but(module, kept := kept_functions(module))
+    if kept:
+        settle_kept_functions(module)
     if not all(isinstance(type, TensorType) for type in types):
         flatten_tuples_in(module)
     if draws:

@@ -13,6 +13,8 @@ from hlo_frontend.dialect.sharding import Mesh
 from typeconv import Type, TypeConverter
 from typeconv.rules import drop_encoding, quantized_storage, without_sign
 
+ARGUMENT_NAME = "jax.arg_info"
+
 _HLO_PREFIXES = ("mhlo.", "stablehlo.", "sdy.", "tf.", "xla.")
 _callers_types = TypeConverter(quantized_storage, drop_encoding)
 
@@ -59,6 +61,15 @@ def take_wrapped_names(module: Module) -> None:
         )
 
 
+def show_argument_names(module: Module) -> None:
+    """JAX gives them as locations, which most tools drop. An attribute lasts, and is printed."""
+    take_wrapped_names(module)
+    for function in module.body:
+        if isinstance(function, Func) and function.is_public:
+            names = function.argument_names
+            annotate(function, "arg_attrs", [{ARGUMENT_NAME: x} if x else {} for x in names])
+
+
 def fix_argument(function: Func, position: int, value: DenseElements) -> None:
     """The body reads a constant in place of an argument."""
     constant = Constant((), [value.type], {"value": value}, location=function.location)
@@ -70,7 +81,7 @@ def _with_our_marks(attributes: dict[str, Attribute]) -> dict[str, Attribute]:
     """JAX may say which result takes the place of a donated argument. We choose that anew."""
     if "tf.aliasing_output" in attributes or attributes.get("jax.buffer_donor") is True:
         attributes[DONATED] = UNIT
-    if name := attributes.get("jax.arg_info") or attributes.get("jax.result_info"):
+    if name := attributes.get(ARGUMENT_NAME) or attributes.get("jax.result_info"):
         attributes[GIVEN_NAME] = name
     return attributes
 

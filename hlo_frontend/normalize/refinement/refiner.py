@@ -53,7 +53,9 @@ def refine_entry(module: Module, function: Func, given: Sequence[Shape | None]) 
             if not _fits(shape, type):
                 spelled = tuple(None if size == DYNAMIC else size for size in shape)
                 which = f" (it is {name})" if name else ""
-                raise Error(f"argument {position} is a {type}, so cannot have shape {spelled}{which}")
+                raise Error(
+                    f"argument {position} is a {type}, so cannot have shape {spelled}{which}"
+                )
             sharpen(argument, shape, function)
     if function.body.arg_types == before:
         return
@@ -247,7 +249,9 @@ def _constant(before: Operation, entries: Entries, type: Type) -> Value:
     b.move_before(before)
     if not isinstance(type, TensorType):
         return b.emit(arith.Constant, [], type, {"value": ScalarAttr.of(entries[0], type)})
-    dense = DenseElements.of(entries, type.element, type.shape if type.is_static else [len(entries)])
+    dense = DenseElements.of(
+        entries, type.element, type.shape if type.is_static else [len(entries)]
+    )
     if type.element is INDEX and type.rank == 1:
         return b.emit(shapes.ConstShape, [], dense.type, {"shape": dense})
     kind = arith.Constant if type.element is INDEX else Constant
