@@ -23,7 +23,13 @@ def partial_path(target: Path) -> Path:
 
 def output_file(path: Path | None) -> AbstractContextManager[BinaryIO]:
     """What `-o` names: an atomic file, or standard output for `-` and by default."""
-    return nullcontext(sys.stdout.buffer) if path is None or str(path) == "-" else atomic_file(path)
+    if path is None or is_standard_output(path):
+        return nullcontext(sys.stdout.buffer)
+    return atomic_file(path)
+
+
+def is_standard_output(path: Path | None) -> bool:
+    return path is None or str(path) == "-"
 
 
 @contextmanager
@@ -50,7 +56,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def replacing_together() -> Iterator[dict[Path, Path]]:
-    """The atomic files written in here replace theirs at the end, and only if nothing has failed."""
+    """The atomic files written in here replace theirs at the end, unless an error leaves it."""
     if (outer := _REPLACEMENTS.get()) is not None:
         yield outer
         return

@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
-from conversion.ir import Error
+from conversion.ir import DictAttr, Error
+from conversion.rewrite.signatures import original_signature
+from conversion.weights.record import weight_arguments
+from hlo_frontend.dialect.distributed import holds_token
 from hlo_frontend.importers.conventions import (
     platform_takers,
     restore_constants,
@@ -19,6 +22,8 @@ from hlo_frontend.importers.conventions import (
 from hlo_frontend.importers.files import read_file
 from hlo_frontend.importers.text import parse_text
 from hlo_frontend.normalize.refinement.shapes import GivenShapes
+from hlo_frontend.normalize.signatures import ARGUMENT_NAME, show_argument_names
+from typeconv import TupleType, Type
 
 if TYPE_CHECKING:
     from hlo_frontend.importers.traced import Traced
@@ -89,6 +94,38 @@ def entry_of(module: Module, name: str | None = None) -> Func:
         else ["it defines no function at all: is the file empty?"]
     )
     raise Error(f"the module has no function @{name or 'main'}", module.location, notes)
+
+
+class Parameter(NamedTuple):
+    name: str  # its pytree path, or ""
+    type: Type
+    is_used: bool
+
+
+def parameters_of(module: Module) -> list[Parameter]:
+    """What a caller will give the entry once it is lowered: no token, tuple or weight."""
+    show_argument_names(module)
+    entry = entry_of(module)
+    weights, types = weight_arguments(entry), original_signature(entry).inputs
+    entries = entry.argument_attributes or [DictAttr()] * len(types)
+    names = [str(attributes.as_dict().get(ARGUMENT_NAME, "")) for attributes in entries]
+    return [
+        Parameter(names[i] if leaf is type else "", leaf, bool(entry.body.args[i].uses))
+        for i, type in enumerate(types)
+        for leaf in _arrays_in(type)
+        if i not in weights
+    ]
+
+
+def _arrays_in(type: Type) -> list[Type]:
+    if isinstance(type, TupleType):
+        return [leaf for member in type.members for leaf in _arrays_in(member)]
+    return [] if holds_token(type) else [type]
+
+
+def result_paths(lowered: Func) -> list[str]:
+    """A remark for each result of a pytree. JAX calls a lone one `result`, which says nothing."""
+    return ["" if name in ("", "result") else f" (it is {name})" for name in lowered.result_names]
 
 
 def publish(module: Module, name: str | None = None) -> None:

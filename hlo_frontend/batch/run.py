@@ -38,6 +38,8 @@ def convert(
     entry: str | None = None,
     platform: str | None = None,
     xla_version: str = DEFAULT_XLA_VERSION,
+    keep: Sequence[str] = (),
+    fuse: bool = True,
     check: bool = False,
     plugins: Sequence[str] = (),
     jobs: int | None = None,
@@ -54,10 +56,12 @@ def convert(
     roots = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     if not roots or (jobs is not None and jobs < 1):
         raise Error("a batch needs at least one path and one job")
-    include, plugins = ([x] if isinstance(x, str) else x for x in (include, plugins))
+    include, keep, plugins = ([x] if isinstance(x, str) else x for x in (include, keep, plugins))
     steps_for(target, xla_version=xla_version)  # a wrong option is no fault of each file
     fingerprint, imported = take_fingerprint(plugins := tuple(plugins))
-    options = Options(target, entry, platform, xla_version, check, plugins, fingerprint)
+    options = Options(
+        target, entry, platform, xla_version, tuple(keep), fuse, check, plugins, fingerprint
+    )
     limits = Limits(timeout, memory_limit or psutil.virtual_memory().total // 2)
     settings = repr((options, imported))
     with Journal(Path(output)) as journal:

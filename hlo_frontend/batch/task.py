@@ -4,10 +4,11 @@ import gc
 import re
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from conversion.ir import ConversionError, Diagnostic, Error, ParseError, VerificationError
 from conversion.rewrite.passes import paused_collector
+from conversion.weights.record import locate_weights
 from hlo_frontend.api import check
 from hlo_frontend.batch.fingerprints import Fingerprint, load_as_fingerprinted
 from hlo_frontend.child import Child, ChildFailure
@@ -26,6 +27,8 @@ class Options(NamedTuple):
     entry: str | None
     platform: str | None
     xla_version: str
+    keep: tuple[str, ...]
+    fuse: bool
     check: bool
     plugins: tuple[str, ...]
     fingerprint: Fingerprint
@@ -101,17 +104,19 @@ def convert_file(source: Path, name: str, destination: Path, options: Options) -
 
 def _convert(source: Path, name: str, destination: Path, options: Options) -> Outcome:
     has_output = False
+    form: dict[str, Any] = {"target": options.target, "keep": options.keep, "fuse": options.fuse}
     try:
         with paused_collector(), source.open("rb") as file:
             module = read_stream(file, name, options.platform)
+            locate_weights(module, source)
             if options.entry is not None:
                 publish(module, options.entry)
             program = ImportedModule(module, is_borrowed=options.check)
-            lowered = lower(program, target=options.target, xla_version=options.xla_version)
+            lowered = lower(program, xla_version=options.xla_version, **form)
             with destination.open("wb") as output:
                 lowered.write(output)
         has_output = True
-        if options.check and not (report := check(module, target=options.target)).ok:
+        if options.check and not (report := check(module, **form)).ok:
             return Outcome("mismatch", True, f"{name}: {report}", ("a mismatch with JAX",))
         return Outcome("converted")
     except Error as error:

@@ -18,7 +18,8 @@ from hlo_frontend.checking.oracle import OracleError
 from hlo_frontend.checking.report import Report
 from hlo_frontend.checking.verdict import Reference, Settings, Trial
 from hlo_frontend.importers.traced import Traced, is_raw, plain_leaves
-from hlo_frontend.source import ImportedModule, resolve
+from hlo_frontend.normalize.refinement.shapes import GivenShapes
+from hlo_frontend.source import ImportedModule, entry_of, resolve, result_paths
 
 
 def check(
@@ -30,19 +31,30 @@ def check(
     atol: float | None = None,
     seed: int = 0,
     explain: bool = True,
+    shapes: GivenShapes | None = None,
+    keep: str | Sequence[str] = (),
+    fuse: bool = True,
 ) -> Report:
     """Where `args` are missing, or are only shapes, the inputs are random.
 
     With `explain`, a mismatch is traced to a stage and an op, which takes several more runs.
+    `shapes`, `keep` and `fuse` are those of `lower`.
     """
     resolved, settings = resolve(source, args), Settings(engine, target, Tolerance(rtol, atol))
-    program = settings.compile(resolved.module)
+    form = {"shapes": resolved.shapes if shapes is None else shapes, "keep": keep, "fuse": fuse}
+    lowered = settings.lower(resolved.module, **form)
+    program = Program(lowered, entry := entry_of(lowered), engine)
     if callable(source) and _has_shapes(args) and not _are_all_traced(args, resolved):
         args = ()  # some are static, and the module has the types of the rest
     trial = trial_of(resolved, program, args, settings, seed)
-    report = trial.report(program(*trial.inputs))
+    report = trial.report(program(*trial.inputs), result_paths(entry))
+    if not report.ok and explain:
+        if (form["shapes"] is not None or keep or not fuse) and trial.report().ok:
+            note = "the results agree when it is lowered without shapes, keep and fuse"
+            return attrs.evolve(report, notes=(*report.notes, note))
+        return attrs.evolve(report, culprit=find_culprit(trial))
     if not report.ok:
-        return attrs.evolve(report, culprit=find_culprit(trial)) if explain else report
+        return report
     if blank := ", ".join(map(str, _nan_results(trial))):
         note = f"these results are all NaN, so other inputs would show more: {blank}"
         return attrs.evolve(report, notes=(*report.notes, note))

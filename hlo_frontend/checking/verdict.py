@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -37,8 +38,8 @@ class Settings:
     tolerance: Tolerance = field(factory=Tolerance)
     xla_version: str = field(factory=jaxlib_release)  # that of the oracle
 
-    def lower(self, module: Module) -> Module:
-        return lower(module, target=self.target, xla_version=self.xla_version).module
+    def lower(self, module: Module, **form: Any) -> Module:
+        return lower(module, target=self.target, xla_version=self.xla_version, **form).module
 
     def compile(self, module: Module) -> Program:
         lowered = self.lower(module)
@@ -66,21 +67,21 @@ class Trial:
     def whole(self) -> Fragment:
         return Fragment.whole(self.module)
 
-    def report(self, ours: Sequence[Array] | None = None) -> Report:
+    def report(self, ours: Sequence[Array] | None = None, paths: Sequence[str] = ()) -> Report:
         ours = self.settings.compile(self.module)(*self.inputs) if ours is None else ours
         count = len(self.theirs)
         if len(ours) != count:
             return Report(count, (f"there are {len(ours)} results, but JAX has {count}",))
-        differences, notes = [], []
+        differences, notes, paths = [], [], paths or [""] * count
         for i, (mine, theirs) in enumerate(zip(ours, self.theirs, strict=True)):
             if problem := compare.type_difference(mine, theirs):
-                differences.append(f"result {i} {problem}")
+                differences.append(f"result {i} {problem}{paths[i]}")
                 continue
             allowed = self._allowed(i, mine)
             errors = disagreement(mine, theirs, allowed)
             if not errors.any():
                 continue
-            text = f"result {i} {compare.describe(mine, theirs, errors)}"
+            text = f"result {i} {compare.describe(mine, theirs, errors)}{paths[i]}"
             if self._comes_from_subnormals(i, mine, errors, allowed):
                 notes.append(f"XLA flushes subnormal numbers to zero, and so {text}")
             else:

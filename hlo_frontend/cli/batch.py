@@ -17,7 +17,7 @@ from pathlib import Path
 from conversion.ir import Error
 from hlo_frontend.batch import FileReport, convert
 from hlo_frontend.batch.run import DEFAULT_TIMEOUT
-from hlo_frontend.cli.inputs import add_lowering_options, add_xla_version_option
+from hlo_frontend.cli.inputs import add_form_options, add_lowering_options, add_xla_version_option
 from hlo_frontend.output import atomic_file
 from hlo_frontend.pages import printable
 
@@ -37,6 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add_lowering_options(parser)
     add_xla_version_option(parser)
+    add_form_options(parser)
     add("--check", action="store_true", help="also compare each module with JAX")
     add("--jobs", "-j", type=_count, metavar="N", help="default: one for each core")
     add(
@@ -77,7 +78,8 @@ def _size(text: str) -> int:
 
 
 def run(options: argparse.Namespace) -> int:
-    names = "include target entry platform xla_version check jobs timeout memory_limit scheduler"
+    names = "include target entry platform xla_version keep fuse check"
+    names += " jobs timeout memory_limit scheduler"
     settings = {name: getattr(options, name) for name in names.split()}
     with _progress_bar() as progress:
         report = convert(

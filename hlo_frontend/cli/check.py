@@ -10,14 +10,15 @@ import argparse
 from hlo_frontend.api import check
 from hlo_frontend.cli.inputs import (
     add_engine_options,
+    add_form_options,
     add_program_options,
-    read_arrays,
-    read_program,
+    read_program_and_inputs,
 )
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_check_options(parser)
+    add_form_options(parser)
     parser.add_argument(
         "--no-explain",
         dest="explain",
@@ -35,11 +36,11 @@ def add_check_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    arrays = read_arrays(options.input)
+    source, arrays = read_program_and_inputs(options)
     settings = {
         name: getattr(options, name)
-        for name in ("engine", "target", "rtol", "atol", "seed", "explain")
+        for name in ("engine", "target", "rtol", "atol", "seed", "explain", "keep", "fuse")
     }
-    report = check(read_program(options, arrays), *arrays, **settings)
+    report = check(source, *arrays, **settings)
     print(report)
     return 0 if report.ok else 1

@@ -9,19 +9,29 @@ import argparse
 from pathlib import Path
 
 from hlo_frontend.api import explain
-from hlo_frontend.cli.inputs import add_program_options, add_xla_version_option, read_program
+from hlo_frontend.cli.inputs import (
+    add_form_options,
+    add_program_options,
+    add_xla_version_option,
+    read_program,
+)
 from hlo_frontend.output import output_file
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_program_options(parser)
     add_xla_version_option(parser)
+    add_form_options(parser)
     parser.add_argument("-o", dest="output", type=Path, required=True, metavar="PAGE.html")
 
 
 def run(options: argparse.Namespace) -> int:
     explanation = explain(
-        read_program(options), target=options.target, xla_version=options.xla_version
+        read_program(options),
+        target=options.target,
+        xla_version=options.xla_version,
+        keep=options.keep,
+        fuse=options.fuse,
     )
     with output_file(options.output) as file:
         file.write(explanation.html.encode())

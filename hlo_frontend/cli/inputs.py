@@ -10,16 +10,19 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from conversion.dialects.builtin import Module
 from conversion.ir import Error
 from conversion.syntax.types import parse_type
 from hlo_frontend.importers.files import read_stream
+from hlo_frontend.normalize.refinement.shapes import GivenShapes
 from hlo_frontend.normalize.xla_version import DEFAULT_XLA_VERSION, parse_xla_version
 from hlo_frontend.pipeline import TARGETS
 from hlo_frontend.plugins import load_plugin
-from hlo_frontend.source import ImportedModule, publish, resolve
+from hlo_frontend.source import ImportedModule, entry_of, parameters_of, publish, resolve
+from typeconv import Type
 
 if TYPE_CHECKING:
-    from conversion.runtime.arrays import Array
+    from hlo_frontend.cli.array_files import Inputs
 
 _JAX_NAMES = {"bool": "i1", "pred": "i1", "c64": "complex<f32>", "c128": "complex<f64>"}
 
@@ -36,7 +39,8 @@ def add_program_options(parser: argparse.ArgumentParser, *, optional: bool = Fal
         action="append",
         default=[],
         metavar="TYPE",
-        help="an argument of the function, such as 'f32[8,128]', or 'f32[n,128]' for any n",
+        help="an argument, such as 'f32[8,128]', or 'f32[n,128]' for any n. It also fixes a shape"
+        " of a saved module",
     )
     add_lowering_options(parser)
 
@@ -48,6 +52,19 @@ def add_lowering_options(parser: argparse.ArgumentParser) -> None:
         "--platform", metavar="NAME", help="of an export for several platforms; default: cpu"
     )
     add_plugin_option(parser)
+
+
+def add_form_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--keep",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="leave this composite, custom call or op as a call",
+    )
+    parser.add_argument(
+        "--no-fuse", dest="fuse", action="store_false", help="fuse no ops, and keep tensor.pad"
+    )
 
 
 def add_xla_version_option(parser: argparse.ArgumentParser) -> None:
@@ -86,32 +103,47 @@ def add_engine_options(parser: argparse.ArgumentParser) -> None:
         action="extend",
         default=[],
         type=Path,
-        metavar="X.npy",
-        help="the arguments, in order",
+        metavar="FILE",
+        help="the arguments: .npy files in order, and .npz or .safetensors files by name",
     )
     parser.add_argument("--engine", choices=("native", "numpy"), default="native")
 
 
-def read_program(options: argparse.Namespace, arrays: list[Array] | None = None) -> ImportedModule:
-    """A function is traced for its `--arg`s or, without any, for `arrays`."""
+def read_program(options: argparse.Namespace) -> ImportedModule:
+    """A function is traced for its `--arg`s. A saved module is to get their shapes."""
+    return _read(options, None)[0]
+
+
+def read_program_and_inputs(options: argparse.Namespace) -> tuple[ImportedModule, list[Any]]:
+    """And its arguments, from `--input`. A function with no `--arg` is traced for those."""
+    from hlo_frontend.cli.array_files import read_arrays  # it imports NumPy
+
+    return _read(options, read_arrays(options.input))
+
+
+def _read(options: argparse.Namespace, files: Inputs | None) -> tuple[ImportedModule, list[Any]]:
+    file, _, name = options.program.rpartition(":")
     with redirect_stdout(sys.stderr):  # what the user's code prints is no part of our output
         for plugin in options.plugin:
             load_plugin(plugin)
-        source = _read_source(options, arrays)
+        if file.endswith(".py"):
+            function = _function_in(file, name)
+            arguments = files.for_function(function) if files else []
+            source = resolve(function, _examples(options, arguments), options.platform)
+        else:
+            source = _saved_module(options)
     if options.entry is not None:
         publish(source.module, options.entry)
-    return source
+    if source.traced is None:
+        arguments = files.for_module(source.module) if files else []
+        if options.arg:
+            source = source._replace(shapes=_shapes(options, source.module))
+    return source, arguments
 
 
-def _read_source(options: argparse.Namespace, arrays: list[Array] | None) -> ImportedModule:
-    file, _, name = options.program.rpartition(":")
-    if file.endswith(".py"):
-        function = _function_in(file, name)
-        return resolve(function, _arguments(options, arrays or []), options.platform)
+def _saved_module(options: argparse.Namespace) -> ImportedModule:
     if options.program.endswith(".py"):
         options.usage_error(f"name the function too, as in {options.program}:forward")
-    if options.arg:
-        options.usage_error("--arg goes with an INPUT of the form file.py:function")
     if options.program == "-":
         return ImportedModule(read_stream(sys.stdin.buffer, "<stdin>", options.platform))
     return resolve(options.program, platform=options.platform)
@@ -131,12 +163,14 @@ def _function_in(file: str, name: str) -> Any:
     return defined[name]
 
 
-def _arguments(options: argparse.Namespace, arrays: list[Array]) -> list[Any]:
+def _examples(options: argparse.Namespace, arguments: list[Any]) -> list[Any]:
+    import jax
+
     from hlo_frontend.importers.traced import is_raw
 
-    if not options.arg and any(map(is_raw, arrays)):
+    if not options.arg and any(map(is_raw, jax.tree.leaves(arguments))):
         options.usage_error("NumPy's files do not name types such as bf16; give each with --arg")
-    return _abstract_arguments(options) or arrays
+    return _abstract_arguments(options) or arguments
 
 
 def _abstract_arguments(options: argparse.Namespace) -> list[Any]:
@@ -146,13 +180,9 @@ def _abstract_arguments(options: argparse.Namespace) -> list[Any]:
 
     scope, arguments = jax.export.SymbolicScope(), []
     for text in options.arg:
-        parts = re.fullmatch(r"(\w+)(?:\[(.*)\])?", text.strip())
+        element, sizes = _split_type(options, text)
         try:
-            if parts is None:
-                raise ValueError("it must look like f32[8,128]")
-            element = re.sub(r"^u(?=\d)", "ui", re.sub(r"^s(?=\d)", "i", parts[1]))
-            dtype = dtype_of(parse_type(_JAX_NAMES.get(element, element)))
-            shape = jax.export.symbolic_shape(parts[2] or "", scope=scope)
+            dtype, shape = dtype_of(element), jax.export.symbolic_shape(sizes, scope=scope)
         except ValueError as error:
             options.usage_error(f"--arg '{text}': {error}")
         if jax.dtypes.canonicalize_dtype(dtype) != dtype:
@@ -161,18 +191,35 @@ def _abstract_arguments(options: argparse.Namespace) -> list[Any]:
     return arguments
 
 
-def read_arrays(paths: list[Path]) -> list[Array]:
-    """An `.npz` gives all its arrays, in order."""
-    import zlib
-    from zipfile import BadZipFile
+def _split_type(options: argparse.Namespace, text: str) -> tuple[Type, str]:
+    parts = re.fullmatch(r"(\w+)(?:\[(.*)\])?", text.strip())
+    if parts is None:
+        options.usage_error(f"--arg '{text}': it must look like f32[8,128]")
+    assert parts is not None
+    element = re.sub(r"^u(?=\d)", "ui", re.sub(r"^s(?=\d)", "i", parts[1]))
+    return parse_type(_JAX_NAMES.get(element, element)), parts[2] or ""
 
-    import numpy as np
 
-    arrays: list[Array] = []
-    for path in paths:
-        try:
-            loaded = np.load(path)
-            arrays += [loaded] if isinstance(loaded, np.ndarray) else loaded.values()
-        except (OSError, ValueError, EOFError, BadZipFile, zlib.error) as error:
-            raise Error(f"cannot read {path} as a NumPy array: {error}") from None
-    return arrays
+def _shapes(options: argparse.Namespace, module: Module) -> GivenShapes:
+    """A saved module has its element types already, so each `--arg` must repeat one."""
+    parameters = parameters_of(module)
+    if len(options.arg) != len(parameters):
+        raise Error(
+            f"@{entry_of(module).symbol} takes {len(parameters)} arguments,"
+            f" but got {len(options.arg)} with --arg",
+            notes=["give one for each; --arg _ leaves an argument as it is"],
+        )
+    shapes: list[list[int | None] | None] = []
+    for position, (text, (name, type, _)) in enumerate(zip(options.arg, parameters, strict=True)):
+        if text == "_":
+            shapes.append(None)
+            continue
+        element, listed = _split_type(options, text)
+        sizes = listed.replace(",", " ").split()
+        if not all(re.fullmatch(r"\?|[A-Za-z_]\w*|[0-9]{1,18}", size) for size in sizes):
+            options.usage_error(f"--arg '{text}': a size is a number, or ? to leave it as it is")
+        if element is not getattr(type.element, "storage", type.element):
+            which = f" (it is {name})" if name else ""
+            raise Error(f"argument {position} is a {type}, so cannot be {text}{which}")
+        shapes.append([int(size) if size.isdecimal() else None for size in sizes])
+    return shapes

@@ -2,6 +2,7 @@
 
 examples:
   hlo-frontend run model.mlir --input x.npy w.npy -o results.npz
+  hlo-frontend run model.mlir --input params.safetensors x.npy
   hlo-frontend run model.py:forward --arg 'f32[8,128]' --input x.npy --profile
 """
 
@@ -12,18 +13,20 @@ import numpy as np
 
 from hlo_frontend.cli.inputs import (
     add_engine_options,
+    add_form_options,
     add_program_options,
     add_xla_version_option,
-    read_arrays,
-    read_program,
+    read_program_and_inputs,
 )
 from hlo_frontend.output import atomic_file
 from hlo_frontend.pipeline import lower
+from hlo_frontend.source import entry_of, result_paths
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_program_options(parser)
     add_xla_version_option(parser)
+    add_form_options(parser)
     add_engine_options(parser)
     parser.add_argument(
         "--profile", action="store_true", help="list the kernels by time, in place of the results"
@@ -40,12 +43,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     if options.profile and options.engine != "native":
         options.usage_error("--profile needs the native engine")
-    arrays = read_arrays(options.input)
-    source = read_program(options, arrays)
+    source, arrays = read_program_and_inputs(options)
     if source.traced is not None and (arrays or not options.profile):
         arrays = source.traced.flatten(arrays, {})
     lowered = lower(
-        source._replace(traced=None), target=options.target, xla_version=options.xla_version
+        source._replace(traced=None),
+        target=options.target,
+        xla_version=options.xla_version,
+        keep=options.keep,
+        fuse=options.fuse,
     )
     if options.profile:
         from hlo_frontend.cli.profile import print_profile
@@ -54,8 +60,10 @@ def run(options: argparse.Namespace) -> int:
     else:
         results = lowered.compile(options.engine)(*arrays)
     if options.output is None:
+        paths = result_paths(entry_of(lowered.module))
         for position, result in enumerate(() if options.profile else results):
-            print(f"result {position}: {result.dtype}{list(result.shape)}\n{result}")
+            print(f"result {position}: {result.dtype}{list(result.shape)}{paths[position]}")
+            print(result)
     else:
         with atomic_file(options.output) as file:
             np.savez(file, *results)

@@ -50,7 +50,7 @@ def explain(source: Any, args: Sequence[Any], **options: Any) -> Explanation:
         try:
             with tracing(recorder.hear):
                 lower(
-                    ImportedModule(module, resolved.traced),
+                    ImportedModule(module, resolved.traced, shapes=resolved.shapes),
                     *examples,
                     after_each=recorder.add_pass,
                     **options,

@@ -15,7 +15,7 @@ from conversion.ir import Error, ExecutionError
 from conversion.runtime.arrays import Array
 from hlo_frontend.importers.borrowing import bytes_of
 from hlo_frontend.importers.closures import STAND_IN, arrays_set_aside, text_without_arrays
-from hlo_frontend.importers.variables import names_of, parameters_of
+from hlo_frontend.importers.variables import names_of, parameter_names
 
 
 @frozen
@@ -143,7 +143,7 @@ def trace(source: Any, args: Sequence[Any]) -> Traced:
             f"JAX cannot export {_name_of(source)}: {type(error).__name__}: {error}"
         ) from error
     names = names_of(traced.arrays, source)
-    return evolve(traced, array_names=names, parameters=parameters_of(source))
+    return evolve(traced, array_names=names, parameters=parameter_names(source))
 
 
 def _from_function(jitted: Any, args: Sequence[Any]) -> Traced:

@@ -14,7 +14,7 @@ from conversion.runtime.arrays import Array
 _DEEPEST_CLOSURE = 4
 
 
-def parameters_of(function: Any) -> list[str]:
+def parameter_names(function: Any) -> list[str]:
     """Those that can be given by position."""
     try:
         parameters = inspect.signature(function).parameters.values()

@@ -11,6 +11,7 @@ from conversion.ir import DenseElements, Number, Operation, ScalarAttr, Value
 from conversion.rewrite.rules import Refusal
 from hlo_frontend.dialect import elementwise as hlo
 from hlo_frontend.dialect import movement, shapes
+from hlo_frontend.dialect.base import HloOp
 from hlo_frontend.dialect.sizes import Sizes
 from hlo_frontend.lowering.scalar import compute_op
 from typeconv import DYNAMIC, I32, ComplexType, IntegerType, QuantizedType
@@ -57,7 +58,7 @@ def folded(op: Operation) -> Entries | None:
     operands = [x for value in op.operands if (x := integers_of(value)) is not None]
     if len(operands) < len(op.operands):
         return None
-    if not isinstance(op, hlo.HloOp):
+    if not isinstance(op, HloOp):
         return _on_indices(op, operands)
     if not result.is_static or not 0 < result.size <= _MOST_ENTRIES:
         return None
@@ -90,10 +91,10 @@ def _elementwise(op: hlo.Elementwise, operands: Sequence[Sequence[int]]) -> Entr
 def refuse_overflow(op: Operation) -> None:
     """For an op on sizes alone: exports compute them in i32, which would wrap without a word."""
     operands = [integers_of(value) or () for value in op.operands]
-    exact = {hlo.Add: sum, hlo.Multiply: prod, hlo.Convert: sum}.get(type(op))
-    if exact and op.result.type.element is I32:
+    if isinstance(op, hlo.Add | hlo.Multiply | hlo.Convert) and op.result.type.element is I32:
         for numbers in zip(*operands, strict=False):
-            if not I32.min <= exact(numbers) <= I32.max:
+            exact = prod(numbers) if isinstance(op, hlo.Multiply) else sum(numbers)
+            if not I32.min <= exact <= I32.max:
                 raise op.error("computes a size that does not fit in 32 bits")
 
 

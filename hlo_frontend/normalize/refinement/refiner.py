@@ -129,13 +129,13 @@ class _Refiner:
         elif isinstance(op, tensor.Cast):
             op.replace_with([_cast(op, op.source, op.result.type)])
         elif twin_rules[type(op)]:
-            previous, region, following = op.previous, op.parent, op.next
+            previous, parent, following = op.previous, op.parent, op.next
             try:
                 apply_once(op, twin_rules)
             except Refusal:
                 return
-            assert region is not None
-            new = previous.next if previous else region.first
+            assert parent is not None
+            new = previous.next if previous else parent.first
             while new is not None and new is not following:
                 current, new = new, new.next
                 self._plain(current)
