@@ -13,7 +13,10 @@ from typeconv import FunctionType, Type
 
 
 def values_to_arguments(module: Module, names: Mapping[Operation, str]) -> None:
-    """Each function takes, first, the weights that it and its callees read in place of the ops."""
+    """Each function takes, first, the weights that it and its callees read in place of the ops.
+
+    They are in the order of their names.
+    """
     defined = defined_functions(module)
     contents = {symbol: function.body.skim() for symbol, function in defined.items()}
     calls = {symbol: calls_among(ops, defined) for symbol, ops in contents.items()}
@@ -27,6 +30,7 @@ def values_to_arguments(module: Module, names: Mapping[Operation, str]) -> None:
                 passed = [own.setdefault(name, Value(x.type)) for name, x in needed.items()]
                 op.set_operands([*passed, *op.operands])
         if own:
+            own = taken[symbol] = dict(sorted(own.items()))
             function = defined[symbol]
             attributes = function.argument_attributes or [DictAttr()] * len(function.body.args)
             function.body.args[:0] = own.values()

@@ -102,7 +102,8 @@ def _leaf_places(file: ArrayFile, names: Sequence[str]) -> Places:
         if len(positions) > 1:
             meanings = _listed([names[position] for position in positions])
             raise Error(f"'{key}' in {file.path} could be any of {meanings}")
-        places |= {key: (position, ()) for position in positions}
+        if positions:
+            places[key] = positions[0], ()
     return places
 
 
@@ -112,8 +113,8 @@ def _tree_places(file: ArrayFile, names: Sequence[str]) -> Places:
         path = path_of(key)
         if path and path[0] in names:
             places[key] = names.index(str(path[0])), path[1:]
-        else:
-            places |= {key: (position, ()) for position in _numbered(key, file, len(names))}
+        elif positions := _numbered(key, file, len(names)):
+            places[key] = positions[0], ()
     return places
 
 
