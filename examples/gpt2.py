@@ -59,7 +59,9 @@ def generate(config, gpt2, tokens, prompt_length):
         return tokens.at[position + 1].set(chosen), caches
 
     empty = jnp.zeros((len(tokens), config["n_head"], config["n_embd"] // config["n_head"]))
-    return lax.fori_loop(0, len(tokens) - 1, step, (tokens, [(empty, empty)] * config["n_layer"]))[0]
+    return lax.fori_loop(0, len(tokens) - 1, step, (tokens, [(empty, empty)] * config["n_layer"]))[
+        0
+    ]
 
 
 def on_jax(function, gpt2, arguments):

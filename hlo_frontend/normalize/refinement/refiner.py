@@ -57,7 +57,8 @@ def refine_entry(module: Module, function: Func, given: Sequence[Shape | None]) 
                     f"argument {position} is a {type}, so cannot have shape {spelled}{which}"
                 )
             sharpen(argument, shape, function)
-    if function.body.arg_types == before:
+    values = (x for op in function.body.skim() for x in op.results)
+    if function.body.arg_types == before and all(x.type.is_static for x in values):
         return
     _Refiner(module).function(function)
     if kept_functions(module):
