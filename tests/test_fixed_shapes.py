@@ -71,13 +71,17 @@ def test_none_leaves_a_shape_or_a_size():
         ([(2, 4), (4,)], "n >= 3"),
         ([(3, -4), None], "shapes must have a tuple of sizes"),
         ((3, 4), "shapes must have a tuple of sizes"),
-        ([(1 << 30, 4), None], "does not fit in 32 bits"),
     ],
 )
 def test_shapes_that_break_the_module_are_refused(shapes, message):
     module = exported(lambda x, y: x.reshape(-1) + jnp.tile(y, 2), "n, 4", "2*n")
     with pytest.raises(hf.Error, match=message):
         hf.lower(module, shapes=shapes)
+
+
+def test_a_size_may_not_wrap_around():
+    with pytest.raises(hf.Error, match="does not fit in 32 bits"):
+        hf.lower(exported(jnp.mean, "n, k"), shapes=[(1 << 20, 1 << 20)])
 
 
 BROADCAST = """

@@ -77,6 +77,19 @@ def test_shapes_reach_into_a_kept_op():
     assert_agrees(lowered, function)
 
 
+DRAWS = """func.func @main(%a: tensor<f32>, %b: tensor<f32>) -> (tensor<4xf32>, tensor<4xf32>) {
+  %s = stablehlo.constant dense<4> : tensor<1xi64>
+  %0 = stablehlo.rng %a, %b, %s, distribution = UNIFORM : SIGNATURE
+  %1 = stablehlo.rng %a, %b, %s, distribution = UNIFORM : SIGNATURE
+  return %0, %1 : tensor<4xf32>, tensor<4xf32>
+}""".replace("SIGNATURE", "(tensor<f32>, tensor<f32>, tensor<1xi64>) -> tensor<4xf32>")
+
+
+def test_two_kept_draws_stay_independent():
+    first, second = hf.lower(hf.parse(DRAWS), keep="stablehlo.rng").compile("numpy")(0.0, 1.0)
+    assert not np.any(first == second)
+
+
 def vendor_call(x):
     return jax.ffi.ffi_call('acme "fft"', x)(x + 1, size=np.int32(8), mode='a"\nb')
 
@@ -105,22 +118,38 @@ def test_a_name_that_is_not_there_gets_a_warning():
         hf.lower(jnp.fft.fft, X, keep=["fft"])
 
 
-def padded(x):
-    return jnp.pad(jnp.exp(x) * x, 1) + 1
+def swish(x):
+    return jnp.exp(x) * x + 1
 
 
 def test_unfused_output(engine):
-    fused, unfused = hf.lower(padded, X), hf.lower(padded, X, fuse=False)
-    assert "tensor.pad" in str(unfused) and "tensor.pad" not in str(fused)
-    assert str(unfused).count("outs(") > str(fused).count("outs(")
-    assert_agrees(unfused, padded, engine)
+    fused, unfused = hf.lower(swish, X), hf.lower(swish, X, fuse=False)
+    assert str(fused).count("outs(") == 1 and str(unfused).count("outs(") >= 3
+    assert_agrees(unfused, swish, engine)
+
+
+PAD = """func.func @main(%x: tensor<4x8xf32>) -> tensor<5x10xf32> {
+  %zero = arith.constant 0.0 : f32
+  %y = tensor.pad %x low[1, 0] high[0, 2] {
+  ^bb0(%i: index, %j: index):
+    tensor.yield %zero : f32
+  } : tensor<4x8xf32> to tensor<5x10xf32>
+  return %y : tensor<5x10xf32>
+}"""
+
+
+def test_unfused_output_keeps_a_pad(engine):
+    unfused = hf.lower(hf.parse(PAD), fuse=False)
+    assert "tensor.pad" in str(unfused) and "tensor.pad" not in str(hf.lower(hf.parse(PAD)))
+    assert_agrees(unfused, lambda x: jnp.pad(x, ((1, 0), (0, 2))), engine)
 
 
 def test_the_flags_and_a_batch(tmp_path, capsys):
-    (path := tmp_path / "f.mlir").write_text(str(hf.export(lambda x: gelu(padded(x)), X)))
+    (path := tmp_path / "f.mlir").write_text(str(hf.export(lambda x: gelu(swish(x)), X)))
     flags = "--keep", "acme.gelu", "--no-fuse"
     text = in_process(capsys, "lower", path, *flags).out
-    assert "call @acme.gelu" in text and "tensor.pad" in text
+    assert "call @acme.gelu" in text
+    assert text.count("outs(") > in_process(capsys, "lower", path, *flags[:2]).out.count("outs(")
     for given in (flags[:2], flags):
         assert in_process(capsys, "batch", path, "-o", tmp_path / "out", "-j1", *given).status == 0
     [file] = json.loads((tmp_path / "out" / "report.json").read_text())["files"]

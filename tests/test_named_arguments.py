@@ -18,6 +18,8 @@ def forward(params, x):
 A, B, C, X = (sample("f4", 4, seed=seed) for seed in range(4))
 PARAMS = {"layers": [{"w": A}, {"w": B}], "scale": C}
 DOTTED = {"params.scale": C, "params.layers.1.w": B, "params.layers.0.w": A}
+CHECKPOINT = {key.removeprefix("params."): array for key, array in DOTTED.items()}
+MIXED = {"params['scale']": C, "params/layers/1/w": B, "layers.0.w": A}
 
 
 @pytest.fixture
@@ -62,8 +64,8 @@ def save(name, arrays):
     [
         ("model.mlir", "a.safetensors", {"x": X, **DOTTED}, []),
         ("model.mlir", "a.npz", {"x": X, **DOTTED}, []),
-        ("model.mlir", "a.safetensors", {k.removeprefix("params."): x for k, x in DOTTED.items()}, ["x.npy"]),
-        ("model.mlir", "a.npz", {"params['scale']": C, "params/layers/1/w": B, "layers.0.w": A}, ["x.npy"]),
+        ("model.mlir", "a.safetensors", CHECKPOINT, ["x.npy"]),
+        ("model.mlir", "a.npz", MIXED, ["x.npy"]),
         ("model.mlir", "a.npz", {"a": A, "b": B, "c": C, "x": X}, []),
         ("model.mlir", "a.safetensors", {"arg3": X, **DOTTED}, []),
         ("model.py:forward", "a.npz", {"x": X, **DOTTED}, []),

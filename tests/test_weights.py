@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import resource
 import shutil
 import subprocess
 import sys
@@ -12,7 +11,7 @@ import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 import pytest
-from commands import as_process, in_process
+from commands import COMMAND, as_process, in_process
 from jax import lax
 from oracles import mlir_opt, tool
 from outside import IREE_FLAGS, run
@@ -29,7 +28,7 @@ def model(seed=0):
     params = {"layers": [{"w": sample("f4", 32, 32, seed=seed + i) / 8} for i in range(2)]}
 
     def forward(x):
-        x = lax.fori_loop(0, 2, lambda _, y: jnp.tanh(y @ params["layers"][0]["w"]), x)
+        x = jnp.tanh(x @ params["layers"][0]["w"])
         return jax.jit(lambda y: y @ params["layers"][1]["w"] + np.float32([1, 2] * 16))(x)
 
     return forward
@@ -70,6 +69,27 @@ def test_saved_files_can_be_moved_and_lowered_again(first, second, tmp_path):
     assert_is_model(copy.compile("numpy")(X))
 
 
+def test_weights_inside_loops_and_branches(tmp_path, engine):
+    def function(x):
+        return lax.fori_loop(0, 3, lambda i, y: lax.cond(i % 2, model(0), model(1), y), x)
+
+    lowered = hf.lower(function, X, weights=tmp_path / "w.safetensors")
+    assert len(load_file(tmp_path / "w.safetensors")) == 3  # one matrix is in both models
+    np.testing.assert_allclose(lowered.compile(engine)(X), function(X), rtol=1e-5, atol=1e-5)
+
+
+def test_the_file_has_each_array_once_and_in_its_own_shape(tmp_path):
+    w, v = jnp.asarray(sample("f4", 32, 32)), sample("f4", 16, 32)
+
+    def function(x):
+        return x @ w + x.reshape(1, 64) @ w.reshape(64, 16) @ v + x @ v.T @ v
+
+    lowered = hf.lower(function, X, weights=tmp_path / "w.safetensors")
+    shapes = {name: x.shape for name, x in load_file(tmp_path / "w.safetensors").items()}
+    assert shapes == {"w": (32, 32), "v": (16, 32), "v.T": (32, 16)}
+    np.testing.assert_allclose(lowered.compile("numpy")(X), function(X), rtol=1e-4)
+
+
 def test_a_new_process_compiles_a_library_that_needs_no_file(saved, tmp_path):
     assert as_process("compile", saved[0], "-o", tmp_path / "f.so").status == 0
     saved[1].unlink()
@@ -102,8 +122,8 @@ def test_every_element_type(target, tmp_path):
     i, path = np.arange(9, dtype="i4"), tmp_path / "w.safetensors"
     hf.lower(look_up, i, target=target, weights=path).write(tmp_path / "f.mlir")
     with safe_open(path, "numpy") as file:
-        stored = [file.get_slice(f"TABLES.{n}").get_dtype() for n in range(len(TABLES))]
-    assert stored[:8] == ["BOOL", "U8", "I16", "U32", "F16", "C64", "BF16", "F8_E4M3"]
+        stored = [file.get_slice(f"TABLES.{n}").get_dtype() for n in range(8)]
+    assert stored == ["BOOL", "U8", "I16", "U32", "F16", "C64", "BF16", "F8_E4M3"]
     np.testing.assert_array_equal(hf.lower(tmp_path / "f.mlir").compile("numpy")(i), look_up(i))
 
 
@@ -172,10 +192,9 @@ def test_a_failed_write_leaves_the_old_files(saved, tmp_path, capsys):
     command = "lower", source, "--weights", saved[1], "-o"
     assert in_process(capsys, *command, tmp_path / "absent" / "f.mlir").status == 1
     assert "weights are in that file" in in_process(capsys, *command, saved[1]).err
-    full = as_process(
-        *command, saved[0], preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, [6000] * 2)
-    )
-    assert full.status == 1 and f"cannot write {saved[1]}" in full.err
+    limited = "bash", "-c", 'ulimit -f 6 && exec "$@"', "-", *COMMAND, *command, saved[0]
+    full = subprocess.run(limited, capture_output=True, text=True)
+    assert full.returncode == 1 and f"cannot write {saved[1]}" in full.stderr
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
     assert in_process(capsys, *command, saved[0]).status == 0
     assert_is_model(hf.lower(saved[0]).compile("numpy")(X), seed=3)

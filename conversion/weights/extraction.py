@@ -10,7 +10,8 @@ from zlib import crc32
 from conversion.dialects import arith
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
-from conversion.ir import DenseElements, DictAttr, Operation, ScalarAttr
+from conversion.emit import Builder
+from conversion.ir import DenseElements, DictAttr, Operation, ScalarAttr, Value
 from conversion.ir.arrays import array_of
 from conversion.ir.attributes import LARGE_BYTES
 from conversion.runtime.arrays import Array
@@ -40,8 +41,11 @@ def extract_weights(module: Module, path: Path, origins: Origins) -> dict[str, A
     for op in module.skim():
         dense = op.value if isinstance(op, arith.Constant) else None
         if isinstance(dense, DenseElements) and _is_weight(dense) and _sees_arguments(op):
+            origin = origins.get(id(dense.data), dense)
+            if origin.type.shape != dense.type.shape and origin.type.size == dense.type.size:
+                dense = dense.with_type(dense.type.with_shape(origin.type.shape))
+                op = _reshaped_from(dense, op)
             if dense not in known:
-                origin = origins.get(id(dense.data), dense)
                 known[dense] = _new_name(origin.name, tensors)
                 tensors[known[dense]] = as_stored(array_of(_with_sign_of(origin, dense)))
             names[op] = known[dense]
@@ -68,6 +72,16 @@ def _is_weight(dense: DenseElements) -> bool:
 
 def _sees_arguments(op: Operation) -> bool:
     return isinstance(next(outer for outer in op.ancestors() if outer.isolated), Func)
+
+
+def _reshaped_from(dense: DenseElements, op: Operation) -> Operation:
+    """Undoes the folding of a reshape, so that the file has the user's array, and has it once."""
+    b, unknown = Builder(), Value(dense.type)  # the builder would fold a constant again
+    b.move_before(op)
+    constant = b.create(arith.Constant, [], [dense.type], {"value": dense})
+    op.replace_with([b.reshape(unknown, op.result.type.shape)])
+    unknown.replace_with(constant.result)
+    return constant
 
 
 def _with_sign_of(origin: DenseElements, dense: DenseElements) -> DenseElements:

@@ -61,6 +61,7 @@ class _Layouts(Kind[ConvDims]):
         ConvDims,
         " ".join(f"{x}_dimension{'s' * x.endswith('spatial')}" for x in ConvDims._fields),
     )
+    keys = _by_name.keys
 
     def decode(self, attribute: Attribute) -> ConvDims:
         if not isinstance(attribute, OpaqueAttr):

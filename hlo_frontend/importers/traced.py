@@ -11,11 +11,14 @@ from attrs import evolve, frozen
 from jax.extend.core import Token
 from jax.interpreters.mlir import make_ir_context
 
+from conversion.diagnostics.strings import unquote
 from conversion.ir import Error, ExecutionError
 from conversion.runtime.arrays import Array
 from hlo_frontend.importers.borrowing import bytes_of
 from hlo_frontend.importers.closures import STAND_IN, arrays_set_aside, text_without_arrays
 from hlo_frontend.importers.variables import names_of, parameter_names
+
+_TARGET = re.compile(r'custom_call @([^"(]+)|(?:custom_call @|call_target_name = )("[^"]*")')
 
 
 @frozen
@@ -192,7 +195,7 @@ def _export(jitted: Any, args: Sequence[Any]) -> Traced:
         except ValueError as error:
             if "compatibility guarantees" not in str(error):
                 raise
-            targets = re.findall(r'(?:custom_call @"?|call_target_name = ")([^"(]+)', str(error))
+            targets = (bare or unquote(quoted) for bare, quoted in _TARGET.findall(str(error)))
             exported = _export_with_calls(jitted, args, {STAND_IN, *targets}, options)
     return _from_export(exported, exported.mlir_module(), arrays, jitted)
 

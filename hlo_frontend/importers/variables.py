@@ -26,12 +26,13 @@ def parameter_names(function: Any) -> list[str]:
 def names_of(arrays: Sequence[Array], function: Any) -> list[str]:
     """The variable and the pytree path by which the function reaches each array, or else ""."""
     names: dict[object, str] = {}
-    shapes = {array.shape for array in arrays}
+    shapes = {shape for array in arrays for shape in (array.shape, array.T.shape)}
     for name, leaf in _reachable(function, set(), _DEEPEST_CLOSURE) if arrays else ():
         if isinstance(leaf, np.ndarray | jax.Array) and leaf.shape in shapes:
             with suppress(TypeError, RuntimeError):  # a key, a tracer or a deleted array
                 names.setdefault(place_of(np.asarray(leaf)), name)
-    return [names.get(place_of(array), "") for array in arrays]
+    transposed = {place: f"{name}.T" for place, name in names.items()}
+    return [names.get(place_of(x)) or transposed.get(place_of(x.T), "") for x in arrays]
 
 
 def place_of(array: Array) -> object:

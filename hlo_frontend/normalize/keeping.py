@@ -110,7 +110,7 @@ def _is_external(op: Operation) -> bool:
 
 
 def _attributes_of(op: Operation) -> dict[str, Attribute]:
-    own = {k: x for k, x in op.attributes.items() if k not in _SAID_BY_THE_CALL}
+    own = {k: _as_specified(op, k) for k in op.attributes if k not in _SAID_BY_THE_CALL}
     marks: dict[str, Attribute] = {}
     if isinstance(op, Composite):
         own = op.options.as_dict()
@@ -118,6 +118,13 @@ def _attributes_of(op: Operation) -> dict[str, Attribute]:
     elif isinstance(op, UnregisteredOp):
         own |= own.pop("<properties>", DictAttr()).as_dict()
     return marks | ({ATTRIBUTES: _builtin(own)} if own else {})
+
+
+def _as_specified(op: Operation, key: str) -> Any:
+    """The fields of a record get the specification's names, which are longer than ours."""
+    field, value = op.schema.by_key.get(key), op.attributes[key]
+    names = getattr(field.kind, "keys", None) if field else None
+    return dict(zip(names, value, strict=True)) if names else value
 
 
 def _builtin(value: Any) -> Attribute:

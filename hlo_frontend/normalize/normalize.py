@@ -34,12 +34,12 @@ def normalize(module: Module, *, xla_version: str = DEFAULT_XLA_VERSION) -> None
         take_platform_branches(module)
     show_argument_names(module)
     inline_all_but(module, kept := kept_functions(module))
-    if kept:
-        settle_kept_functions(module)
     if not all(isinstance(type, TensorType) for type in types):
         flatten_tuples_in(module)
     if draws:
         number_streams(module)
+    if kept:  # only now do two functions that draw random numbers differ
+        settle_kept_functions(module)
     mark_older_values(module, xla_version)
     clean_signatures(module)
 
