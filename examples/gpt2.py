@@ -102,7 +102,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path, help="a folder for the IR and the weights")
     parser.add_argument("--model", default="distilbert/distilgpt2", help="on the hub, or a folder")
-    parser.add_argument("--prompt", default="The best way to learn a language is")
+    parser.add_argument("--prompt", default="In 1969, the first people to walk on the")
     parser.add_argument("--tokens", type=int, default=16, help="how many to add")
     options = parser.parse_args()
 

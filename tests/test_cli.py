@@ -57,7 +57,7 @@ def test_run_saves_its_results(capsys):
         ("run add.mlir --input add.mlir", 1, "cannot read add.mlir as a NumPy array"),
         ("", 2, "usage:"),
         ("lower add.mlir --target x86", 2, "invalid choice"),
-        ("lower add.mlir --arg f32[2]", 2, "--arg goes with"),
+        ("lower add.mlir --arg f32[2]", 1, "cannot have shape (2,)"),
         ("lower model.py:f --arg float[2]", 2, "--arg 'float[2]'"),
         ("batch . -o out --jobs 0", 2, "not a positive whole number"),
         ("batch . -o out --memory-limit lots", 2, "not a size"),

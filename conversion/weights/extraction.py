@@ -21,7 +21,7 @@ from conversion.weights.tensor_file import as_stored, write_tensors
 from typeconv import I64, ComplexType, FloatType, IntegerType, TensorType
 from typeconv.rules import without_sign
 
-FORMAT_KEY, FORMAT_VERSION = "hlo_frontend.weights", "1"
+FORMAT_KEY, FORMAT_VERSION = "hlo-frontend.weights", "1"
 """In the metadata of a file that we wrote, whose tensors must then have their checksums."""
 
 Origins = Mapping[int, DenseElements]

@@ -192,12 +192,16 @@ def _abstract_arguments(options: argparse.Namespace) -> list[Any]:
 
 
 def _split_type(options: argparse.Namespace, text: str) -> tuple[Type, str]:
+    """The element, and the text of the sizes."""
     parts = re.fullmatch(r"(\w+)(?:\[(.*)\])?", text.strip())
-    if parts is None:
-        options.usage_error(f"--arg '{text}': it must look like f32[8,128]")
-    assert parts is not None
-    element = re.sub(r"^u(?=\d)", "ui", re.sub(r"^s(?=\d)", "i", parts[1]))
-    return parse_type(_JAX_NAMES.get(element, element)), parts[2] or ""
+    try:
+        if parts is None:
+            raise ValueError("it must look like f32[8,128]")
+        name = re.sub(r"^u(?=\d)", "ui", re.sub(r"^s(?=\d)", "i", parts[1]))
+        element, sizes = parse_type(_JAX_NAMES.get(name, name)), parts[2] or ""
+    except ValueError as error:
+        options.usage_error(f"--arg '{text}': {error}")
+    return element, sizes
 
 
 def _shapes(options: argparse.Namespace, module: Module) -> GivenShapes:

@@ -62,8 +62,8 @@ def run(options: argparse.Namespace) -> int:
     if options.output is None:
         paths = result_paths(entry_of(lowered.module))
         for position, result in enumerate(() if options.profile else results):
-            print(f"result {position}: {result.dtype}{list(result.shape)}{paths[position]}")
-            print(result)
+            type = f"{result.dtype}{list(result.shape)}"
+            print(f"result {position}: {type}{paths[position]}\n{result}")
     else:
         with atomic_file(options.output) as file:
             np.savez(file, *results)

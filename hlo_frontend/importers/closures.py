@@ -89,19 +89,18 @@ def text_without_arrays(module: Any) -> tuple[str, list[Array]]:
     arrays: list[Array] = []
 
     def visit(op: Any) -> Any:
-        value = op.attributes["value"] if op.name == "stablehlo.constant" else None
-        if isinstance(value, ir.DenseElementsAttr) and not value.is_splat:
+        if op.name == "stablehlo.constant" and _HAS_BUFFER.fullmatch(str(op.result.type)):
             constants.append(op)
         return ir.WalkResult.ADVANCE
 
     copy.operation.walk(visit)
     for op in constants:
-        type = op.result.type
-        if _HAS_BUFFER.fullmatch(str(type)):
-            array = np.asarray(memoryview(op.attributes["value"]))
+        value = op.attributes["value"]
+        if isinstance(value, ir.DenseElementsAttr) and not value.is_splat:
+            array = np.asarray(memoryview(value))
             if array.nbytes >= LARGE_BYTES:
                 with op.context, op.location, ir.InsertionPoint(op):
-                    op.result.replace_all_uses_with(_stand_in(type, array, arrays))
+                    op.result.replace_all_uses_with(_stand_in(op.result.type, array, arrays))
                 op.erase()
     return copy.operation.get_asm(enable_debug_info=True), arrays
 
