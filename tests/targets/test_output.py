@@ -26,7 +26,7 @@ def test_upstream_has_only_stock_dialects_and_reads_back():
     filecheck(
         lowered,
         """
-        CHECK: @main(%arg0: tensor<5x6xf32> {bufferization.writable = false}
+        CHECK: @main(%arg0: tensor<5x6xf32> {bufferization.writable = false, jax.arg_info = "x"}
         CHECK-SAME: tensor<3xi32> {{.*}}typeconv.original_type = tensor<3xui32>
         """,
     )
