@@ -17,7 +17,9 @@ from conversion.ir.unregistered import refuse_unread_ops
 from conversion.rewrite import casts
 from conversion.rewrite.passes import PassManager, Step, paused_collector
 from conversion.transforms import assertions, cleanup, dps, fusion, quant, sums
+from conversion.transforms import simplify as simplify_linalg
 from conversion.weights.record import callers_inputs, weights_file
+from hlo_frontend import simplify
 from hlo_frontend.importers.files import read_file
 from hlo_frontend.lowered import Lowered
 from hlo_frontend.lowering import to_linalg, to_linalg_ext
@@ -39,6 +41,8 @@ PASS_MODULES = (
     fusion,
     normalize,
     quant,
+    simplify,
+    simplify_linalg,
     sums,
     to_linalg,
     to_linalg_ext,
@@ -66,13 +70,16 @@ def steps_for(
         Step("hlo-normalize", {"xla_version": xla_version}),
         *([] if shapes is None else [Step("hlo-refine-shapes", {"shapes": spell_shapes(shapes)})]),
         Step("cse"),  # JAX repeats each constant and its broadcast, which is a third of all ops
+        Step("hlo-simplify"),
         Step("hlo-to-linalg-ext"),
         Step("hlo-to-linalg", {"allow_unregistered": allow_unregistered}),
         Step("reconcile-unrealized-casts", {"require_all": not allow_unregistered}),
         Step("remove-proven-asserts"),
         Step("lower-quant-ops", {"round_half_even": True, "saturate": True}),
         Step("linalg-convert-to-dps", {"keep_from_elements": True, "keep_pad": not fuse}),
+        Step("linalg-simplify"),
         Step("linalg-fuse-producers"),
+        Step("linalg-copies-to-reshapes"),
         Step("linalg-split-long-sums"),
         Step("cse"),
     ]
