@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from types import CodeType
 from typing import Any
 
 import jax
@@ -57,6 +58,14 @@ def _reachable(function: Any, seen: set[int], depth: int) -> Iterator[tuple[str,
                 yield ".".join(filter(None, (variable, dotted))), leaf
 
 
+def _global_names(code: CodeType) -> Iterator[str]:
+    """Also those of the functions in it, such as the body of a loop."""
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _global_names(inner)
+
+
 def _variables(function: Any) -> dict[str, Any]:
     if isinstance(function, partial):
         bound = {f"arg{position}": x for position, x in enumerate(function.args)}
@@ -67,8 +76,9 @@ def _variables(function: Any) -> dict[str, Any]:
         return {**_variables(function.__self__), "": function.__func__}
     if inspect.isfunction(function):
         with suppress(ValueError):  # a variable that is not yet set
-            variables = inspect.getclosurevars(function)
-            return {**variables.globals, **variables.nonlocals}
+            used = (x for x in _global_names(function.__code__) if x in function.__globals__)
+            nonlocals = inspect.getclosurevars(function).nonlocals
+            return {**{name: function.__globals__[name] for name in used}, **nonlocals}
     if isinstance(function, jax.stages.Wrapped):
         return {"": getattr(function, "__wrapped__", None)}
     return dict(getattr(function, "__dict__", {}))
