@@ -39,7 +39,8 @@ def next_logits(config, gpt2, token, position, caches):
     for layer, (keys, values) in enumerate(caches):
         projected = dense(norm(x, f"h.{layer}.ln_1"), f"h.{layer}.attn.c_attn")
         query, key, value = projected.reshape(3, config["n_head"], -1)
-        keys, values = keys.at[position].set(key), values.at[position].set(value)
+        keys = lax.dynamic_update_index_in_dim(keys, key, position, 0)
+        values = lax.dynamic_update_index_in_dim(values, value, position, 0)
         scores = jnp.einsum("hd,thd->ht", query, keys) * query.shape[-1] ** -0.5
         shares = jax.nn.softmax(jnp.where(jnp.arange(len(keys)) <= position, scores, -jnp.inf))
         x += dense(jnp.einsum("ht,thd->hd", shares, values).ravel(), f"h.{layer}.attn.c_proj")

@@ -90,6 +90,14 @@ def test_the_file_has_each_array_once_and_in_its_own_shape(tmp_path):
     np.testing.assert_allclose(lowered.compile("numpy")(X), function(X), rtol=1e-4)
 
 
+def test_text_is_lowered_without_jax(tmp_path):
+    (tmp_path / "f.mlir").write_text(str(hf.export(model(), X)))
+    script = """import sys, hlo_frontend as hf
+hf.lower("f.mlir", target="iree", weights="w", shapes=[None], keep="stablehlo.tanh", fuse=False)
+assert not {"jax", "llvmlite"} & sys.modules.keys()"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
 def test_a_new_process_compiles_a_library_that_needs_no_file(saved, tmp_path):
     assert as_process("compile", saved[0], "-o", tmp_path / "f.so").status == 0
     saved[1].unlink()

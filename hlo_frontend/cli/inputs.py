@@ -121,6 +121,12 @@ def read_program_and_inputs(options: argparse.Namespace) -> tuple[ImportedModule
     return _read(options, read_arrays(options.input))
 
 
+def refuse_shapes(options: argparse.Namespace, source: ImportedModule) -> None:
+    """For the commands that work on a saved module as it stands."""
+    if source.shapes is not None:
+        options.usage_error("here, --arg goes with an INPUT of the form file.py:function")
+
+
 def _read(options: argparse.Namespace, files: Inputs | None) -> tuple[ImportedModule, list[Any]]:
     file, _, name = options.program.rpartition(":")
     with redirect_stdout(sys.stderr):  # what the user's code prints is no part of our output

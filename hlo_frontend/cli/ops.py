@@ -7,7 +7,7 @@ examples:
 
 import argparse
 
-from hlo_frontend.cli.inputs import add_program_options, read_program
+from hlo_frontend.cli.inputs import add_program_options, read_program, refuse_shapes
 from hlo_frontend.coverage import obstacles, supported, usage
 from hlo_frontend.pages import printable
 from hlo_frontend.plugins import load_installed_plugins, load_plugin
@@ -24,7 +24,9 @@ def run(options: argparse.Namespace) -> int:
             load_plugin(plugin)
         print(supported(), end="")
         return 0
-    module = read_program(options).module
+    source = read_program(options)
+    refuse_shapes(options, source)
+    module = source.module
     for label, count in sorted(usage(module).items()):
         print(f"{count:7}  {printable(label)}")
     found = obstacles(module, options.target)

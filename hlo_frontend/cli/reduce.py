@@ -25,7 +25,7 @@ from hlo_frontend.checking.oracle import OracleError
 from hlo_frontend.checking.shrinking import command_failure, own_failure, reduce
 from hlo_frontend.checking.verdict import Settings
 from hlo_frontend.cli.check import add_check_options
-from hlo_frontend.cli.inputs import read_program_and_inputs
+from hlo_frontend.cli.inputs import read_program_and_inputs, refuse_shapes
 from hlo_frontend.output import atomic_file
 from hlo_frontend.source import entry_of
 
@@ -63,6 +63,7 @@ def run(options: argparse.Namespace) -> int:
         options.usage_error(f"--match: {error}")
 
     source, arrays = read_program_and_inputs(options)
+    refuse_shapes(options, source)
     if source.traced is not None and arrays:
         arrays = source.traced.flatten(arrays, {})
     types = entry_of(Fragment.whole(source.module).home).type.inputs
