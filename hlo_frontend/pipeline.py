@@ -79,7 +79,7 @@ def steps_for(
         Step("linalg-convert-to-dps", {"keep_from_elements": True, "keep_pad": not fuse}),
         Step("linalg-simplify"),
         Step("linalg-fuse-producers"),
-        Step("linalg-copies-to-reshapes"),
+        Step("linalg-avoid-copies"),
         Step("linalg-split-long-sums"),
         Step("cse"),
     ]
