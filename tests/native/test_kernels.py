@@ -1,5 +1,7 @@
 """Kernels on shapes that are large and ragged enough to be tiled and shared among threads."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -30,6 +32,12 @@ def machine(request, monkeypatch, every_kernel_optimised):
     monkeypatch.setattr(native, "host_machine", lambda: lesser)
 
 
+def has_vector_products(function, *args):
+    """Whether a kernel for products took it. A plain nest would give the same numbers."""
+    loops = as_loops(hf.lower(function, *args).module, native.host_machine(), Options())
+    return any(op.name == "math.fma" and op.result.type.rank for op in loops.walk())
+
+
 def small_integers(dtype, *shape, seed=0):
     """Their sums are exact, in any order."""
     return sample(np.int8, *shape, seed=seed).astype(dtype)
@@ -51,13 +59,14 @@ def small_integers(dtype, *shape, seed=0):
         ("mk,kn->mn", {"m": 1, "k": 301, "n": 1003}),
         ("hd,shd->hs", {"h": 3, "d": 40, "s": 77}),
         ("qhs,shd->qhd", {"q": 2, "h": 3, "d": 70, "s": 77}),
-        ("aij,jcia->c", {"a": 33, "i": 2, "j": 5, "c": 35}),
+        ("jia,jcia->c", {"a": 33, "i": 2, "j": 5, "c": 35}),
     ],
 )
 def test_products(equation, sizes, machine):
     terms = equation.partition("->")[0].split(",")
     a, b = (small_integers(np.float32, *map(sizes.get, term), seed=len(term)) for term in terms)
-    assert_matches_jax(lambda a, b: jnp.einsum(equation, a, b), a, b, rtol=0, atol=0)
+    assert_matches_jax(partial(jnp.einsum, equation), a, b, rtol=0, atol=0)
+    assert has_vector_products(partial(jnp.einsum, equation), a, b)
 
 
 @pytest.mark.parametrize(
@@ -124,6 +133,7 @@ def test_weights_are_widened_as_they_are_read(name, rows, equation):
     compiled = native.native_executable(hf.lower(function, *args).module, Options())
     np.testing.assert_array_equal(compiled(*args)[0], function(*args))
     assert compiled.artifact.arena_bytes < 210 * 210 * 3
+    assert has_vector_products(function, *args)
 
 
 @pytest.mark.parametrize("layout", [("NHWC", "HWIO", "NHWC"), ("NCHW", "OIHW", "NCHW")])

@@ -118,6 +118,11 @@ def _multiplication(op: Structured) -> Operation:
         terms = add.operands[:1] if isinstance(add, _SUBTRACTIONS) else add.operands
         multiply = add.operands[add.operands[0] is total].producer
         is_product = isinstance(multiply, arith.MulF | arith.MulI | complex.Mul)
-        if total in terms and multiply and is_product and not op.has_effects:
+        if (
+            total in terms
+            and multiply
+            and is_product
+            and not any(x.has_effects for x in op.body.body())
+        ):
             return multiply
     raise Refusal("it is not a sum of products")
