@@ -77,12 +77,16 @@ def steps_for(
         Step("remove-proven-asserts"),
         Step("lower-quant-ops", {"round_half_even": True, "saturate": True}),
         Step("linalg-convert-to-dps", {"keep_from_elements": True, "keep_pad": not fuse}),
-        Step("linalg-simplify"),
+        Step("linalg-simplify", {"into_gathers": fuse}),
         Step("linalg-fuse-producers"),
         Step("linalg-avoid-copies"),
         Step("linalg-split-long-sums"),
         Step("cse"),
     ]
+    if not fuse:
+        import_module("conversion.transforms.raise_pads")
+        import_module("conversion.transforms.specialize")
+        steps += Step("tensor-raise-pads"), Step("linalg-specialize-generic-ops")
     if target != "linalg-ext":
         import_module(f"conversion.targets.{target}")  # on demand, for a quick start
         options = {"donate": True} if donate and target == "upstream" else {}

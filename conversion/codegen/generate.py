@@ -1,6 +1,7 @@
 """A module and a machine in, an Artifact out."""
 
 from conversion.codegen.library.interface import with_c_interface
+from conversion.codegen.llvm.pieces import pieces_of
 from conversion.codegen.llvm.program import write_program
 from conversion.codegen.marks import entry_in, set_machine
 from conversion.codegen.options import Options
@@ -11,7 +12,7 @@ from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
 from conversion.rewrite.passes import PassManager, paused_collector
 from conversion.runtime.artifact import Artifact
-from conversion.runtime.llvm import object_code
+from conversion.runtime.llvm import object_code, object_files
 from conversion.runtime.machine import Machine
 
 
@@ -25,7 +26,7 @@ def generate(module: Module, machine: Machine, options: Options) -> Artifact:
         unit = write_program(loops)
     artifact = Artifact(
         machine=machine,
-        code=b"",
+        code=(),
         imports=tuple(name for name in unit.declarations if not name.startswith("llvm.")),
         signature=with_donations(signature, entry_in(loops)),
         globals=tuple(unit.globals.values()),
@@ -36,9 +37,9 @@ def generate(module: Module, machine: Machine, options: Options) -> Artifact:
         measured=loops.attributes.get(COUNTERS, ()),
     )
     if options.library is None:
-        return artifact._replace(code=object_code(unit.text(), machine))
+        return artifact._replace(code=object_files(pieces_of(unit, machine.threads), machine))
     text = with_c_interface(unit, artifact, options.library)
-    return artifact._replace(code=object_code(text, machine, is_linked=True))
+    return artifact._replace(code=(object_code(text, machine, is_linked=True),))
 
 
 def as_loops(module: Module, machine: Machine, options: Options) -> Module:

@@ -11,6 +11,7 @@ from conversion.codegen import (
     polling,
     profiling,
     selection,
+    sharing,
     strips,
 )
 from conversion.codegen.options import Options
@@ -20,7 +21,7 @@ from conversion.transforms.fusion import into_named
 
 PASS_MODULES = (
     blocking, bufferize, checks, cleanup, fourier, into_named, lapack, legalize, loops, memrefs,
-    outlining, polling, profiling, quant, selection, strips,
+    outlining, polling, profiling, quant, selection, sharing, strips,
 )  # fmt: skip
 """Importing one registers its passes."""
 
@@ -43,5 +44,6 @@ def steps_for(options: Options) -> list[Step]:
         *[Step("codegen-measure-kernels")] * options.profile,
         Step("codegen-outline-kernels"),
         Step("convert-linalg-to-loops"),
+        Step("codegen-share-kernels"),
         Step("codegen-legalize"),
     ]

@@ -1,6 +1,7 @@
 """Runs a chain of ops on a few rows at a time, so that what passes between them stays in cache.
 
-A row is one index of the first axis, such as one image of a batch.
+A row is one index of an axis that the whole chain has, such as an image of a batch or a query of
+an attention. If one row is still too large, it is cut again.
 """
 
 from __future__ import annotations
@@ -12,109 +13,157 @@ from conversion.codegen.marks import MAY_ALIAS, entry_in, machine_of
 from conversion.dialects import tensor
 from conversion.dialects.builtin import Module
 from conversion.dialects.linalg import Structured, index_ops
+from conversion.dialects.linalg_named import Fill
 from conversion.emit import Builder, Scalar
 from conversion.interfaces import shaped
-from conversion.ir import Operation, Value
+from conversion.ir import Operation, Region, Value
 from conversion.ir.affine import Variable
 from conversion.ir.redundancy import eliminate_dead_code
 from conversion.ir.sharing import is_self_contained
 from conversion.rewrite.passes import register_pass
+from conversion.transforms.generics import with_loops
 from typeconv import TensorType
 
 STRIP_BYTES = 1 << 18
 """For each thread, the most that one strip of a tensor should take."""
 
 _LEAST_STRIPS = 4
+_STRIP_PER_WHOLE = 2
+"""A strip is at least so many times what it reads whole, which every strip reads again."""
+
+Cuts = list[int | None]
+"""The axis along which each operand is cut, if it is, and then that of the result."""
 
 
 @register_pass("codegen-run-in-strips")
 def run_in_strips(module: Module) -> None:
     """Runs each chain of ops with large temporaries on a few rows at a time."""
-    function, budget = entry_in(module), STRIP_BYTES * machine_of(module).threads
-    if MAY_ALIAS in function.attributes:
-        return
-    chain = _Chain(budget)
-    for op in function.body:
-        if not chain.add(op) and not chain.results.isdisjoint(_reads(op)):
-            chain.close(op)
-            chain = _Chain(budget)
-            chain.add(op)
-    eliminate_dead_code(function.body)
+    function = entry_in(module)
+    if MAY_ALIAS not in function.attributes:
+        _cut_chains(function.body, STRIP_BYTES * machine_of(module).threads)
+        eliminate_dead_code(function.body)
 
 
-def _reads(op: Operation) -> list[Value]:
-    return [value for inner in op.skim() for value in inner.operands]
+def _cut_chains(region: Region, budget: int) -> None:
+    tried: set[Operation] = set()
+    for op in list(region):
+        if op in tried or not _is_large(op, budget):
+            continue
+        axes = _long_axes(op.result)
+        for axis in axes[:-1] or axes:
+            chain = _Chain(op, axis)
+            tried.update(chain.cuts if axis == axes[0] else ())
+            if height := chain.height(budget):
+                tried.update(chain.cuts)
+                chain.run_in_strips(height)
+                break
+    for op in region:
+        for inner in () if op.scalar_regions else op.regions:
+            eliminate_dead_code(inner)
+            _cut_chains(inner, budget)
 
 
-def _cut_operands(op: Operation) -> list[bool] | None:
-    """For each operand, whether a row of the result needs just that row of it, or all of it.
+def _is_large(op: Operation, budget: int) -> bool:
+    if len(op.results) != 1 or isinstance(op, tensor.Empty | Fill):
+        return False
+    is_static = isinstance(op.result.type, TensorType) and op.result.type.is_static
+    return is_static and byte_count(op.result) >= budget * _LEAST_STRIPS
 
-    None if the op cannot work row by row.
-    """
-    values = *op.operands, *op.results
-    if not (op.result.type.rank and all(x.type.size > 0 for x in values)):
-        return None
+
+def _long_axes(value: Value) -> list[int]:
+    return [axis for axis, size in enumerate(value.type.shape) if size > 1]
+
+
+def _ways_to_cut(op: Operation) -> list[Cuts]:
+    """Those in which a row of the result needs one row of each operand, or all of it."""
+    if len(op.results) != 1 or not all(x.type.size > 0 for x in (*op.operands, op.result)):
+        return []
+    axes = _long_axes(op.result)
     if isinstance(op, shaped.Reshape):
-        return [True] if op.groups[:1] == ((0,),) and len(op.operands) == 1 else None
-    if isinstance(op, shaped.Slicing):
-        takes_all_rows = op.static_sizes[0] == op.whole_type.shape[0] > 1 == op.static_strides[0]
-        is_cut = [isinstance(x.type, TensorType) for x in op.operands]
-        return is_cut if takes_all_rows and op.static_offsets[0] == 0 else None
-    if not isinstance(op, Structured) or len(op.results) > 1:
-        return None
-    if not is_self_contained(body := op.stored_regions[0]):
-        return None
-    loop = op.maps[-1].dims[0]
-    if loop is None or any(index.loop == loop for index in index_ops(body)):
-        return None
-    for operand_map in op.maps:
-        users = [
-            place for place in operand_map.results if Variable("d", loop) in [*place.variables()]
+        wide = op.result if op.expands else op.source
+        long = [[axis for axis in group if axis in _long_axes(wide)] for group in op.groups]
+        pairs: list[Cuts] = [[i, own[0]] for i, own in enumerate(long) if len(own) == 1]
+        return [pair if op.expands else pair[::-1] for pair in pairs if len(op.operands) == 1]
+    if isinstance(op, shaped.Slicing) and op.slice_type.rank == op.whole_type.rank:
+        whole = [i for i in axes if op.static_sizes[i] == op.whole_type.shape[i]]
+        return [
+            [*(axis if isinstance(x.type, TensorType) else None for x in op.operands), axis]
+            for axis in whole
+            if (op.static_offsets[axis], op.static_strides[axis]) == (0, 1)
         ]
-        if users and (len(users) > 1 or operand_map.dims[0] != loop):
+    if isinstance(op, Structured) and is_self_contained(op.stored_regions[0]):
+        return [cuts for axis in axes if (cuts := _along_loop(op, op.maps[-1].dims[axis]))]
+    return []
+
+
+def _along_loop(op: Structured, loop: int | None) -> Cuts | None:
+    cuts: Cuts = []
+    for places in op.maps if loop is not None else ():
+        counter = Variable("d", loop or 0)
+        users = [axis for axis, x in enumerate(places.results) if counter in x.variables()]
+        if users and (len(users) > 1 or places.dims[users[0]] != loop):
             return None
-    return [loop in operand_map.used_dims for operand_map in op.maps]
+        cuts.append(users[0] if users else None)
+    return cuts and [*cuts, cuts[-1]]
 
 
 class _Chain:
-    def __init__(self, budget: int) -> None:
-        self._budget, self._rows = budget, 0
-        self._cuts: dict[Operation, list[bool]] = {}
-        self.results: set[Value] = set()
+    """From one op up to the first that needs a result of the chain, and cannot join it."""
 
-    def add(self, op: Operation) -> bool:
-        """A chain begins at a large tensor. What each strip reads whole must stay in cache too."""
-        if not op.results or not isinstance(op.result.type, TensorType):
-            return False
-        if not self._rows and byte_count(op.result) < self._budget * _LEAST_STRIPS:
-            return False
-        cuts = _cut_operands(op)
-        if cuts is None or self._rows not in (0, op.result.type.shape[0]):
-            return False
-        whole = [value for value, is_cut in zip(op.operands, cuts, strict=True) if not is_cut]
-        if any(x in self.results or byte_count(x) > STRIP_BYTES for x in whole):
-            return False
-        self._rows, self._cuts[op] = op.result.type.shape[0], cuts
-        self.results.add(op.result)
-        return True
+    def __init__(self, first: Operation, axis: int) -> None:
+        self.cuts: dict[Operation, Cuts] = {}
+        self._axes: dict[Value, int | None] = {}
+        self._rows, self._reader = first.result.type.shape[axis], first
+        self._join(first, [cuts for cuts in _ways_to_cut(first) if cuts[-1] == axis])
+        while self.cuts and self._reader.next is not None:
+            self._reader = op = self._reader.next
+            reads = (value for inner in op.skim() for value in inner.operands)
+            if not self._axes.keys().isdisjoint(reads) and not self._join(op, _ways_to_cut(op)):
+                break
 
-    def close(self, reader: Operation) -> None:
-        """Replaces the chain by a loop before the first other op that reads from it."""
-        needed = [
-            op.result for op in self._cuts if not all(u in self._cuts for u in op.result.users)
-        ]
-        largest = max(map(byte_count, self.results.difference(needed)), default=0)
-        most_rows = max(1, self._rows * self._budget // max(1, largest))
-        height = next(n for n in range(min(most_rows, self._rows), 0, -1) if self._rows % n == 0)
-        if self._rows < height * _LEAST_STRIPS or height * 4 < most_rows:
-            return
-        b = Builder.ahead_of(reader)
+    def _join(self, op: Operation, ways: Sequence[Cuts]) -> bool:
+        for cuts in ways:
+            if all(
+                self._axes.get(x, cut) == cut for x, cut in zip(op.operands, cuts, strict=False)
+            ):
+                if self.cuts and self._whole_bytes(op, cuts) > self._most_whole_bytes():
+                    return False
+                self.cuts[op], self._axes[op.result] = cuts, cuts[-1]
+                return True
+        return False
+
+    def _whole_bytes(self, op: Operation, cuts: Cuts) -> int:
+        whole = (x for x, cut in zip(op.operands, cuts, strict=False) if cut is None)
+        return max(map(byte_count, whole), default=0)
+
+    def _most_whole_bytes(self) -> int:
+        return max(map(byte_count, self._axes)) // (_LEAST_STRIPS * _STRIP_PER_WHOLE)
+
+    def _needed(self) -> list[Value]:
+        return [x for x in self._axes if not all(user in self.cuts for user in x.users)]
+
+    def height(self, budget: int) -> int | None:
+        """None if strips would gain nothing."""
+        kept = self._axes.keys() - self._needed()
+        stored = [x for x in kept if not isinstance(x.producer, shaped.Reshape | shaped.Slice)]
+        if not stored:
+            return None
+        whole = max(self._whole_bytes(op, cuts) for op, cuts in self.cuts.items())
+        wanted = self._rows * max(budget, _STRIP_PER_WHOLE * whole) // max(map(byte_count, stored))
+        most = min(max(1, wanted), self._rows)
+        height = next(n for n in range(most, 0, -1) if self._rows % n == 0)
+        return height if self._rows >= height * _LEAST_STRIPS and height * 4 >= most else None
+
+    def run_in_strips(self, height: int) -> None:
+        b, needed = Builder.ahead_of(self._reader), self._needed()
 
         def strip(row: Scalar, *outputs: Value) -> Sequence[Value]:
             parts = self._on_strip(b, row, height)
             return [
-                b.insert_slice(parts[value], output, [row, *[0] * (value.type.rank - 1)])
-                for value, output in zip(needed, outputs, strict=True)
+                b.insert_slice(
+                    parts[x], output, [row if i == self._axes[x] else 0 for i in range(x.type.rank)]
+                )
+                for x, output in zip(needed, outputs, strict=True)
             ]
 
         blanks = [b.empty(value.type.shape, value.type.element) for value in needed]
@@ -124,24 +173,39 @@ class _Chain:
     def _on_strip(self, b: Builder, row: Scalar, height: int) -> dict[Value, Value]:
         parts: dict[Value, Value] = {}
 
-        def part(value: Value) -> Value:
-            if value not in parts:
-                shape, filler = [height, *value.type.shape[1:]], b.splat_value(value)
-                if isinstance(value.producer, tensor.Empty):
-                    parts[value] = b.empty(shape, value.type.element)
-                elif filler is not None:
-                    parts[value] = b.full(shape, filler)
-                else:
-                    parts[value] = b.slice_along(value, 0, row, height)
-            return parts[value]
+        def lowered(sizes: Sequence[int], axis: int | None) -> tuple[int, ...]:
+            return tuple(height if i == axis else size for i, size in enumerate(sizes))
 
-        for op, cuts in self._cuts.items():
+        def part(value: Value, axis: int | None) -> Value:
+            if axis is None or value in parts:
+                return parts.get(value, value)
+            shape, filler = lowered(value.type.shape, axis), b.splat_value(value)
+            if isinstance(value.producer, tensor.Empty):
+                return b.empty(shape, value.type.element)
+            return (
+                b.slice_along(value, axis, row, height) if filler is None else b.full(shape, filler)
+            )
+
+        for op, cuts in self.cuts.items():
             b.location, attributes = op.location, dict(op.attributes)
+            operands = list(map(part, op.operands, cuts))
+            if isinstance(op, Structured) and index_ops(op.stored_regions[0]):
+                parts[op.result] = _counting_from(b, op, operands, cuts[-1] or 0, row)
+                continue
             for key in attributes.keys() & {"static_sizes", "static_output_shape"}:
-                attributes[key] = height, *attributes[key][1:]
-            operands = [part(x) if cut else x for x, cut in zip(op.operands, cuts, strict=True)]
-            strip_type = op.result.type.with_shape([height, *op.result.type.shape[1:]])
+                attributes[key] = lowered(attributes[key], cuts[-1])
+            type = op.result.type.with_shape(lowered(op.result.type.shape, cuts[-1]))
             parts[op.result] = b.create(
-                type(op), operands, [strip_type], attributes, op.stored_regions
+                op.__class__, operands, [type], attributes, op.stored_regions
             ).result
         return parts
+
+
+def _counting_from(
+    b: Builder, op: Structured, operands: Sequence[Value], axis: int, row: Scalar
+) -> Value:
+    loop = op.maps[-1].dims[axis]
+    return with_loops(
+        b, op, operands, op.maps, op.reductions,
+        lambda counters: [x + row if i == loop else x for i, x in enumerate(counters)],
+    ).result  # fmt: skip

@@ -30,7 +30,7 @@ class Global(NamedTuple):
 
 class Artifact(NamedTuple):
     machine: Machine
-    code: bytes  # an object file, which defines ENTRY
+    code: tuple[bytes, ...]  # object files, of which the first defines ENTRY. A library has one
     imports: tuple[str, ...]  # the functions of libm and of the support code that it calls
     signature: Signature
     globals: tuple[Global, ...]  # the code finds them through a table of their addresses

@@ -5,7 +5,7 @@ import math
 import weakref
 from array import array
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from conversion.diagnostics.errors import Diagnostic, ExecutionError
 from conversion.runtime import interrupts
 from conversion.runtime.abi import RECORDS, Status
 from conversion.runtime.arrays import Array
+from conversion.runtime.recycling import SMALLEST_BYTES, Lent, Recycler
 from conversion.runtime.signature import ArraySpec, Signature
 from conversion.runtime.threads import thread_count
 
@@ -52,7 +53,7 @@ class Executable:
             if not spec.is_static:
                 self._shape_places[position] = slice(end, end := end + len(spec.shape))
         self._blank_words = bytes(8 * end)
-        self._blanks = [(x.shape if x.is_preallocated else 0, x.dtype) for x in signature.results]
+        self._blanks = list(map(_blank_for, signature.results))
         self._given = [(i, x) for i, x in enumerate(signature.results) if not x.is_preallocated]
         self._donated = [i for i, spec in enumerate(signature.arguments) if spec.is_donated]
         self._buffers = [i for i, spec in enumerate(signature.arguments) if spec.is_buffer]
@@ -63,7 +64,7 @@ class Executable:
             if self._donated:
                 _make_exclusive(arrays, self._donated)
             protected = _protect(arrays, self._buffers) if self._buffers else ()
-            results = [np.empty(shape, dtype) for shape, dtype in self._blanks]
+            results = [blank() for blank in self._blanks]
         except (MemoryError, ValueError):
             raise ExecutionError("there is not enough memory for the program's arrays") from None
         words = self._words_for(arrays + results)
@@ -97,7 +98,7 @@ class Executable:
         if spec.in_argument is not None:
             return arguments[spec.in_argument].view(spec.dtype).reshape(shape)
         address, size = words[_TENSORS + 2 * tensor], math.prod(shape) * spec.dtype.itemsize
-        owner = _Owner(address, size)
+        owner = Lent(address, size)
         weakref.finalize(owner, self._free, address).atexit = False
         return np.asarray(owner).view(spec.dtype).reshape(shape)
 
@@ -113,13 +114,11 @@ class Executable:
         return self.signature.with_shapes(ExecutionError(*failure), arrays)
 
 
-class _Owner:
-    """Memory that a run has handed over, which NumPy keeps for as long as a view of it lives."""
-
-    def __init__(self, address: int, size: int) -> None:
-        self.__array_interface__ = {
-            "version": 3, "data": (address, False), "shape": (size,), "typestr": "|u1",
-        }  # fmt: skip
+def _blank_for(spec: ArraySpec) -> Callable[[], Array]:
+    if not spec.is_preallocated:
+        return partial(np.empty, 0, spec.dtype)
+    is_large = math.prod(spec.shape) * spec.dtype.itemsize >= SMALLEST_BYTES
+    return Recycler(spec) if is_large else partial(np.empty, spec.shape, spec.dtype)
 
 
 def _make_exclusive(arrays: list[Array], donated: Sequence[int]) -> None:

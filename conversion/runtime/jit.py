@@ -62,7 +62,7 @@ class LoadedArtifact(Executable):
         self._host = Callback(self._server)
         self._addresses = np.array([x.ctypes.data for x in self.globals.values()], np.int64)
         llvm.check_symbols(artifact.imports)
-        self._code = llvm.LoadedCode(artifact.code)
+        self._code = llvm.LoadedCode(*artifact.code)
         fields = {
             "run": self._code.address(ENTRY),
             "arena_bytes": artifact.arena_bytes,

@@ -1,13 +1,22 @@
 """From LLVM IR text to an object file, and from that to code in this process."""
 
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from ctypes import string_at
 from functools import cache
+from typing import Any
 
 import llvmlite.binding as llvm
+from llvmlite.binding import ffi
 from llvmlite.binding.newpassmanagers import NewPassManager
 
 from conversion.diagnostics.errors import ExecutionError
 from conversion.runtime.machine import Machine
+
+_STACK_BYTES = 8 << 20
+"""LLVM recurses deeply, and the program around us may have asked for small stacks."""
 
 
 @cache
@@ -47,7 +56,34 @@ def object_code(
     ):
         if optimize:
             _optimize(module, target)
-        return bytes(target.emit_object(module))
+        return _emit(module, target)
+
+
+def object_files(texts: Sequence[str], machine: Machine) -> tuple[bytes, ...]:
+    """Compiles each on a thread of its own, if the system gives that many."""
+    _initialize()
+    with ThreadPoolExecutor(len(texts)) as pool:
+        started, usual_stack = [], threading.stack_size(_STACK_BYTES)
+        with suppress(RuntimeError):
+            for text in texts[1:]:
+                started.append(pool.submit(object_code, text, machine))
+        threading.stack_size(usual_stack)
+        first, *rest = (object_code(x, machine) for x in (texts[0], *texts[1 + len(started) :]))
+        return first, *(future.result() for future in started), *rest
+
+
+def _unlocked(name: str) -> Any:
+    """A function of llvmlite without its global lock. A module in its own context needs none."""
+    return getattr(ffi.lib, f"LLVMPY_{name}")._cfn
+
+
+def _emit(module: llvm.ModuleRef, target: llvm.TargetMachine) -> bytes:
+    with ffi.OutputString() as error:
+        if not (buffer := _unlocked("TargetMachineEmitToMemory")(target, module, 1, error)):
+            raise ExecutionError(f"LLVM cannot compile the program: {error}")
+    code = string_at(ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer))
+    ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
+    return code
 
 
 def _optimize(module: llvm.ModuleRef, target: llvm.TargetMachine) -> None:
@@ -56,7 +92,7 @@ def _optimize(module: llvm.ModuleRef, target: llvm.TargetMachine) -> None:
     options.loop_vectorization = options.slp_vectorization = True
     builder = llvm.create_pass_builder(target, options)
     manager = builder.getModulePassManager()
-    manager.run(module, builder)
+    _unlocked("RunNewModulePassManager")(manager, module, builder)
     NewPassManager._dispose(manager)  # its own `close` finds another base's empty method
     manager.detach()
 
@@ -64,10 +100,11 @@ def _optimize(module: llvm.ModuleRef, target: llvm.TargetMachine) -> None:
 class LoadedCode:
     """It stays in memory for as long as this object lives."""
 
-    def __init__(self, code: bytes) -> None:
+    def __init__(self, *objects: bytes) -> None:
         target = _target_machine(llvm.get_process_triple(), 0)
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target)
-        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        for code in objects:
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
 
     def address(self, function: str) -> int:

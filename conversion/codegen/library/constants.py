@@ -22,8 +22,9 @@ def layout(globals: Sequence[Global]) -> list[int]:
 
 def write_object(artifact: Artifact, file: IO[bytes]) -> None:
     """The constants follow the code, and the entry of their section is made to point there."""
-    code = bytearray(artifact.code.ljust(aligned(len(artifact.code)), b"\0"))
-    _, sections = elf.kind_and_sections(artifact.code)
+    [compiled] = artifact.code
+    code = bytearray(compiled.ljust(aligned(len(compiled)), b"\0"))
+    _, sections = elf.kind_and_sections(compiled)
     if size := layout(artifact.globals)[-1]:
         sections[constants_section(artifact.machine)].move(code, len(code), size)
     file.write(code)

@@ -125,6 +125,7 @@ def write_kernel(unit: Unit, kernel: Func, *, is_hot: bool) -> None:
     w.bind(kernel.body.args, parameters)
     w.write(kernel.body)
     w.finish(_unaliased(parameters))
+    unit.kernels.append(w.name)
 
 
 @instructions.rule(Call)

@@ -86,6 +86,7 @@ class Unit:
     def __init__(self) -> None:
         self.numbers = count()  # names are unique in the unit, so a task can keep those it captures
         self.definitions: list[str] = []
+        self.kernels: list[str] = []  # the name of a task begins with that of its kernel
         self.declarations: dict[str, str] = {}
         self.failures: dict[Diagnostic, str] = {}  # each with the name of its record
         self.may_fail: set[str] = set()

@@ -1,6 +1,7 @@
 """Gives up the names of products, convolutions and pools, for a compiler that reads maps."""
 
 from contextlib import suppress
+from itertools import compress
 
 from conversion.dialects import tensor
 from conversion.dialects.builtin import Module
@@ -20,13 +21,15 @@ from conversion.transforms.fusion.expansion import expand_consumer, expand_produ
 def fuse_into_named_ops(module: Module) -> None:
     """Makes a generic of each product, convolution and pool, and fuses its producers into it."""
     named = [op for op in module.skim() if isinstance(op, Contraction | Sliding) and op.results]
-    products = {op for op in named if isinstance(op, Contraction)}
-    generics = {op: _with_own_axes(generalize_in_place(op)) for op in named}
-    widening = {_past_collapses(generics.pop(op)) for op in products}
-    if named:
-        fuse_producers(module, into={*generics.values(), *widening})
-    if any(_widens(value.producer) for op in widening for value in op.inputs):
-        fuse_producers(module, lambda op, _: _widens(op), repeats_work=True, into=widening)
+    is_product = [isinstance(op, Contraction) for op in named]
+    generics = [_past_collapses(generalize_in_place(op)) for op in named]
+    products = set(compress(generics, is_product))
+    if generics:
+        fuse_producers(module, into=set(generics))
+    if any(_widens(value.producer) for op in products for value in op.inputs):
+        fuse_producers(module, lambda op, _: _widens(op), repeats_work=True, into=products)
+    for op in generics:
+        _restore_axes(op)
 
 
 def _widens(op: Operation | None) -> bool:
@@ -59,14 +62,11 @@ def _past_collapses(op: Generic) -> Generic:
     return op
 
 
-def _with_own_axes(op: Generic) -> Generic:
-    """Splits the axes again that were merged to fit the name."""
+def _restore_axes(op: Generic) -> None:
+    """Splits those again that were merged to fit the name."""
     reshape = op.result.users[0] if len(op.result.uses) == 1 else None
     if isinstance(reshape, tensor.ExpandShape) and reshape.parent is op.parent:
         b = Builder.ahead_of(reshape if reshape.dynamic_sizes else op)
         with suppress(Refusal):
-            value = expand_producer(b, op, reshape)
-            reshape.result.replace_with(value)
+            reshape.result.replace_with(expand_producer(b, op, reshape))
             erase_unused(reshape)
-            return value.producer if isinstance(value.producer, Generic) else op
-    return op

@@ -1,0 +1,133 @@
+"""Kernels that differ only in their sizes become one, which takes those as arguments."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from math import gcd
+
+from conversion.codegen.kernels.strides import flatten
+from conversion.codegen.marks import HOT, KERNEL, entry_in
+from conversion.codegen.ops import Flatten
+from conversion.dialects import arith, cf, scf
+from conversion.dialects.builtin import Module
+from conversion.dialects.func import Call, Func
+from conversion.emit import Builder
+from conversion.interfaces.constants import integer_constant, scalar_constant
+from conversion.ir import Operation, Region, Value
+from conversion.rewrite.passes import register_pass
+from typeconv import DYNAMIC, INDEX, FunctionType, MemRefType, VectorType
+
+_SHORTEST_LOOP = 32
+"""LLVM vectorises a shorter one well only if it knows the length."""
+
+Use = tuple[Operation, int]
+
+
+class _Outline:
+    """A kernel as a key, without the sizes that it is as fast without knowing."""
+
+    def __init__(self, kernel: Func) -> None:
+        self.kernel, self.uses, self.sizes = kernel, list[Use](), list[int]()
+        self._numbers: dict[Value, int] = {}
+        self._parts: list[Hashable] = []
+        self._stepping: set[Value] = set()  # with the counter of a loop for LLVM to vectorise
+        self._add(kernel.body)
+        self.key = tuple(self._parts)
+
+    def _add(self, region: Region) -> None:
+        self._define(region.args)
+        for op in region:
+            if isinstance(op, arith.Constant):
+                continue
+            is_inner = isinstance(op, scf.For) and _is_left_to_llvm(op.body)
+            steps = not self._stepping.isdisjoint(op.operands)
+            self._parts += type(op), *op.attribute_key(), isinstance(op, cf.Assert) and op.location
+            for position, value in enumerate(op.operands):
+                size = integer_constant(value) if value.type is INDEX else None
+                if size is not None and _may_vary(op, position, size, is_inner, steps):
+                    self.uses.append((op, position))
+                    self.sizes.append(size)
+                    self._parts.append(None)
+                else:
+                    self._parts.append(scalar_constant(value) or self._numbers[value])
+            self._stepping.update(op.results * steps, op.regions[0].args[:1] if is_inner else ())
+            for inner in op.regions:
+                self._add(inner)
+            self._define(op.results)
+        self._parts.append(Region)
+
+    def _define(self, values: Sequence[Value]) -> None:
+        for value in values:
+            self._numbers[value] = len(self._numbers)
+            self._parts.append(value.type.element if _is_only_flattened(value) else (value.type,))
+
+
+def _may_vary(op: Operation, position: int, size: int, is_inner: bool, steps: bool) -> bool:
+    if isinstance(op, scf.For):
+        return position == 1 and (size >= _SHORTEST_LOOP or not is_inner)
+    return isinstance(op, arith.AddI) or not steps
+
+
+def _is_left_to_llvm(body: Region) -> bool:
+    return not any(op.regions or VectorType in map(type, op.result_types) for op in body)
+
+
+def _is_only_flattened(value: Value) -> bool:
+    if value.producer or not (isinstance(value.type, MemRefType) and value.type.is_static):
+        return False
+    return all(_only_flattens(op) for op in value.users)
+
+
+def _only_flattens(op: Operation) -> bool:
+    is_same = isinstance(op, Flatten) and op.result.type.element is op.source.type.element
+    return is_same and not any(stride.uses for stride in op.results[1:])
+
+
+@register_pass("codegen-share-kernels")
+def share_kernels(module: Module) -> None:
+    """Makes one kernel of those that differ only in their sizes."""
+    kernels = [
+        op for op in module.body if isinstance(op, Func) and {KERNEL, HOT} <= {*op.attributes}
+    ]
+    alike: dict[Hashable, list[_Outline]] = defaultdict(list)
+    for kernel in kernels if len(kernels) > 1 else ():
+        if all(_is_only_flattened(x) for x in kernel.body.args if isinstance(x.type, MemRefType)):
+            alike[(outline := _Outline(kernel)).key].append(outline)
+    shared = {}
+    for group in (group for group in alike.values() if len(group) > 1):
+        for outline, sizes in zip(group, _take_sizes(group), strict=True):
+            shared[outline.kernel.symbol] = group[0].kernel.symbol, sizes
+        for outline in group[1:]:
+            outline.kernel.erase()
+    for call in entry_in(module).skim() if shared else ():
+        if isinstance(call, Call) and call.callee in shared:
+            b, (callee, sizes) = Builder.ahead_of(call), shared[call.callee]
+            flat = (
+                flatten(b, x)[0] if isinstance(x.type, MemRefType) else x for x in call.operands
+            )
+            call.set_operands([*flat, *map(b.index, sizes)])
+            call.set_attribute("callee", callee)
+
+
+def _take_sizes(group: Sequence[_Outline]) -> list[list[int]]:
+    """Gives the first kernel arguments for what differs, and says what each must pass."""
+    kernel, body = group[0].kernel, group[0].kernel.body
+    for argument in body.args:
+        for op in argument.users if isinstance(argument.type, MemRefType) else ():
+            op.result.replace_with(argument)
+            op.erase()
+        if isinstance(argument.type, MemRefType):
+            argument.type = MemRefType((DYNAMIC,), argument.type.element)
+    b, passed = Builder.ahead_of(next(op for op in body if not isinstance(op, arith.Constant))), []
+    parameters: dict[tuple[int, ...], Value] = {}
+    for (op, position), sizes in zip(
+        group[0].uses, zip(*(x.sizes for x in group), strict=True), strict=True
+    ):
+        if len(set(sizes)) > 1:
+            if sizes not in parameters:
+                unit = gcd(64, *sizes)  # knowing that, LLVM needs no loop for a remainder
+                body.args.append(Value(INDEX))
+                parameters[sizes] = (b.scalar(body.args[-1]) * unit).value
+                passed.append([size // unit for size in sizes])
+            op.set_operand(position, parameters[sizes])
+    kernel.set_attribute("function_type", FunctionType(tuple(body.arg_types), ()))
+    return [[sizes[i] for sizes in passed] for i in range(len(group))]
