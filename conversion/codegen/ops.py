@@ -14,6 +14,13 @@ class Flatten(Operation, name="codegen.flatten"):
     pure = True
 
 
+class Size(Operation, name="codegen.size"):
+    """A constant index that no op folds."""
+
+    value = attribute(INT)
+    pure = True
+
+
 class Poll(Operation, name="codegen.poll"):
     """Once in `period` times that it is reached, stops the program if its caller says so."""
 

@@ -6,7 +6,7 @@ from math import gcd
 
 from conversion.codegen.kernels.strides import flatten
 from conversion.codegen.marks import HOT, KERNEL, entry_in
-from conversion.codegen.ops import Flatten
+from conversion.codegen.ops import Flatten, Size
 from conversion.dialects import arith, cf, scf
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Call, Func
@@ -36,14 +36,18 @@ class _Outline:
     def _add(self, region: Region) -> None:
         self._define(region.args)
         for op in region:
-            if isinstance(op, arith.Constant):
+            if isinstance(op, arith.Constant | Size):
                 continue
             is_inner = isinstance(op, scf.For) and _is_left_to_llvm(op.body)
             steps = not self._stepping.isdisjoint(op.operands)
             self._parts += type(op), *op.attribute_key(), isinstance(op, cf.Assert) and op.location
             for position, value in enumerate(op.operands):
                 size = integer_constant(value) if value.type is INDEX else None
-                if size is not None and _may_vary(op, position, size, is_inner, steps):
+                if isinstance(value.producer, Size):
+                    size = value.producer.value
+                elif size is not None and not _may_vary(op, position, size, is_inner, steps):
+                    size = None
+                if size is not None:
                     self.uses.append((op, position))
                     self.sizes.append(size)
                     self._parts.append(None)

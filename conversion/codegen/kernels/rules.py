@@ -1,11 +1,13 @@
 """What a rule for a kernel works with."""
 
 from conversion.codegen.kernels.strides import Nest, nest_of
+from conversion.codegen.ops import Size
 from conversion.dialects.linalg import Structured
-from conversion.emit import Builder, Scalar
+from conversion.emit import Builder, Dim, Scalar
 from conversion.ir import Operation, Value
 from conversion.rewrite.rules import Refusal, RuleSet
 from conversion.runtime.machine import Machine
+from typeconv import INDEX
 
 kernel_rules = RuleSet()
 """A rule is `rule(op, b)`. It writes the op's loops and gives `[]`, or refuses."""
@@ -25,6 +27,14 @@ class KernelBuilder(Builder):
         if self._nest is None:
             raise Refusal("its indexing maps are not linear")
         return self._nest
+
+    def hidden(self, size: Dim) -> Dim:
+        """A size that nothing folds, so that kernels for other sizes come out the same."""
+        return (
+            self.scalar(self.emit(Size, (), INDEX, {"value": size}))
+            if isinstance(size, int)
+            else size
+        )
 
     def take_fill(self) -> Scalar | None:
         """The output's first value, for a kernel that then stores it itself, in one visit."""

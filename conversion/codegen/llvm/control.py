@@ -28,8 +28,8 @@ def _phis(fields: Sequence[Field], *arrivals: Arrival) -> list[str]:
     ]
 
 
-def _jump(w: Writer, target: str, values: Sequence[Value]) -> Arrival:
-    w.line(f"br label %{target}")
+def _jump(w: Writer, target: str, values: Sequence[Value], hints: str = "") -> Arrival:
+    w.line(f"br label %{target}{hints}")
     return w.block, w.fields(values)
 
 
@@ -86,10 +86,21 @@ def counted_loop(op: scf.For, w: Writer) -> None:
     w.begin(body)
     w.write(op.body)
     following = llvm_type(op.step.type), w.let(f"add nsw {counter}, {w.scalars[op.step]}")
-    block, carried = _jump(w, head, op.body.yielded)
+    block, carried = _jump(w, head, op.body.yielded, _hints(op, w))
     write_phis(_phis(fields, entry, (block, [following, *carried])))
     w.begin(done)
     w.bind(op.results, fields[1:])
+
+
+def _hints(op: scf.For, w: Writer) -> str:
+    """Interleaving helps a sum. Elsewhere it only costs time, if it needs loops for remainders."""
+    if op.initials or isinstance(w.index(op.upper), int) or any(x.stored_regions for x in op.body):
+        return ""
+    number = next(w.unit.numbers)
+    w.notes.append(
+        f'!{number} = distinct !{{!{number}, !{{!"llvm.loop.interleave.count", i32 1}}}}'
+    )
+    return f", !llvm.loop !{number}"
 
 
 @instructions.rule(scf.While)

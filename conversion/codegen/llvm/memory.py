@@ -11,7 +11,7 @@ from conversion.codegen.llvm.writer import (
     llvm_type,
     spell,
 )
-from conversion.codegen.ops import Flatten
+from conversion.codegen.ops import Flatten, Size
 from conversion.dialects import memref, vector
 from conversion.ir import Value
 from conversion.runtime.abi import Status
@@ -117,6 +117,11 @@ def dim(op: memref.Dim, w: Writer) -> None:
         is_meant = w.let(f"icmp eq i64 {w.scalars[op.axis]}, {axis}")
         size = w.let(f"select i1 {is_meant}, i64 {other}, i64 {size}")
     w.scalars[op.result] = str(size)
+
+
+@instructions.rule(Size)
+def size(op: Size, w: Writer) -> None:
+    w.scalars[op.result] = str(op.value)
 
 
 @instructions.rule(memref.Cast)

@@ -119,6 +119,7 @@ class Writer:
         self.memories: dict[Value, Memory] = {}
         self.places: dict[Operation, Callable[[], str]] = {}  # allocations that have their memory
         self.block = "entry"
+        self.notes: list[str] = []  # the metadata that its lines refer to
         self._fetchers: dict[str, Callable[[], str]] = {}
         self._numbers = unit.numbers
         self._prologue: list[str] = []
@@ -205,7 +206,7 @@ class Writer:
         header = f"define {linkage} void @{self.name}({listed}) {attributes}"
         spare = f"%spare = getelementptr i8, ptr %scratch, i64 {self._scratch_bytes}"
         body = ["entry:", *self._prologue, spare, *self._lines, "ret void", "failed:", "ret void"]
-        self.unit.definitions.append("\n".join([f"{header} {{", *body, "}"]))
+        self.unit.definitions.append("\n".join([f"{header} {{", *body, "}", *self.notes]))
         self.unit.scratch_bytes[self.name] = self._scratch_bytes + self._callees_scratch_bytes
 
     # Failing

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from conversion.codegen.kernels.products.form import Product
 from conversion.codegen.kernels.rules import KernelBuilder
+from conversion.codegen.kernels.tasks import ceil_div
 from conversion.dialects import arith, vector
-from conversion.emit import Scalar
+from conversion.emit import Dim, Scalar
 from conversion.emit.scalar import make_complex
 from conversion.transforms.approximations import multiply_add
 from typeconv import I32, ComplexType, FloatType, IntegerType, Type, VectorType
@@ -22,6 +23,9 @@ class Arithmetic:
 
     def __init__(self, word: Type) -> None:
         self.word = word
+
+    def steps_for(self, depth: Dim) -> Dim:
+        return depth * self.parts if self.together == 1 else ceil_div(depth, self.together)
 
     def line_words(self, elements: Sequence[Scalar]) -> Sequence[Scalar]:
         """One for each step."""

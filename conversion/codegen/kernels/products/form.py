@@ -26,11 +26,30 @@ class Axis:
 
     def __init__(self, loops: Sequence[Loop]) -> None:
         self.loops, self.size = loops, product(loop.size for loop in loops)
+        self._even: set[int] = set()  # the streams whose steps are known to be
+
+    def hidden(self, b: KernelBuilder) -> Axis:
+        """The same, with sizes and strides that `codegen-share-kernels` may make arguments."""
+
+        def hidden(stride: Dim) -> Dim:
+            return stride if stride in (0, 1) else b.hidden(stride)
+
+        if not self.loops:
+            return self
+        streams = range(len(self.loops[0].strides))
+        axis = Axis(
+            [
+                Loop(b.hidden(x.size), tuple(map(hidden, x.strides)), x.is_reduction)
+                for x in self.loops
+            ]
+        )
+        axis._even = {stream for stream in streams if self.stride(stream) is not None}
+        return axis
 
     def stride(self, stream: int) -> Dim | None:
         """None unless every step is as long as every other."""
         for outer, inner in zip(self.loops, self.loops[1:], strict=False):
-            if not outer.continues(inner, [stream]):
+            if stream not in self._even and not outer.continues(inner, [stream]):
                 return None
         return self.loops[-1].strides[stream] if self.loops else 0
 
@@ -105,7 +124,7 @@ def product_of(b: KernelBuilder, op: Structured, least_work: int) -> Product:
     batch: list[Loop] = []
     for loop in parallel:
         roles.get((moves(loop, line.streams), moves(loop, panel.streams)), batch).append(loop)
-    depth = [loop for loop in loops if loop.is_reduction]
+    depth = sorted((x for x in loops if x.is_reduction), key=lambda x: -sum(map(guess, x.strides)))
     axes = map(Axis, (batch, roles[True, False], roles[False, True], depth))
     subtracts = isinstance(op.body.yielded[0].producer, _SUBTRACTIONS)
     return Product(line, panel, *axes, out, element, subtracts)  # type: ignore[call-arg, arg-type]

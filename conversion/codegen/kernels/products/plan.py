@@ -1,0 +1,99 @@
+"""How a product is cut into tasks, blocks and tiles, to suit the registers and the caches."""
+
+from typing import NamedTuple
+
+from conversion.codegen.kernels.products.arithmetic import Arithmetic
+from conversion.codegen.kernels.products.form import Product
+from conversion.codegen.kernels.rules import KernelBuilder
+from conversion.codegen.kernels.strides import guess
+from conversion.codegen.kernels.tasks import ceil_div, task_count
+from conversion.emit import Dim, clamp, maximum, minimum, where
+from conversion.emit.tensors import product as product_of_all
+
+BLOCK_BYTES = 1 << 18
+LINE_BYTES = 1 << 11
+"""Of one row. Those of a tile should stay in the nearest cache."""
+
+MOST_COLUMNS = 256
+_FEWEST_TILES = 12
+"""For a task. Each copies its block anew."""
+
+
+class Plan(NamedTuple):
+    product: Product  # turned so that its columns suit vectors
+    lanes: int
+    vectors: int  # across a tile
+    height: int  # of a tile
+    deep: int  # the depth of a block
+    most_depth: int
+    panel_words: int
+    packs_lines: bool
+    lines_lie_across: bool  # each step of a row is in another cache line
+    panels: Dim
+    tiles: Dim
+    blocks: Dim  # of panels
+    groups: Dim  # of tiles
+    tasks: Dim
+
+
+def plan_for(b: KernelBuilder, product: Product, arithmetic: Arithmetic) -> Plan:
+    size, parts, registers = (
+        arithmetic.word.element_bytes,
+        arithmetic.parts,
+        b.machine.vector_registers,
+    )
+    lanes = b.machine.vector_bytes // size
+
+    def merit(p: Product) -> float:
+        """The columns should fill their vectors, and lie side by side."""
+        words = guess(p.columns.size) * parts
+        in_order = (p.columns.stride(p.out) == 1) + p.panel.runs_along(p.columns.stride) / 2
+        return words / (-(-words // lanes) * lanes) * (1 + in_order)
+
+    p = max(product, product.turned, key=merit)
+    vectors = _even_part(-(-guess(p.columns.size) * parts // lanes), registers // 8)
+    height = _even_part(guess(p.rows.size), min(8, registers * 3 // 4 // vectors))
+    words, deep = lanes * vectors, LINE_BYTES // size // parts * arithmetic.together
+    most_depth = deep
+    if isinstance(depth := p.depth.size, int):
+        deep = max(1, min(_even_part(-(-max(depth, 1) // lanes), deep // lanes) * lanes, depth))
+    panel_words = guess(arithmetic.steps_for(deep)) * words
+    panels, tiles = ceil_div(p.columns.size, words // parts), ceil_div(p.rows.size, height)
+    most_panels = min(BLOCK_BYTES // size // panel_words, MOST_COLUMNS // words)
+    step = guess(p.depth.loops[-1].strides[p.line.streams[0]])
+    lie_across = step > 16 and guess(p.columns.size) > words
+    packs = type(arithmetic) is not Arithmetic or not p.line.is_stored or lie_across
+    shares = _shares(p, panels, tiles, most_panels, b.machine.threads)
+    return Plan(
+        p,
+        lanes,
+        vectors,
+        height,
+        deep,
+        most_depth,
+        panel_words,
+        packs,
+        lie_across,
+        panels,
+        tiles,
+        *shares,
+    )
+
+
+def _shares(
+    p: Product, panels: Dim, tiles: Dim, most_panels: int, threads: int
+) -> tuple[Dim, Dim, Dim]:
+    """Blocks, groups and tasks. Each thread should get as many, and enough to even out delays."""
+    work = product_of_all(axis.size for axis in (p.batch, p.rows, p.columns, p.depth))
+    tasks = minimum(task_count(work // 4), 4 * threads)
+    wanted = ceil_div(tasks, maximum(p.batch.size, 1))
+    blocks = ceil_div(panels, most_panels)
+    groups = clamp(1, ceil_div(wanted, maximum(blocks, 1)), maximum(tiles // _FEWEST_TILES, 1))
+    blocks = maximum(blocks, ceil_div(wanted, groups))
+    blocks = minimum(where(blocks > 1, ceil_div(blocks, threads) * threads, blocks), panels)
+    return blocks, groups, where(tasks > 1, clamp(1, p.batch.size * blocks * groups, 16 * tasks), 1)
+
+
+def _even_part(size: int, most: int) -> int:
+    """The smallest part with which `size` needs no more parts than with `most`."""
+    return -(-size // -(-size // most))
