@@ -22,6 +22,7 @@ from typeconv import ComplexType, VectorType
 MOST_ROWS = 8
 
 _MOST_UNROLLED = 4
+_BLOCKS_AHEAD = 1
 
 
 class Stream:
@@ -100,6 +101,8 @@ class AlongDepth(Stream):
         def step(
             places: Sequence[Place], as_vector: bool, i: Scalar, *sums: Scalar
         ) -> Sequence[Scalar]:
+            for place in places[len(rows) :] if as_vector else ():
+                self._prefetch(Axis([self._along]).advance(place, i), len(columns))
             for k in range(guess(inner.size)):
                 read = partial(self._read, i=i, as_vector=as_vector)
                 xs = [read(self._p.line, inner.advance(x, k)) for x in places[: len(rows)]]
@@ -121,6 +124,11 @@ class AlongDepth(Stream):
         sums = b.for_each([outer.size], one_line, [b.constant(0, type) for type in types])
         totals = [x.apply(vector.Reduction, type=self._p.element) for x in sums[:count]]
         return [x + rest for x, rest in zip(totals, sums[count:], strict=False)] or totals
+
+    def _prefetch(self, place: Place, width: int) -> None:
+        """Lines are too short, and too many at once, for the processor to see what comes next."""
+        ahead = Axis(self._p.columns.loops[-1:]).advance(place, _BLOCKS_AHEAD * width)
+        self._p.panel.prefetch(ahead, self._along.strides.__getitem__)
 
 
 class AlongColumns(Stream):
