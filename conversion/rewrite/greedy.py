@@ -30,6 +30,13 @@ def apply_greedily(
     return driver.run(driver.ops_under(root)[1:], top_down)
 
 
+def apply_to(ops: Iterable[Operation], rules: RuleSet) -> None:
+    """As `apply_greedily` without folding, but it starts from just these ops, one at a time."""
+    driver = _Driver(rules, fold=False, skim=True)
+    for op in ops:
+        driver.run([op], top_down=True)
+
+
 def apply_once(op: Operation, rules: RuleSet, builder: Builder | None = None) -> Sequence[Value]:
     """Applies the first rule that takes the op, and gives what stands for its results.
 

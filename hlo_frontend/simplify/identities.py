@@ -1,12 +1,14 @@
 """Ops that give one of their operands, bit for bit."""
 
+from collections.abc import Sequence
 from math import inf
 
 from conversion.emit import Builder
-from conversion.ir import Number, Value
+from conversion.ir import Number, Operation, Value
 from conversion.rewrite.rules import Refusal, RuleSet, require
 from hlo_frontend.dialect import elementwise as hlo
-from hlo_frontend.simplify.values import is_plain, uniform
+from hlo_frontend.dialect.movement import Constant
+from hlo_frontend.simplify.values import LAYOUT_OPS, is_plain, uniform
 from typeconv import I1, FloatType, IntegerType, Type
 from typeconv.caching import recent
 
@@ -29,6 +31,27 @@ def _neutrals(element: Type) -> dict[type[hlo.Binary], Number]:
     return {hlo.Multiply: 1, hlo.Divide: 1, **ends, **zeros}
 
 
+def identity_candidates(ops: Sequence[Operation]) -> list[Operation]:
+    """Few ops are worth a try, and those are quicker to find from their constants."""
+    found: list[Operation] = [
+        op for op in ops if type(op) is hlo.Convert and op.operands[0].type is op.result.type
+    ]
+    constants = (op for op in ops if type(op) is Constant and op.value.is_splat)
+    values = [op.result for op in constants if _may_be_neutral(op.result)]
+    for value in values:
+        for user, position in value.uses:
+            if not isinstance(user, LAYOUT_OPS):
+                found.append(user)
+            elif position == 0:
+                values.append(user.result)
+    return found
+
+
+def _may_be_neutral(value: Value) -> bool:
+    element = value.type.element
+    return element is I1 or uniform(value) in _neutrals(element).values()
+
+
 @identity_rules.rule(*_COMMUTATIVE, *_SHIFTS, hlo.Subtract, hlo.Divide)
 def drop_neutral_operand(op: hlo.Binary, b: Builder) -> Value:
     for kept, other in (op.operands, op.operands[::-1])[: 1 + isinstance(op, _COMMUTATIVE)]:
@@ -41,7 +64,7 @@ def drop_neutral_operand(op: hlo.Binary, b: Builder) -> Value:
 
 @identity_rules.rule(hlo.Select)
 def drop_decided_selection(op: hlo.Select, b: Builder) -> Value:
-    holds = op.on_true is op.on_false or uniform(op.condition)
+    holds = uniform(op.condition)
     require(holds is not None, "its condition is not one constant")
     return _in_place_of(op, op.on_true if holds else op.on_false)
 

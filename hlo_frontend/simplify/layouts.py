@@ -1,5 +1,8 @@
 """Chains of reshapes, transposes and broadcasts, as one op or none."""
 
+from collections.abc import Iterator, Sequence
+from typing import get_args
+
 from conversion.emit import Builder
 from conversion.ir import Operation, Value
 from conversion.rewrite.rules import Refusal, RuleSet, require
@@ -14,6 +17,18 @@ layout_rules = RuleSet()
 Layout = BroadcastInDim | Reshape | Transpose
 Places = dict[int, int]
 """For each axis of a source that is not of size 1, the axis of the result that it becomes."""
+
+
+def layout_candidates(ops: Sequence[Operation]) -> Iterator[Operation]:
+    """Each is tested when its turn comes, after those before it have changed."""
+    kinds = frozenset(get_args(Layout))
+    for op in ops:
+        if type(op) in kinds and op.parent is not None:
+            [source] = op.operands
+            if type(source.producer) in kinds or source.type is op.results[0].type:
+                yield op
+        elif type(op) is DotGeneral and Transpose in [type(x.producer) for x in op.operands]:
+            yield op
 
 
 @layout_rules.rule(BroadcastInDim, Reshape, Transpose)

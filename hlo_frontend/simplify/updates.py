@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from conversion.emit import Builder
 from conversion.ir import Operation, Value
+from conversion.ir.redundancy import erase_unused
 from hlo_frontend.dialect import elementwise as hlo
 from hlo_frontend.dialect.control import While
 from hlo_frontend.dialect.indexing import Scatter
@@ -26,6 +27,7 @@ from hlo_frontend.simplify.values import (
 from hlo_frontend.simplify.zeros import Zeros
 from typeconv import FloatType, IntegerType
 
+_STARTS = frozenset([DynamicUpdateSlice, Pad, Scatter])
 _MOST_OPS = 64
 """Between the zeros and the sum, counted along every path."""
 
@@ -41,9 +43,9 @@ class _Sparse(NamedTuple):
 
 
 def update_in_place(ops: Sequence[Operation]) -> bool:
-    """Says whether anything changed. What is replaced is left for dead."""
-    first = next((i for i, op in enumerate(ops) if _starts_from_zeros(op)), None)
-    return first is not None and _Updater(ops).run(ops[first:])
+    """Says whether anything changed."""
+    starts = {op for op in ops if type(op) in _STARTS and _starts_from_zeros(op)}
+    return bool(starts) and _Updater(ops).run(ops, starts)
 
 
 def _starts_from_zeros(op: Operation) -> bool:
@@ -95,25 +97,26 @@ def _is_from(loop: While, value: Value) -> bool:
 
 class _Updater:
     def __init__(self, ops: Sequence[Operation]) -> None:
-        self._zeros, self._b = Zeros(ops), Builder()
+        self._zeros, self._b = Zeros(op for op in ops if type(op) is While), Builder()
         self._sparse: dict[Value, _Sparse] = {}
         self._scatters: dict[Value, Scatter] = {}
 
-    def run(self, ops: Sequence[Operation]) -> bool:
-        changed = False
-        for op in ops:
+    def run(self, ops: Sequence[Operation], starts: set[Operation]) -> bool:
+        changed, reached = False, set(starts)
+        for op in (op for op in ops if op in reached):
             sources = tuple(x for x in op.operands if x in self._sparse)
             if sources and (sparse := self._keeps_zeros(op, sources)):
                 self._sparse[op.result] = sparse
-            elif isinstance(op, hlo.Add):
-                changed |= self._update(op)
             elif isinstance(op, Reshape) and op.source in self._scatters:
                 self._scatters[op.result] = self._scatters[op.source]
-            elif _starts_from_zeros(op):
-                if isinstance(op, Scatter):
-                    self._scatters[op.result] = op
-                else:
-                    self._sparse[op.result] = _Sparse()
+            elif op not in starts:
+                changed |= isinstance(op, hlo.Add) and self._update(op)
+                continue
+            elif isinstance(op, Scatter):
+                self._scatters[op.result] = op
+            else:
+                self._sparse[op.result] = _Sparse()
+            reached.update(op.result.users)
         return changed
 
     def _keeps_zeros(self, op: Operation, sources: tuple[Value, ...]) -> _Sparse | None:
@@ -144,6 +147,7 @@ class _Updater:
                 if whole.type is op.result.type and (new := self._sum(op, whole, term)):
                     self._zeros.carry_over(op.result, new)
                     op.result.replace_with(new)
+                    erase_unused(op)
                     return True
         return False
 

@@ -1,6 +1,6 @@
 """Finds the tensors that hold no -0, which are the ones that adding 0 leaves as they are."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from conversion.emit import Builder
 from conversion.ir import Operation, Value
@@ -13,75 +13,68 @@ from hlo_frontend.dialect.reduction import applied_op
 from hlo_frontend.simplify.values import LAYOUT_OPS, anywhere, either, filled, is_zero, uniform
 from typeconv import I1, FloatType, IntegerType
 
+_DEEPEST = 100
+"""How far back a value is followed."""
+
 
 class Zeros:
     """A tensor without -0 is *clean*. A sum is clean if either term is."""
 
-    def __init__(self, ops: Sequence[Operation]) -> None:
-        """`ops` are in the order of the text."""
-        self._needs: dict[Value, Value | None] = {}  # clean if that carry of a loop is, or always
-        self._loops: dict[Value, While] = {}
+    def __init__(self, loops: Iterable[While]) -> None:
+        self._loops = {carry: loop for loop in loops for carry in loop.body.args}
+        self._answers: dict[Value, Value | bool] = {carry: carry for carry in self._loops}
         self._flags: dict[Value, Value] = {}
-        for op in ops:
-            if isinstance(op, While):
-                self._loops.update(dict.fromkeys(op.body.args, op))
-                self._needs.update({carry: carry for carry in op.body.args})
-            elif op.is_terminator and isinstance(loop := op.parent_op, While):
-                for carry, initial, result in zip(
-                    loop.body.args, loop.initials, loop.results, strict=True
-                ):
-                    if op.parent is loop.body and self._stays_clean(carry):
-                        self.carry_over(initial, result)
-            elif len(op.results) == 1:
-                self._visit(op)
 
-    def _visit(self, op: Operation) -> None:
-        if self._is_always_clean(op.result) or (isinstance(op, Add) and _are_apart(*op.operands)):
-            self._needs[op.result] = None
-        elif isinstance(op, Add):
-            self.carry_over(min(op.operands, key=self._distance), op.result)
-        elif isinstance(op, LAYOUT_OPS) or self._writes_no_negative_zero(op):
-            self.carry_over(op.operands[0], op.result)
+    def _answer(self, value: Value, depth: int = 0) -> Value | bool:
+        """Whether it is clean, or the carry of a loop which decides that."""
+        if value not in self._answers:
+            self._answers[value] = depth < _DEEPEST and self._work_out(value, depth + 1)
+        return self._answers[value]
 
-    def _is_always_clean(self, value: Value) -> bool:
+    def _work_out(self, value: Value, depth: int) -> Value | bool:
+        op, number = value.producer, uniform(value)
         if isinstance(value.type.element, IntegerType) or is_zero(value):
             return True
-        number = uniform(value)
-        return isinstance(number, float) and number != 0
+        if isinstance(number, float):
+            return number != 0
+        if isinstance(op, Add):
+            answers = [self._answer(term, depth) for term in op.operands]
+            return True in answers or _are_apart(*op.operands) or answers[0] or answers[1]
+        if isinstance(op, While):
+            position = op.results.index(value)
+            stays_clean = self._stays_clean(op.body.args[position], depth)
+            return stays_clean and self._answer(op.initials[position], depth)
+        keeps = op and (isinstance(op, LAYOUT_OPS) or self._writes_no_negative_zero(op, depth))
+        return op is not None and bool(keeps) and self._answer(op.operands[0], depth)
 
-    def _writes_no_negative_zero(self, op: Operation) -> bool:
-        if isinstance(op, Scatter):
+    def _writes_no_negative_zero(self, op: Operation, depth: int) -> bool:
+        if isinstance(op, Scatter) and len(op.results) == 1:
             sets = op.body.yielded == op.body.args[1:]
-            return applied_op(op.body) is Add or (sets and self._distance(op.updates[0]) == 0)
-        return isinstance(op, DynamicUpdateSlice) and self._distance(op.update) == 0
-
-    def _distance(self, value: Value) -> int:
-        """0 if it is always clean, 1 if a loop decides, and 2 if nothing is known."""
-        return 2 if value not in self._needs else int(self._needs[value] is not None)
+            return applied_op(op.body) is Add or (
+                sets and self._answer(op.updates[0], depth) is True
+            )
+        return isinstance(op, DynamicUpdateSlice) and self._answer(op.update, depth) is True
 
     def carry_over(self, old: Value, new: Value) -> None:
-        if old in self._needs:
-            self._needs[new] = self._needs[old]
+        self._answers[new] = self._answer(old)
 
-    def _stays_clean(self, carry: Value) -> bool:
+    def _stays_clean(self, carry: Value, depth: int = 0) -> bool:
         body = self._loops[carry].body
-        given = body.yielded[body.args.index(carry)]
-        return given in self._needs and self._needs[given] in (None, carry)
+        return self._answer(body.yielded[body.args.index(carry)], depth) in (True, carry)
 
     def is_clean(self, value: Value) -> bool:
-        if isinstance(value.type.element, IntegerType):
-            return True
-        if (carry := self._needs.get(value)) is None:
-            return value in self._needs
+        if isinstance(carry := self._answer(value), bool):
+            return carry
         loop = self._loops[carry]
-        return self._stays_clean(carry) and self.is_clean(
-            loop.initials[loop.body.args.index(carry)]
+        initial = loop.initials[loop.body.args.index(carry)]
+        return isinstance(value.type.element, IntegerType) or (
+            self._stays_clean(carry) and self.is_clean(initial)
         )
 
     def doubt(self, value: Value) -> Value | None:
         """A flag that is set while the value may hold a -0, if its loop can keep one."""
-        carry = self._needs.get(value)
-        if carry is None or not self._stays_clean(carry):
+        carry = self._answer(value)
+        if isinstance(carry, bool) or not self._stays_clean(carry):
             return None
         if not (isinstance(carry.type.element, FloatType) and carry.type.is_static):
             return None

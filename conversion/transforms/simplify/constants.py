@@ -1,5 +1,6 @@
 """Computes small elementwise ops of constants, where each step has one exact result."""
 
+from collections.abc import Iterator, Sequence
 from itertools import product
 
 from conversion.dialects import arith, tensor
@@ -7,7 +8,7 @@ from conversion.dialects.linalg import Generic, index_ops
 from conversion.dialects.linalg_named import Fill
 from conversion.emit import Builder, Scalar
 from conversion.interfaces.constants import scalar_constant
-from conversion.ir import DenseElements, Value
+from conversion.ir import DenseElements, Operation, Value
 from conversion.rewrite.rules import Refusal, RuleSet, require
 from conversion.transforms.fusion.elementwise import is_elementwise
 from conversion.transforms.simplify.parts import element_of
@@ -15,6 +16,7 @@ from conversion.transforms.simplify.parts import element_of
 constant_rules = RuleSet()
 
 MOST_ELEMENTS = 64
+_CONSTANT_KINDS = frozenset([arith.Constant, Fill, tensor.FromElements])
 
 
 def _is_constant(value: Value) -> bool:
@@ -23,6 +25,17 @@ def _is_constant(value: Value) -> bool:
         elements = op.inputs if isinstance(op, Fill) else op.operands
         return all(isinstance(x.producer, arith.Constant) for x in elements)
     return isinstance(op, arith.Constant)
+
+
+def constant_candidates(ops: Sequence[Operation]) -> Iterator[Operation]:
+    """Each is tested when its turn comes, after those before it have been folded."""
+    for op in ops:
+        if type(op) is Generic and op.parent is not None:
+            for value in op.operands[:-1]:
+                if type(value.producer) not in _CONSTANT_KINDS:
+                    break
+            else:
+                yield op
 
 
 @constant_rules.rule(Generic)

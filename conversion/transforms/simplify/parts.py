@@ -7,7 +7,7 @@ from conversion.dialects import tensor
 from conversion.dialects.linalg import Generic, Structured
 from conversion.dialects.linalg_named import Fill, Named
 from conversion.emit import Builder, Dim, Scalar
-from conversion.ir import AffineMap, Value
+from conversion.ir import AffineMap, Operation, Value
 from conversion.rewrite.rules import Refusal, RuleSet, require
 from conversion.transforms.fusion.elementwise import is_elementwise, is_free
 from conversion.transforms.fusion.expansion import expand_producer
@@ -20,6 +20,10 @@ gather_rules = RuleSet()
 
 Window = tuple[Dim, Dim, Dim]
 """An offset, a size and a stride."""
+
+
+def part_candidates(ops: Sequence[Operation]) -> list[Operation]:
+    return [op for op in ops if type(op) is tensor.ExtractSlice or type(op) is tensor.Extract]
 
 
 def _is_partly_read(value: Value) -> bool:

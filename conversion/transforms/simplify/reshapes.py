@@ -1,15 +1,29 @@
 """Reshapes in place of copies, and as few of them as will do."""
 
+from collections.abc import Iterator, Sequence
+
 from conversion.dialects import tensor
 from conversion.dialects.linalg import Generic
 from conversion.emit import Builder
 from conversion.interfaces import shaped
-from conversion.ir import Value
+from conversion.ir import Operation, Value
 from conversion.rewrite.rules import Refusal, RuleSet, require
 from conversion.transforms.canonicalize import merge_reshapes
 
 reshape_rules = RuleSet()
 reshape_rules.rule(tensor.CollapseShape, tensor.ExpandShape)(merge_reshapes)
+
+
+def reshape_candidates(ops: Sequence[Operation]) -> Iterator[Operation]:
+    """Each is tested when its turn comes, after those before it have changed."""
+    for op in (op for op in ops if op.parent is not None):
+        if (kind := type(op)) is Generic:
+            if len(op.operands) == 2 and op.stored_regions[0].first is op.stored_regions[0].last:
+                yield op
+        elif kind is tensor.CollapseShape or kind is tensor.ExpandShape:
+            inner = type(op.operands[0].producer)
+            if inner is kind or inner is tensor.ExpandShape:
+                yield op
 
 
 @reshape_rules.rule(Generic)

@@ -3,15 +3,14 @@
 from conversion.dialects import linalg_ext, tensor
 from conversion.ir import Operation, Region
 
-_UPDATES = tensor.InsertSlice, tensor.Insert, linalg_ext.Scatter
+_UPDATES = frozenset([tensor.InsertSlice, tensor.Insert, linalg_ext.Scatter])
 
 
 def delay_updates(ops: list[Operation]) -> None:
     """Each goes down to its first user, if others read what it overwrites."""
     places: dict[Region, dict[Operation, float]] = {}
-    for op in reversed(ops):
-        region = op.parent
-        if not isinstance(op, _UPDATES) or region is None or not op.results:
+    for op in [op for op in reversed(ops) if type(op) in _UPDATES]:
+        if (region := op.parent) is None or not op.results:
             continue
         destination = op.operands[-1 if isinstance(op, linalg_ext.Scatter) else 1]
         if len(destination.uses) == 1 or op.has_effects:
