@@ -35,7 +35,7 @@ def large_module(folder):
         lambda: cpu_time(iree("iree-opt"), *IREE_PASSES, path),
         lambda: cpu_time(sys.executable, PEERS, "legalize", path),
     )
-    yield speed_row("`lower`, 17,000 ops", "`iree-opt`", own, iree_opt, 3)
+    yield speed_row("`lower`, 17,000 ops", "`iree-opt`", own, iree_opt, 3.5)
     yield speed_row("The same", "jaxlib's linalg pass", own, jaxlib, 1.5)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import chart
 import compiling
 import converting
+import full_size
 import growing
 import running
 
@@ -16,15 +17,18 @@ def main():
     parser.add_argument("--chart", type=Path, metavar="OUT.svg", help="draws the speed-ups")
     options = parser.parse_args()
 
-    rows = [*converting.rows(options.modules), *compiling.rows()]
+    models = full_size.measure_all()
+    print()
     runs = running.measure_all()
+    rows = [*full_size.rows(models), *running.rows(runs), *compiling.rows()]
+    rows += converting.rows(options.modules)
     print("\n| What | Against | Measured | Target | Met |\n| --- | --- | --- | --- | --- |")
-    for *cells, is_met in (*rows, *running.rows(runs)):
+    for *cells, is_met in rows:
         print(f"| {' | '.join(cells)} | {'yes' if is_met else '**no**'} |")
     print()
     growing.measure_all()
     if options.chart:
-        options.chart.write_text(chart.speed_ups({k: x.jax / x.native for k, x in runs.items()}))
+        options.chart.write_text(chart.speed_ups({k: x.jax / x.native for k, x in models.items()}))
 
 
 if __name__ == "__main__":

@@ -58,8 +58,14 @@ def rows(runs):
     memory = max(run.scratch / (run.xla_scratch + 1e6) for run in runs.values())
     slowdown = max(run.numpy / run.jax for run in runs.values())
     return [
-        Row("Native run time, geometric mean", "`jax.jit`", f"{mean:.2f}x", "1.2x", mean >= 1.2),
-        Row("The same, worst workload", "`jax.jit`", f"{least:.2f}x", "0.6x", least >= 0.6),
+        Row(
+            "Small programs: run time, geometric mean",
+            "`jax.jit`",
+            f"{mean:.2f}x",
+            "1.2x",
+            mean >= 1.2,
+        ),
+        Row("The same, worst workload", "`jax.jit`", f"{least:.2f}x", "0.9x", least >= 0.9),
         Row("Scratch memory, worst", "XLA's + 1 MB", f"{memory:.2f}", "at most 1.5", memory <= 1.5),
         Row("`numpy` time, worst", "`jax.jit`", f"{slowdown:.0f}", "at most 100", slowdown <= 100),
     ]

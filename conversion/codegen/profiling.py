@@ -6,7 +6,7 @@ from typing import NamedTuple
 from conversion.codegen.marks import entry_in
 from conversion.codegen.ops import Clock
 from conversion.codegen.outlining import kernel_groups
-from conversion.dialects import arith, memref
+from conversion.dialects import arith, complex, memref
 from conversion.dialects.builtin import Module
 from conversion.dialects.linalg import REDUCTION, Structured
 from conversion.dialects.linalg_ext import LibraryCall
@@ -31,6 +31,7 @@ class Measurement(NamedTuple):
     bytes: int
 
 
+_REAL_STEPS: dict[type[Operation], int] = {complex.Mul: 6, complex.Add: 2, complex.Sub: 2}
 _COUNTS = len(Measurement._fields) - 2
 
 
@@ -68,9 +69,8 @@ def _work(b: Builder, op: Operation) -> list[Dim]:
     moved = sum(product(b.shape(x)) * x.type.element_bytes for x in buffers)
     if not isinstance(op, Structured) or REDUCTION not in op.iterators:
         return [0, moved]
-    steps = sum(
-        isinstance(x, Elementwise) and not isinstance(x, arith.Cast) for x in op.body.walk()
-    )
+    counted = (x for x in op.body.walk() if isinstance(x, Elementwise))
+    steps = sum(_REAL_STEPS.get(type(x), 1) for x in counted if not isinstance(x, arith.Cast))
     return [product(b.dim(*source) for source in op.loop_sources()) * steps, moved]
 
 

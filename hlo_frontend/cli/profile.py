@@ -27,6 +27,7 @@ def print_profile(module: Module, arrays: Sequence[Array]) -> tuple[Array, ...]:
     has_effects = any(isinstance(op, LibraryCall) and op.has_side_effect for op in module.skim())
     counters = program.globals[COUNTERS]
     for _ in range(1 if has_effects else 2):
+        results: tuple[Array, ...] = ()  # so that the next run has their memory again
         counters[...], start = 0, perf_counter()
         results = program(*arrays)
         if (seconds := perf_counter() - start) > _LONGEST_REPEATED_RUN:

@@ -174,3 +174,17 @@ def test_stock_mlir_gives_each_name_the_same_loops():
         [a], [b] = ([op for op in x.walk() if op.name == "linalg.generic"] for x in (ours, stock))
         assert (a.maps, a.iterators) == (b.maps, b.iterators), text
         assert [op.name for op in a.body] == [op.name for op in b.body], text
+
+
+@pytest.mark.parametrize("target", ["linalg-ext", "upstream"])
+@pytest.mark.parametrize("shape", ["2, 7, 6, 3", "n, h, 6, 3"])
+def test_unfused_output_is_named_and_pads(shape, target, engine):
+    def function(x, w):
+        return jnp.exp(conv(NHWC)(x, w) * x[..., :1].sum()).transpose(0, 3, 1, 2)
+
+    args = sample("f4", 2, 7, 6, 3) / 8, sample("f4", 3, 2, 3, 4) / 8
+    specs = jax.export.symbolic_args_specs(args, (shape, None))
+    lowered = hf.lower(function, *specs, fuse=False, target=target)
+    names = {op.name for op in lowered.module.walk()}
+    assert {"tensor.pad", "linalg.conv_2d_nhwc_hwcf", "linalg.exp", "linalg.transpose"} <= names
+    np.testing.assert_allclose(lowered.compile(engine)(*args), function(*args), rtol=1e-5)

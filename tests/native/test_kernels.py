@@ -15,6 +15,7 @@ from conversion.codegen.generate import as_loops
 from conversion.codegen.llvm.program import write_program
 from conversion.codegen.options import Options
 from conversion.engines import native
+from conversion.runtime.jit import LoadedArtifact
 from conversion.runtime.machine import host_machine, machine_for
 from hlo_frontend.testing import assert_matches_jax
 
@@ -212,6 +213,50 @@ def test_chains_that_run_in_strips(name, monkeypatch):
     monkeypatch.setattr(strips, "STRIP_BYTES", 8192)
     monkeypatch.setenv("HLO_FRONTEND_THREADS", "2")
     assert scratch_bytes() < whole * 0.75
+
+
+@pytest.mark.parametrize("heads", [1, 4])
+def test_attention_never_holds_all_its_scores(heads):
+    args = [sample("f4", 1, 2048, heads, 16, seed=seed) / 2 for seed in range(3)]
+    attend = partial(jax.nn.dot_product_attention, is_causal=True)
+    machine = host_machine()._replace(threads=2)
+    compiled = LoadedArtifact(
+        native.artifact_for(hf.lower(attend, *args).module, machine, Options())
+    )
+    np.testing.assert_allclose(compiled(*args)[0], attend(*args), atol=1e-5)
+    assert compiled.peak_bytes < 2048 * 2048 * 4 / 4
+
+
+def test_kernels_that_differ_in_their_sizes_are_one():
+    def function(*pairs):
+        return [jnp.tanh(x @ w / 64) for x, w in pairs]
+
+    sizes = (160, 64, 96), (196, 100, 48), (333, 17, 200)
+    pairs = [(small_integers("f4", m, k), small_integers("f4", k, n)) for m, k, n in sizes]
+    loops = as_loops(hf.lower(function, *pairs).module, host_machine(), Options())
+    assert len(loops.symbols()) < 2 * len(sizes)
+    assert_matches_jax(function, *pairs)
+
+
+def test_a_program_in_several_object_files_runs():
+    def function(x):
+        return jnp.sort(x @ x.T, 0), jnp.exp(x).T + 1, x.cumsum(1)
+
+    x, machine = sample("f4", 64, 48), host_machine()._replace(threads=3)
+    artifact = native.artifact_for(hf.lower(function, x).module, machine, Options())
+    assert len(artifact.code) > 1
+    for ours, theirs in zip(LoadedArtifact(artifact)(x), function(x), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4)
+
+
+def test_a_large_result_is_overwritten_only_once_it_is_dropped():
+    x = np.ones(1 << 16, "f4")
+    double = hf.lower(lambda x: 2 * x, x).compile()
+    view = double(x)[5:]
+    address, second = view.ctypes.data - 20, double(3 * x)
+    assert (view == 2).all() and (second == 6).all()
+    del view
+    assert double(x).ctypes.data == address and (second == 6).all()
 
 
 @pytest.mark.parametrize(
