@@ -12,7 +12,7 @@ from conversion.codegen.arena import byte_count
 from conversion.codegen.marks import MAY_ALIAS, entry_in, machine_of
 from conversion.dialects import tensor
 from conversion.dialects.builtin import Module
-from conversion.dialects.linalg import Structured, index_ops
+from conversion.dialects.linalg import Generic, Structured, index_ops
 from conversion.dialects.linalg_named import Fill
 from conversion.emit import Builder, Scalar
 from conversion.interfaces import shaped
@@ -21,6 +21,7 @@ from conversion.ir.affine import Variable
 from conversion.ir.redundancy import eliminate_dead_code
 from conversion.ir.sharing import is_self_contained
 from conversion.rewrite.passes import register_pass
+from conversion.transforms.fusion.elementwise import is_elementwise
 from conversion.transforms.generics import with_loops
 from typeconv import TensorType
 
@@ -50,13 +51,12 @@ def _cut_chains(region: Region, budget: int) -> None:
         if op in tried or not _is_large(op, budget):
             continue
         axes = _long_axes(op.result)
-        for axis in axes[:-1] or axes:
-            chain = _Chain(op, axis)
-            tried.update(chain.cuts if axis == axes[0] else ())
-            if height := chain.height(budget):
-                tried.update(chain.cuts)
-                chain.run_in_strips(height)
-                break
+        chains = [_Chain(op, axis) for axis in axes[:-1] or axes]
+        useful = (chain for chain in chains if chain.height(budget))
+        chain = min(useful, key=lambda x: (-len(x.cuts), x.whole_bytes), default=chains[0])
+        tried.update(chain.cuts)
+        if height := chain.height(budget):
+            chain.run_in_strips(height)
     for op in region:
         for inner in () if op.scalar_regions else op.regions:
             eliminate_dead_code(inner)
@@ -136,6 +136,11 @@ class _Chain:
         whole = (x for x, cut in zip(op.operands, cuts, strict=False) if cut is None)
         return max(map(byte_count, whole), default=0)
 
+    @property
+    def whole_bytes(self) -> int:
+        """Of the largest operand that every strip reads whole."""
+        return max(self._whole_bytes(op, cuts) for op, cuts in self.cuts.items())
+
     def _most_whole_bytes(self) -> int:
         return max(map(byte_count, self._axes)) // (_LEAST_STRIPS * _STRIP_PER_WHOLE)
 
@@ -148,8 +153,8 @@ class _Chain:
         stored = [x for x in kept if not isinstance(x.producer, shaped.Reshape | shaped.Slice)]
         if not stored:
             return None
-        whole = max(self._whole_bytes(op, cuts) for op, cuts in self.cuts.items())
-        wanted = self._rows * max(budget, _STRIP_PER_WHOLE * whole) // max(map(byte_count, stored))
+        budget = max(budget, _STRIP_PER_WHOLE * self.whole_bytes)
+        wanted = self._rows * budget // max(map(byte_count, stored))
         most = min(max(1, wanted), self._rows)
         height = next(n for n in range(most, 0, -1) if self._rows % n == 0)
         return height if self._rows >= height * _LEAST_STRIPS and height * 4 >= most else None
@@ -182,6 +187,12 @@ class _Chain:
             shape, filler = lowered(value.type.shape, axis), b.splat_value(value)
             if isinstance(value.producer, tensor.Empty):
                 return b.empty(shape, value.type.element)
+            if (
+                isinstance(mask := value.producer, Generic)
+                and not mask.inputs
+                and is_elementwise(mask)
+            ):
+                return _counting_from(b, mask, [b.empty(shape, value.type.element)], axis, row)
             return (
                 b.slice_along(value, axis, row, height) if filler is None else b.full(shape, filler)
             )
