@@ -18,7 +18,7 @@ from conversion.emit import Builder, Scalar
 from conversion.interfaces import shaped
 from conversion.ir import Operation, Region, Value
 from conversion.ir.affine import Variable
-from conversion.ir.redundancy import eliminate_dead_code
+from conversion.ir.redundancy import erase_unused
 from conversion.ir.sharing import is_self_contained
 from conversion.rewrite.passes import register_pass
 from conversion.transforms.fusion.elementwise import is_elementwise
@@ -42,13 +42,12 @@ def run_in_strips(module: Module) -> None:
     function = entry_in(module)
     if MAY_ALIAS not in function.attributes:
         _cut_chains(function.body, STRIP_BYTES * machine_of(module).threads)
-        eliminate_dead_code(function.body)
 
 
 def _cut_chains(region: Region, budget: int) -> None:
     tried: set[Operation] = set()
     for op in list(region):
-        if op in tried or not _is_large(op, budget):
+        if op in tried or op.parent is None or not _is_large(op, budget):
             continue
         axes = _long_axes(op.result)
         chains = [_Chain(op, axis) for axis in axes[:-1] or axes]
@@ -59,7 +58,6 @@ def _cut_chains(region: Region, budget: int) -> None:
             chain.run_in_strips(height)
     for op in region:
         for inner in () if op.scalar_regions else op.regions:
-            eliminate_dead_code(inner)
             _cut_chains(inner, budget)
 
 
@@ -84,6 +82,8 @@ def _ways_to_cut(op: Operation) -> list[Cuts]:
         long = [[axis for axis in group if axis in _long_axes(wide)] for group in op.groups]
         pairs: list[Cuts] = [[i, own[0]] for i, own in enumerate(long) if len(own) == 1]
         return [pair if op.expands else pair[::-1] for pair in pairs if len(op.operands) == 1]
+    if isinstance(op, tensor.InsertSlice) and not op.destination.producer:
+        return []  # it updates an argument or a carry in place
     if isinstance(op, shaped.Slicing) and op.slice_type.rank == op.whole_type.rank:
         whole = [i for i in axes if op.static_sizes[i] == op.whole_type.shape[i]]
         return [
@@ -126,7 +126,7 @@ class _Chain:
             if all(
                 self._axes.get(x, cut) == cut for x, cut in zip(op.operands, cuts, strict=False)
             ):
-                if self.cuts and self._whole_bytes(op, cuts) > self._most_whole_bytes():
+                if self.cuts and self._whole_bytes(op, cuts) > self._most_whole_bytes(op):
                     return False
                 self.cuts[op], self._axes[op.result] = cuts, cuts[-1]
                 return True
@@ -141,8 +141,8 @@ class _Chain:
         """Of the largest operand that every strip reads whole."""
         return max(self._whole_bytes(op, cuts) for op, cuts in self.cuts.items())
 
-    def _most_whole_bytes(self) -> int:
-        return max(map(byte_count, self._axes)) // (_LEAST_STRIPS * _STRIP_PER_WHOLE)
+    def _most_whole_bytes(self, op: Operation) -> int:
+        return max(map(byte_count, [op.result, *self._axes])) // (_LEAST_STRIPS * _STRIP_PER_WHOLE)
 
     def _needed(self) -> list[Value]:
         return [x for x in self._axes if not all(user in self.cuts for user in x.users)]
@@ -174,6 +174,9 @@ class _Chain:
         blanks = [b.empty(value.type.shape, value.type.element) for value in needed]
         for old, new in zip(needed, b.for_range(0, self._rows, strip, blanks, height), strict=True):
             old.replace_with(new)
+        for op in reversed(self.cuts):
+            if op.parent is not None:
+                erase_unused(op)
 
     def _on_strip(self, b: Builder, row: Scalar, height: int) -> dict[Value, Value]:
         parts: dict[Value, Value] = {}
