@@ -81,8 +81,13 @@ def _array_ops(region: Region, *, repeats: bool = False) -> Iterator[tuple[Opera
         if not isinstance(op, _KINDS):
             for inner in op.regions:
                 yield from _array_ops(inner, repeats=repeats or not isinstance(op, scf.If))
-        elif not (repeats and all(0 <= x.type.size < _SMALLEST_CALLED for x in op.operands)):
+        elif not (repeats and _is_tiny(op)):
             yield op, repeats
+
+
+def _is_tiny(op: Operation) -> bool:
+    has_plain_loops = not isinstance(op, FftLines)
+    return has_plain_loops and all(0 <= x.type.size < _SMALLEST_CALLED for x in op.operands)
 
 
 def _is_small(op: Operation) -> bool:

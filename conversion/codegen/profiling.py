@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from conversion.codegen.kernels.products.form import is_product
 from conversion.codegen.marks import entry_in
 from conversion.codegen.ops import Clock
 from conversion.codegen.outlining import kernel_groups
@@ -77,7 +78,7 @@ def _work(b: Builder, op: Operation) -> list[Dim]:
 def _label(op: Operation) -> str:
     name = op.routine if isinstance(op, LibraryCall) else op.name.partition(".")[2]
     if isinstance(op, Structured) and name == "generic":
-        name = "reduction" if REDUCTION in op.iterators else "elementwise"
+        name = "product" if is_product(op) else "reduction" if op.reductions else "elementwise"
     if not op.operands:
         return name
     is_routine = isinstance(op, LibraryCall)  # whose last output is often only a status

@@ -59,7 +59,7 @@ def test_a_loop_never_copies_all_that_it_carries(step):
 
 def test_an_elementwise_op_reuses_a_spent_input():
     module = bufferized(lambda x: jnp.tanh(x @ x.T), X[:4])
-    assert sum(isinstance(op, memref.Alloc) for op in module.walk()) == 2  # transpose, product
+    assert sum(isinstance(op, memref.Alloc) for op in module.walk()) == 1  # the product
 
 
 def test_arguments_are_never_written_and_results_are_new():

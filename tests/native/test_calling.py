@@ -116,7 +116,7 @@ def forward(x):
 """)
     program = f"{tmp_path}/model.py:forward"
     done = in_process(capsys, "run", program, "--arg", "f32[128,128]", "--profile")
-    assert re.search(r" 3 +[\d.]+ GFLOP/s +matmul f32\[128,128\] +\S*model.py:4\n", done.out)
+    assert re.search(r" 3 +[\d.]+ GFLOP/s +product f32\[128,128\] +\S*model.py:4\n", done.out)
     assert re.search(r" 1 +[\d.]+ GB/s +sort f32\[128,128\] +\S*model.py:5\n", done.out)
     *times, _, total = (float(line.split()[0]) for line in done.out.splitlines()[1:])
     assert times == sorted(times, reverse=True) and 0 < sum(times) <= total

@@ -55,3 +55,11 @@ def test_any_number_of_lines_and_none_spoils_its_neighbours():
         x = noise((count, 64), "f4")
         x[0] = np.nan
         assert_near(program(x)[1:], np.fft.rfft(x[1:].astype("f8")))
+
+
+@pytest.mark.parametrize("length", [1, 2, 3, 4])
+def test_a_tiny_transform_in_a_loop(length):
+    def function(x):
+        return jax.lax.fori_loop(0, 3, lambda _, y: jnp.fft.fft(y) / 2, x)
+
+    hf.testing.assert_matches_jax(function, noise([length], "c8"))

@@ -263,7 +263,9 @@ def test_the_caller_is_asked_after_a_long_kernel_that_has_no_tasks(monkeypatch):
 
 def test_what_a_handler_raises_is_never_lost_between_routines():
     def function(p):
-        return jax.lax.while_loop(lambda x: p, lambda x: jnp.fft.fft(x) / 2, np.ones(2, "c8"))
+        return jax.lax.while_loop(
+            lambda x: p, lambda x: jnp.linalg.eigh(x)[1], np.eye(2, dtype="f4")
+        )
 
     script = f"""
 import signal

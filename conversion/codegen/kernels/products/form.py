@@ -14,8 +14,8 @@ from conversion.dialects import arith, complex
 from conversion.dialects.linalg import Structured
 from conversion.emit import Dim, Scalar
 from conversion.emit.tensors import product
-from conversion.ir import Operation, Value
-from conversion.rewrite.rules import Refusal, require
+from conversion.ir import Value
+from conversion.rewrite.rules import require
 from typeconv import F32, F64, I32, I64, ComplexType, Type
 
 _SUBTRACTIONS = arith.SubF, complex.Sub
@@ -101,17 +101,18 @@ class Product(NamedTuple):
 
 
 def product_of(b: KernelBuilder, op: Structured, least_work: int) -> Product:
-    """Raises Refusal unless the body adds a product to its output, or takes it off."""
+    """Raises Refusal unless it is one, and large enough."""
     loops, out, element = b.nest.loops, len(op.inputs), op.outputs[0].type.element
     is_reduced = all(x.strides[out] == 0 for x in loops if x.is_reduction)
-    require(len(op.outputs) == 1 and is_reduced and op.reductions, "it is no sum")
+    require(is_reduced and is_product(op), "it is not a sum of products")
     require(prod(guess(x.size) for x in loops) >= least_work, "it is small")
     part = element.part if isinstance(element, ComplexType) else element
     require(part in (F32, F64, I32, I64), "its sum is of a narrow type")
-    _multiplication(op)
     if part is element:  # so that the factors hold only what vectors can do too
         legalization_for(b.machine).apply(op)
-    line, panel = (Factor(b, op, value) for value in _multiplication(op).operands)
+    multiplication = _term(op).producer
+    assert multiplication is not None
+    line, panel = (Factor(b, op, value) for value in multiplication.operands)
     require(out not in line.streams + panel.streams, "a factor reads the sum")
 
     def moves(loop: Loop, streams: Iterable[int]) -> bool:
@@ -130,18 +131,20 @@ def product_of(b: KernelBuilder, op: Structured, least_work: int) -> Product:
     return Product(line, panel, *axes, out, element, subtracts)  # type: ignore[call-arg, arg-type]
 
 
-def _multiplication(op: Structured) -> Operation:
-    total: Value = op.body.args[-1]
+def is_product(op: Structured) -> bool:
+    """Whether the body adds a product to its one output, or takes it off."""
+    total, add = op.body.args[-1], op.body.yielded[0].producer
+    if not isinstance(add, (arith.AddF, arith.AddI, complex.Add, *_SUBTRACTIONS)):
+        return False
+    terms = add.operands[:1] if isinstance(add, _SUBTRACTIONS) else add.operands
+    multiplies = isinstance(_term(op).producer, arith.MulF | arith.MulI | complex.Mul)
+    is_pure = not any(inner.has_effects for inner in op.body.body())
+    return (
+        total in terms and multiplies and is_pure and len(op.outputs) == 1 and bool(op.reductions)
+    )
+
+
+def _term(op: Structured) -> Value:
     add = op.body.yielded[0].producer
-    if isinstance(add, (arith.AddF, arith.AddI, complex.Add, *_SUBTRACTIONS)):
-        terms = add.operands[:1] if isinstance(add, _SUBTRACTIONS) else add.operands
-        multiply = add.operands[add.operands[0] is total].producer
-        is_product = isinstance(multiply, arith.MulF | arith.MulI | complex.Mul)
-        if (
-            total in terms
-            and multiply
-            and is_product
-            and not any(x.has_effects for x in op.body.body())
-        ):
-            return multiply
-    raise Refusal("it is not a sum of products")
+    assert add is not None
+    return add.operands[add.operands[0] is op.body.args[-1]]
