@@ -16,6 +16,7 @@ from conversion.ir.unregistered import refuse_unread_ops
 from conversion.rewrite import casts
 from conversion.rewrite.passes import PassManager, Step, paused_collector
 from conversion.rewrite.signatures import original_signature
+from conversion.targets import foreign
 from conversion.transforms import assertions, cleanup, dps, fusion, quant, sums
 from hlo_frontend.importers.files import read_file
 from hlo_frontend.lowered import Lowered
@@ -34,6 +35,7 @@ PASS_MODULES = (
     casts,
     cleanup,
     dps,
+    foreign,
     fusion,
     normalize,
     quant,
@@ -73,6 +75,8 @@ def steps_for(
         import_module(f"conversion.targets.{target}")  # on demand, for a quick start
         options = {"donate": True} if donate and target == "upstream" else {}
         steps += Step(f"legalize-to-{target}", options), Step("cse")
+    if not allow_unregistered:
+        steps.append(Step("quote-foreign-attributes", {"for_iree": target == "iree"}))
     return with_added_passes(steps)
 
 

@@ -4,7 +4,7 @@ from conversion.dialects.builtin import Module
 from conversion.interfaces.traits import Derived
 from conversion.rewrite.conversion import Conversion, Target
 from conversion.rewrite.decompositions import decompositions
-from conversion.transforms import expand_arithmetic  # noqa: F401 (it adds to `decompositions`)
+from conversion.transforms import expand_arithmetic, iree_meanings  # noqa: F401 (they add rules)
 from conversion.transforms.dps import convert_to_dps
 
 

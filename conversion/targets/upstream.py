@@ -16,11 +16,11 @@ from conversion.emit import Builder, Dim, Scalar, where
 from conversion.emit.functions import bits_of, is_nan
 from conversion.interfaces.constants import scalar_constant
 from conversion.interfaces.traits import DestinationStyle
-from conversion.ir import Operation, Value
+from conversion.ir import DictAttr, Operation, Value
 from conversion.rewrite.conversion import Conversion, Rewriter, Target
 from conversion.rewrite.passes import register_pass
 from conversion.rewrite.rules import Outcome, Refusal, RuleSet
-from conversion.rewrite.signatures import mark_writable
+from conversion.rewrite.signatures import WRITABLE, mark_writable
 from conversion.targets.repairs import Repairs, expm1, repairs
 from conversion.transforms.dps import destination
 from conversion.transforms.narrow_floats import emulation
@@ -160,7 +160,18 @@ def legalize_to_upstream(module: Module, *, donate: bool = False) -> None:
     rules = upstream_rules + _workarounds + narrow_rules + repairs(legality, _REPAIRS, _is_harmless)
     Conversion(legality, rules, local_conditions=True).apply(module)
     for function in module.body:
-        if isinstance(function, Func):
-            if not function.is_declaration:
-                _copy_strided_results(function)
+        if isinstance(function, Func) and function.is_declaration:
+            _unmark_writable(function)
+        elif isinstance(function, Func):
+            _copy_strided_results(function)
             mark_writable(function, donate=donate and function.is_public)
+
+
+def _unmark_writable(declaration: Func) -> None:
+    """MLIR takes the mark only on a function with a body."""
+    if "arg_attrs" in declaration.attributes:
+        kept = (
+            DictAttr(tuple(entry for entry in attributes.entries if entry[0] != WRITABLE))
+            for attributes in declaration.argument_attributes
+        )
+        declaration.set_attribute("arg_attrs", tuple(kept))

@@ -7,7 +7,6 @@ from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
 from conversion.rewrite.conversion import Conversion, Target
 from conversion.rewrite.passes import register_pass
-from conversion.targets.iree import meanings  # noqa: F401 (it lets the engines run our IREE ops)
 from conversion.targets.iree.aliasing import separate_tensors
 from conversion.targets.iree.carries import widen_carries
 from conversion.targets.iree.dispatch import dispatch_rules

@@ -7,7 +7,7 @@ name, and it computes a slice straight into a destination that the computation s
 from conversion.dialects import scf, tensor
 from conversion.emit import Builder, where
 from conversion.ir import Operation, Region, Value
-from conversion.targets.iree import ops as iree
+from conversion.dialects import iree
 from conversion.targets.iree.dispatch import fenced
 from typeconv import I1, TensorType
 

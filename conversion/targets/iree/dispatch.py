@@ -18,7 +18,7 @@ from conversion.ir import DenseArray, Region, Value
 from conversion.ir.fields import SEGMENTS
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import RuleSet
-from conversion.targets.iree import ops as iree
+from conversion.dialects import iree
 from typeconv import I32, INDEX, OpaqueType, TensorType, Type
 
 dispatch_rules = RuleSet()

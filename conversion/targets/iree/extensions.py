@@ -14,7 +14,7 @@ from conversion.ir import Value
 from conversion.ir.sharing import is_self_contained
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import RuleSet, require
-from conversion.targets.iree import ops as iree
+from conversion.dialects import iree
 from conversion.targets.iree.dispatch import fenced
 from typeconv import I1, I32, I64, ComplexType
 

@@ -8,7 +8,7 @@ from conversion.ir import Value
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.decompositions import decompositions
 from conversion.rewrite.rules import require
-from conversion.targets.iree import ops as iree
+from conversion.dialects import iree
 from typeconv import DYNAMIC
 
 
