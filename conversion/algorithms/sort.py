@@ -20,8 +20,13 @@ def scratch_shape(b: Builder, op: Sort) -> list[Dim]:
     return [2, b.dim(op.inputs[0], op.dimension)]
 
 
-def merge_sort(op: Sort, b: Builder, rows: Sequence[Value] = ()) -> Sequence[Value]:
-    """Each pass merges from one row of a scratch array into the other: no buffers are swapped."""
+def merge_sort(
+    op: Sort, b: Builder, rows: Sequence[Value] = (), sorted_run: Dim = 1
+) -> Sequence[Value]:
+    """Each pass merges from one row of a scratch array into the other: no buffers are swapped.
+
+    The lines are made of runs of length `sorted_run` that are in order already.
+    """
     length, count = b.dim(op.inputs[0], op.dimension), len(op.inputs)
 
     def sort_line(line: Line, *carried: Value) -> Sequence[Value]:
@@ -40,7 +45,8 @@ def merge_sort(op: Sort, b: Builder, rows: Sequence[Value] = ()) -> Sequence[Val
             return run * 2, 1 - row, *b.for_range(0, pairs, merge_pair, rows)
 
         loaded = b.for_range(0, length, load, rows)
-        _, row, *merged = b.while_loop(lambda run, *_: run < length, merge_pass, [1, 0, *loaded])
+        first = [sorted_run, 0, *loaded]
+        _, row, *merged = b.while_loop(lambda run, *_: run < length, merge_pass, first)
 
         def unload(i: Scalar, *outputs: Value) -> Sequence[Value]:
             return write_all(b, read_all(b, merged, [row, i]), outputs, line(i))

@@ -3,7 +3,9 @@
 from conversion.interfaces.traits import Derived, DestinationStyle, Terminator
 from conversion.ir import Operation, attribute, operand, operands, region, segments
 from conversion.ir.attribute_kinds import BOOL, INDEX_INT, INT, INT_LIST, ListOf
-from typeconv import IndexType
+from typeconv import IndexType, OpaqueType, TensorType
+
+DIALECTS = "flow", "iree_linalg_ext", "iree_tensor_ext", "util"
 
 
 class Yield(Terminator, name="iree_linalg_ext.yield"): ...
@@ -55,17 +57,33 @@ class Dispatch(Derived, name="flow.dispatch.workgroups"):
     isolated = True
 
 
-class Access(Operation):
-    """A read or a write of a whole binding."""
+class WorkgroupId(Operation, name="flow.dispatch.workgroup.id"):
+    dimension = attribute(INDEX_INT)
+    pure = True
 
-    values = operands()
+
+class Access(Operation):
+    """A read or a write of a box in a binding. The static lists have gaps for the operands."""
+
     static_offsets = attribute(INT_LIST)
     static_sizes = attribute(INT_LIST)
     static_strides = attribute(INT_LIST)
+    operand_counts = segments()
 
 
-class Load(Access, name="iree_tensor_ext.dispatch.tensor.load"): ...
+class Load(Access, name="iree_tensor_ext.dispatch.tensor.load"):
+    binding = operand(OpaqueType)
+    binding_sizes = operands(IndexType)
+    offsets = operands(IndexType)
+    sizes = operands(IndexType)
+    strides = operands(IndexType)
 
 
 class Store(Access, name="iree_tensor_ext.dispatch.tensor.store"):
+    value = operand(TensorType)
+    binding = operand(OpaqueType)
+    binding_sizes = operands(IndexType)
+    offsets = operands(IndexType)
+    sizes = operands(IndexType)
+    strides = operands(IndexType)
     result_count = 0

@@ -23,6 +23,7 @@ from conversion.rewrite.rules import Outcome, Refusal, RuleSet
 from conversion.rewrite.signatures import WRITABLE, mark_writable
 from conversion.targets.repairs import Repairs, expm1, repairs
 from conversion.transforms.dps import destination
+from conversion.transforms.iree_meanings import without_iree_ops
 from conversion.transforms.narrow_floats import emulation
 from typeconv import BF16, DYNAMIC, F16, F32, F64
 
@@ -150,6 +151,7 @@ _REPAIRS: Repairs = {
 @register_pass("legalize-to-upstream")
 def legalize_to_upstream(module: Module, *, donate: bool = False) -> None:
     """Leaves only what stock MLIR can compile. Arguments are read-only, unless they are donated."""
+    without_iree_ops(module)
     legality = (
         Target()
         .illegal(ext.ExtOp)

@@ -1,15 +1,22 @@
-"""IREE's ops in terms of ours, so that our engines can check what the target emits."""
+"""IREE's ops in terms of ours, so that output for IREE also runs on our engines and elsewhere."""
 
 from collections.abc import Sequence
 
+from conversion.dialects import iree
 from conversion.dialects import linalg_ext as ext
-from conversion.emit import Scalar, where
-from conversion.ir import Value
-from conversion.rewrite.conversion import Rewriter
+from conversion.dialects.builtin import Module
+from conversion.emit import Dim, Scalar, where
+from conversion.ir import Operation, Value
+from conversion.rewrite.conversion import Conversion, Rewriter, Target
 from conversion.rewrite.decompositions import decompositions
 from conversion.rewrite.rules import require
-from conversion.dialects import iree
 from typeconv import DYNAMIC
+
+
+def without_iree_ops(module: Module) -> None:
+    kinds = iree.Barrier, iree.Scan, iree.Scatter, iree.Dispatch
+    if any(isinstance(op, kinds) for op in module.skim()):
+        Conversion(Target().legal(Operation).illegal(*kinds), decompositions).apply(module)
 
 
 @decompositions.rule(iree.Barrier)
@@ -43,21 +50,47 @@ def scatter(op: iree.Scatter, new: iree.Scatter, b: Rewriter) -> Value:
 
 @decompositions.rule(iree.Dispatch)
 def dispatch(op: iree.Dispatch, new: iree.Dispatch, b: Rewriter) -> Sequence[Value]:
-    """Runs its one workgroup here. A binding stands for the tensor that it holds at the time."""
-    require(not op.workload, "it may have several workgroups")
-    values = dict(zip(op.body.args, op.arguments, strict=False))
+    """Runs its workgroups in turn. A binding stands for the tensor that it holds at the time."""
+    count = _workgroup_count(b, op)
     own, sizes = iter(op.body.args[len(op.arguments) :]), map(b.as_dim, op.result_sizes)
-    bindings = []
+    written: dict[Value, Value] = {}
     for type, tied in zip(op.result_types, op.tied_operands, strict=True):
         shape = [next(sizes) if size == DYNAMIC else size for size in type.shape]
-        bindings.append(next(own) if tied < 0 else op.body.args[tied])
         if tied < 0:
-            values[bindings[-1]] = b.cast(b.empty(shape, type.element), type)
-    for inner in op.body.body():
-        if isinstance(inner, iree.Load):
-            values[inner.result] = values[inner.values[0]]
-        elif isinstance(inner, iree.Store):
-            values[inner.values[1]] = values[inner.values[0]]
+            written[next(own)] = b.cast(b.empty(shape, type.element), type)
         else:
-            b.clone(inner, values)
-    return [values[binding] for binding in bindings]
+            written[op.body.args[tied]] = op.arguments[tied]
+
+    def run(place: Sequence[Dim], *contents: Value) -> list[Value]:
+        values = dict(zip(op.body.args, op.arguments, strict=False))
+        values.update(zip(written, contents, strict=True))
+        for inner in op.body.body():
+            if isinstance(inner, iree.WorkgroupId):
+                values[inner.result] = b.index(place[inner.dimension])
+            elif isinstance(inner, iree.Load):
+                loaded = b.slice(values[inner.binding], *_box(b, inner, values))
+                values[inner.result] = b.cast(loaded, inner.result.type)
+            elif isinstance(inner, iree.Store):
+                offsets, _, strides = _box(b, inner, values)
+                stored, whole = values[inner.value], values[inner.binding]
+                values[inner.binding] = b.insert_slice(stored, whole, offsets, strides)
+            else:
+                b.clone(inner, values)
+        return [values[binding] for binding in written]
+
+    return b.for_each(count, run, list(written.values()))
+
+
+def _workgroup_count(b: Rewriter, op: iree.Dispatch) -> list[Dim]:
+    """Where the count is left to IREE, the body does all the work."""
+    if op.workgroup_count.first is None:
+        require(not op.workload, "it does not say how many workgroups it has")
+        return [1, 1, 1]
+    return [x.as_dim() for x in b.inline(op.workgroup_count, list(map(b.scalar, op.workload)))]
+
+
+def _box(b: Rewriter, op: iree.Load | iree.Store, values: dict[Value, Value]) -> list[list[Dim]]:
+    """Its offsets, sizes and strides."""
+    given = (b.as_dim(values[x]) for x in (*op.offsets, *op.sizes, *op.strides))
+    lists = op.static_offsets, op.static_sizes, op.static_strides
+    return [[next(given) if x == DYNAMIC else x for x in entries] for entries in lists]

@@ -1,6 +1,6 @@
 """The conversion of all remaining HLO to linalg, tensor and scf."""
 
-from conversion.dialects import tensor
+from conversion.dialects import iree, tensor
 from conversion.dialects.builtin import Module, UnrealizedCast
 from conversion.dialects.linalg_ext import ExtOp
 from conversion.emit import Builder
@@ -47,7 +47,7 @@ FAMILIES = (
 HLO_DIALECTS = "stablehlo", "mhlo", "chlo", "sdy", "shape"
 OUTPUT_DIALECTS = (
     "builtin", "affine", "arith", "cf", "complex", "linalg", "linalg_ext", "math",
-    "quant", "scf", "tensor",
+    "quant", "scf", "tensor", *iree.DIALECTS,
 )  # fmt: skip
 
 

@@ -1,12 +1,15 @@
 """What each target's text holds, and the options for other consumers."""
 
 import re
+import sys
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
 from oracles import mlir_opt, package
+from outside import run
 from support import LAPACK_CALL, filecheck, sample
 
 import hlo_frontend as hf
@@ -116,3 +119,54 @@ def test_lowering_for_iree_warns_of_packed_arguments():
 def test_iree_refuses_the_general_eigenproblem():
     with pytest.raises(hf.Error, match="lower to the target upstream"):
         hf.lower(jnp.linalg.eigvals, X[:, :5], target="iree")
+
+
+VENDOR = """
+module attributes {acme.chip = #acme.chip<"x">, acme.list = [1, {type = !acme.t<3>}], bare} {
+  func.func private @elsewhere(tensor<2xf32> {acme.role = #acme.role<a>}) -> tensor<2xf32>
+  func.func @main(%x: tensor<2xf32, #acme.tiled> {acme.role = #acme.role<input>, bare})
+      -> (tensor<2xf32> {acme.role = #acme.role<output>}) attributes {acme.f = #acme.f} {
+    %y = stablehlo.negate %x {acme.op = #acme.op<1>} : (tensor<2xf32, #acme.tiled>) -> tensor<2xf32>
+    %z = call @elsewhere(%y) {acme.call = #acme.call<1>} : (tensor<2xf32>) -> tensor<2xf32>
+    %w = arith.addf %z, %z {acme.op = #acme.op<2>} : tensor<2xf32>
+    return %w : tensor<2xf32>
+  }
+}
+"""
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("target", ["linalg-ext", "upstream", "iree"])
+def test_stock_mlir_takes_vendors_attributes_and_declarations(target):
+    assert '"#acme.role<input>"' in mlir_opt(hf.lower(hf.parse(VENDOR), target=target))
+
+
+def test_a_vendors_attributes_and_types_stay_on_request():
+    assert "= #acme.role<input>" in str(hf.lower(hf.parse(VENDOR), allow_unregistered=True))
+    text = "func.func @main(%x: !acme.handle) -> !acme.handle { return %x : !acme.handle }"
+    with pytest.raises(hf.Error, match=r"!acme\.handle, which the target does not know"):
+        hf.lower(hf.parse(text), target="upstream")
+
+
+def test_saved_output_for_iree_runs_in_a_new_process(tmp_path):
+    hf.lower(program, X, INDICES, target="iree").write(tmp_path / "f.mlir")
+    np.savez(tmp_path / "in.npz", X, INDICES)
+    code = """if True:
+        import hlo_frontend as hf, numpy as np
+        np.savez("out.npz", *hf.lower("f.mlir").compile()(*np.load("in.npz").values()))
+    """
+    run(sys.executable, "-c", code, folder=tmp_path)
+    for ours, theirs in zip(
+        np.load(tmp_path / "out.npz").values(), program(X, INDICES), strict=True
+    ):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+@pytest.mark.parametrize("target", ["linalg-ext", "upstream", "iree"])
+def test_saved_output_for_iree_lowers_to_each_target(target, engine):
+    specs = jax.export.symbolic_args_specs((X, INDICES), ("n, 6", "m"))
+    saved = str(hf.lower(hf.export(program, *specs), target="iree"))
+    lowered = hf.lower(hf.parse(saved), target=target)
+    assert ("flow." in str(lowered)) == (target != "upstream")
+    for ours, theirs in zip(lowered.compile(engine)(X, INDICES), program(X, INDICES), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)

@@ -4,10 +4,9 @@ It updates a tensor in place although a view, a branch or a loop has passed it o
 name, and it computes a slice straight into a destination that the computation still reads.
 """
 
-from conversion.dialects import scf, tensor
+from conversion.dialects import iree, scf, tensor
 from conversion.emit import Builder, where
 from conversion.ir import Operation, Region, Value
-from conversion.dialects import iree
 from conversion.targets.iree.dispatch import fenced
 from typeconv import I1, TensorType
 

@@ -1,137 +1,111 @@
-"""Loops over elements as one dispatch.
+"""Builds dispatches: code that IREE runs on the device as it is written."""
 
-Left in the function, they would run on IREE's host, which copies a whole tensor for each element
-that is stored. And a dispatch has a small stack, so its scratch memory must be passed in.
-"""
+from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from conversion.algorithms import expansions
-from conversion.algorithms.factorizations import factorize, scratch_types
-from conversion.algorithms.sort import scratch_shape
-from conversion.dialects import linalg_ext as ext
-from conversion.dialects.factorizations import Eig, Factorization, Schur
-from conversion.dialects.linalg_named import Copy
+from conversion.dialects import iree
 from conversion.emit import Builder, Dim
 from conversion.emit.tensors import dynamic, static
-from conversion.ir import DenseArray, Region, Value
+from conversion.ir import Region, Value
 from conversion.ir.fields import SEGMENTS
-from conversion.rewrite.conversion import Rewriter
-from conversion.rewrite.rules import RuleSet
-from conversion.dialects import iree
-from typeconv import I32, INDEX, OpaqueType, TensorType, Type
-
-dispatch_rules = RuleSet()
+from typeconv import INDEX, OpaqueType, Type
 
 
-@dispatch_rules.rule(ext.AlongAxis, ext.TopK, ext.Scatter, Factorization)
-def to_dispatch(op: ext.ExtOp, new: ext.ExtOp, b: Rewriter) -> Sequence[Value]:
-    if isinstance(op, Schur | Eig):
-        raise op.error("has too many loops for IREE's bufferization; lower to the target upstream")
-    # Indices of no coordinates are empty too, yet each puts a window at the origin.
-    arrays = [*op.updates, *op.outputs] if isinstance(op, ext.Scatter) else op.operands
-    if any(value.type.size == 0 for value in arrays):
-        return factorize(op, b) if isinstance(op, Factorization) else op.outputs
-    captured = [x for region in op.regions for x in region.captures()]
-    # A scalar of any type can travel as a tensor.
-    carriers = [b.from_elements([b.scalar(x)]) if _is_scalar(x) else x for x in captured]
-    read = [*op.inputs, *carriers, *(op.outputs if op.reads_output(0) else ())]
-    written = list(op.outputs)
-    if isinstance(op, ext.Sort):
-        written += (b.empty(scratch_shape(b, op), element) for element in op.elements)
-    elif isinstance(op, Factorization):
-        written += (b.empty(*type) for type in scratch_types(b, op))
-    read_sizes, written_sizes = (
-        [s for x in xs for s in dynamic(b.shape(x))] for xs in (read, written)
+class Binding(NamedTuple):
+    """A box of a tensor that a dispatch was given."""
+
+    tensor: Value
+    type: Type
+    shape: Sequence[Dim]
+    offsets: Sequence[Dim]
+    sizes: Sequence[Dim]
+
+    def along(self, axis: int, offset: Dim, size: Dim) -> Binding:
+        offsets, sizes = list(self.offsets), list(self.sizes)
+        offsets[axis], sizes[axis] = offset, size
+        return self._replace(offsets=offsets, sizes=sizes)
+
+    def load(self, b: Builder) -> Value:
+        return self._access(b, iree.Load, [], [self.type.with_shape(static(self.sizes))]).result
+
+    def store(self, b: Builder, value: Value) -> None:
+        self._access(b, iree.Store, [value], [])
+
+    def _access(
+        self, b: Builder, kind: type[iree.Access], stored: list[Value], types: list[Type]
+    ) -> iree.Access:
+        groups = [dynamic(dims) for dims in (self.shape, self.offsets, self.sizes)]
+        attributes = {
+            SEGMENTS: (*[1] * (len(stored) + 1), *map(len, groups), 0),
+            "static_offsets": static(self.offsets),
+            "static_sizes": static(self.sizes),
+            "static_strides": (1,) * len(self.shape),
+        }
+        operands = [*stored, self.tensor, *(x for group in groups for x in group)]
+        return b.create(kind, operands, types, attributes)
+
+
+def launch(
+    b: Builder,
+    read: Sequence[Value],
+    written: Sequence[Value],
+    fill: Callable[[Builder, list[Binding], list[Dim]], None],
+    *,
+    workgroups: Dim | None,
+    numbers: Sequence[Dim] = (),
+    in_place: bool = False,
+) -> list[Value]:
+    """Gives tensors like those `written`. `fill` gets a binding for each tensor, and the `numbers`.
+
+    With `in_place` there is one written tensor, and it keeps its contents. Without a number of
+    `workgroups`, IREE spreads the body itself.
+    """
+    shapes = [b.shape(x) for x in (*read, *written)]
+    arguments, created = ([*read, *written], []) if in_place else (read, written)
+    argument_sizes = [size for shape in shapes[: len(arguments)] for size in dynamic(shape)]
+    result_sizes = [size for shape in shapes[len(read) :] for size in dynamic(shape)]
+    passed = [x for dims in (*shapes, numbers) for x in dynamic(dims)]
+
+    access = "writeonly" if workgroups is None else "readwrite"
+    types = [_bound("readonly", x) for x in read] + [_bound(access, x) for x in written]
+    body = Region([*types[: len(arguments)], *[INDEX] * len(passed), *types[len(arguments) :]])
+    inner = Builder(body)
+    inner.location = b.location
+    received = (inner.scalar(x) for x in body.args if x.type is INDEX)
+    *inner_shapes, inner_numbers = (
+        [x if isinstance(x, int) else next(received) for x in dims] for dims in (*shapes, numbers)
     )
-    sizes = read_sizes + written_sizes
+    tensors = (x for x in body.args if x.type is not INDEX)
+    bindings = [
+        Binding(tensor, x.type, shape, [0] * len(shape), shape)
+        for tensor, x, shape in zip(tensors, (*read, *written), inner_shapes, strict=True)
+    ]
+    fill(inner, bindings, inner_numbers)
+    inner.create(iree.Return)
 
-    # IREE merges equal operands, even if each is to be changed, so only a lone one can be.
-    is_in_place = op.reads_output(0) and len(written) == 1 and read.count(written[0]) == 1
-    bindings = [_binding("readonly", x.type) for x in read]
-    results = [_binding("readwrite", x.type) for x in written]
-    if is_in_place:
-        bindings[-1] = results.pop()
-    body = Region([*bindings, *[INDEX] * len(sizes), *results])
-    _fill_body(Builder(body), op, captured, [x.type for x in (*read, *written)], len(read))
-
+    workload = [] if workgroups is None else [b.index(workgroups)]
+    count = Region([INDEX] * len(workload))
+    if workload:
+        Builder(count).create(iree.Return, [*count.args, *[Builder(count).index(1)] * 2])
+    groups = workload, [*arguments, *passed], argument_sizes, result_sizes
     attributes = {
-        SEGMENTS: (0, len(read) + len(sizes), len(read_sizes), len(written_sizes)),
-        "tied_operands": (len(read) - 1 if is_in_place else -1,) * len(written),
+        SEGMENTS: tuple(map(len, groups)),
+        "tied_operands": (-1,) * len(created) or (len(read),),
     }
-    operands, types = [*read, *sizes, *sizes], [x.type for x in written]
-    count = Region()
-    Builder(count).create(iree.Return, [Builder(count).index(1)] * 3)
-    dispatch = b.create(iree.Dispatch, operands, types, attributes, [body, count])
-    return dispatch.results[: len(op.results)]
+    operands, result_types = [x for group in groups for x in group], [x.type for x in written]
+    return b.create(iree.Dispatch, operands, result_types, attributes, [body, count]).results
 
 
 def fenced(b: Builder, value: Value) -> Value:
     """A copy that IREE can neither remove nor fuse."""
-    type, sizes = value.type, dynamic(b.shape(value))
-    if type.size == 0:
-        return value
-    body = Region([_binding("readonly", type), *[INDEX] * len(sizes), _binding("writeonly", type)])
-    inner, (source, *passed, copy) = Builder(body), body.args
-    shape = [inner.scalar(passed.pop(0)) if size < 0 else size for size in type.shape]
-    loaded = _access(inner, iree.Load, [source], shape, [type]).result
-    _access(inner, iree.Store, [loaded, copy], shape)
-    inner.create(iree.Return)
-    attributes = {SEGMENTS: (0, 1 + len(sizes), len(sizes), len(sizes)), "tied_operands": (-1,)}
-    operands = [value, *sizes * 3]
-    count = Region()  # left to IREE, which spreads a copy over workgroups
-    return b.create(iree.Dispatch, operands, [type], attributes, [body, count]).result
+
+    def copy(b: Builder, bindings: list[Binding], _: list[Dim]) -> None:
+        bindings[1].store(b, bindings[0].load(b))
+
+    return value if value.type.size == 0 else launch(b, [value], [value], copy, workgroups=None)[0]
 
 
-def _is_scalar(value: Value) -> bool:
-    return not isinstance(value.type, TensorType)
-
-
-def _binding(access: str, type: Type) -> Type:
-    return OpaqueType(f"!iree_tensor_ext.dispatch.tensor<{access}:{type}>")
-
-
-def _fill_body(
-    b: Builder, op: ext.ExtOp, captured: Sequence[Value], types: Sequence[Type], read_count: int
-) -> None:
-    b.location = op.location
-    sizes = (b.scalar(argument) for argument in b.region.args if argument.type is INDEX)
-    shapes = [[next(sizes) if size < 0 else size for size in type.shape] for type in types]
-    bindings = [argument for argument in b.region.args if argument.type is not INDEX]
-    loaded = [
-        _access(b, iree.Load, [binding], shape, [type]).result
-        for binding, shape, type in zip(bindings, shapes, types, strict=False)
-    ]
-    inputs, carriers = loaded[: len(op.inputs)], loaded[len(op.inputs) :]
-    first = min(read_count, len(loaded) - 1)
-    outputs, scratch = loaded[first : first + len(op.outputs)], loaded[first + len(op.outputs) :]
-    if op.reads_output(0) and first == read_count:
-        originals = loaded[first - len(outputs) : first]
-        outputs = [b.named(Copy, [x], output) for x, output in zip(originals, outputs, strict=True)]
-
-    pairs = zip(captured, carriers, strict=False)
-    inner = op.clone({old: b.extract(new).value if _is_scalar(old) else new for old, new in pairs})
-    inner.set_operands([*inputs, *outputs])
-    results = expansions[type(op)][0].apply(inner, b, *[scratch] * bool(scratch))
-    inner.erase()
-    assert isinstance(results, Sequence)
-    for result, binding, shape in zip(results, bindings[first:], shapes[first:], strict=False):
-        _access(b, iree.Store, [result, binding], shape)
-    b.create(iree.Return)
-
-
-def _access(
-    b: Builder,
-    kind: type[iree.Access],
-    values: Sequence[Value],
-    shape: Sequence[Dim],
-    types: Sequence[Type] = (),
-) -> iree.Access:
-    sizes = dynamic(shape)
-    attributes = {
-        SEGMENTS: DenseArray(I32, (*[1] * len(values), len(sizes), 0, len(sizes), 0)),
-        "static_offsets": (0,) * len(shape),
-        "static_sizes": static(shape),
-        "static_strides": (1,) * len(shape),
-    }
-    return b.create(kind, [*values, *sizes, *sizes], types, attributes)
+def _bound(access: str, tensor: Value) -> Type:
+    return OpaqueType(f"!iree_tensor_ext.dispatch.tensor<{access}:{tensor.type}>")

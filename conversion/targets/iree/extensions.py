@@ -8,13 +8,13 @@ from collections.abc import Sequence
 
 from conversion.algorithms.scan import is_one_block
 from conversion.algorithms.scatter import window_start
+from conversion.dialects import iree
 from conversion.dialects import linalg_ext as ext
 from conversion.emit import Scalar
 from conversion.ir import Value
 from conversion.ir.sharing import is_self_contained
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import RuleSet, require
-from conversion.dialects import iree
 from conversion.targets.iree.dispatch import fenced
 from typeconv import I1, I32, I64, ComplexType
 

@@ -1,0 +1,62 @@
+"""How the work of a `linalg_ext` op is shared among workgroups."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from conversion.dialects import linalg_ext as ext
+from conversion.emit import Builder, Dim, maximum
+
+_MOST_WORKGROUPS = 256
+_CACHE_LINE = 16
+"""In elements. Workgroups that write to one line take it from each other."""
+
+
+class Shares(NamedTuple):
+    """Each workgroup takes `size` of `extent` places, along an axis of each operand that has one."""
+
+    axes: Sequence[int | None]
+    extent: Dim
+    size: Dim
+
+    @property
+    def count(self) -> Dim:
+        return (self.extent + self.size - 1) // self.size
+
+
+def independent_shares(b: Builder, op: ext.ExtOp, *, in_place: bool) -> Shares:
+    """The division into the most parts that read nothing which another writes."""
+    choices = []
+    for axes in _independent_axes(b, op, in_place):
+        cut = [(x, axis) for x, axis in zip(op.operands, axes, strict=True) if axis is not None]
+        extent = b.dim(*cut[0])
+        least = _CACHE_LINE if cut[-1][1] == cut[-1][0].type.rank - 1 > 0 else 1
+        size = maximum((extent + _MOST_WORKGROUPS - 1) // _MOST_WORKGROUPS, least)
+        choices.append(Shares(axes, extent, size))
+    return max(choices, key=_likely_count, default=Shares([None] * len(op.operands), 1, 1))
+
+
+def _likely_count(shares: Shares) -> int:
+    return count if isinstance(count := shares.count, int) else _MOST_WORKGROUPS // 16
+
+
+def _independent_axes(b: Builder, op: ext.ExtOp, in_place: bool) -> list[list[int | None]]:
+    count, rank = len(op.operands), op.operands[0].type.rank
+    if isinstance(op, ext.Scatter):
+        return _scatter_axes(b, op, in_place)
+    if isinstance(op, ext.AlongAxis):
+        return [[axis] * count for axis in range(rank) if axis != op.dimension]
+    return [[axis] * count for axis in range(rank - 1 if isinstance(op, ext.TopK) else 1)]
+
+
+def _scatter_axes(b: Builder, op: ext.Scatter, in_place: bool) -> list[list[int | None]]:
+    """Updates may meet, and then their order counts, unless they differ on an axis with no index."""
+    batch, count = op.indices.type.rank - 1, len(op.outputs)
+    updates, output = b.shape(op.updates[0]), b.shape(op.outputs[0])
+    choices: list[list[int | None]] = [
+        [None, *[batch + axis] * count, *[axis] * count]
+        for axis, size in enumerate(output)
+        if axis not in op.dimension_map and (in_place or updates[batch + axis] == size)
+    ]
+    if op.unique_indices and in_place:
+        choices += ([axis, axis, None] for axis in range(batch))
+    return choices
