@@ -238,6 +238,60 @@ def cnn_grad() -> Program:
     return jax.value_and_grad(loss_fn), (params, images, labels)
 
 
+def conv_variants() -> Program:
+    """Depthwise, grouped, dilated and transposed convolutions, with channels first."""
+    rng = np.random.default_rng(20)
+
+    def kernel(*shape: int) -> F32:
+        return _normal(rng, *shape, scale=float(np.prod(shape[1:])) ** -0.5)
+
+    def fn(kernels: Tree, x: Array) -> Array:
+        def layer(name: str, x: Array, **options: Any) -> Array:
+            return lax.conv_general_dilated(x, kernels[name], (1, 1), **options)
+
+        x = jax.nn.relu(layer("depthwise", x, padding="SAME", feature_group_count=32))
+        x = jax.nn.relu(layer("grouped", x, padding="SAME", feature_group_count=4))
+        x = jax.nn.relu(layer("dilated", x, padding="SAME", rhs_dilation=(2, 2)))
+        return layer("transposed", x, padding=[(2, 2)] * 2, lhs_dilation=(2, 2))
+
+    kernels = {
+        "depthwise": kernel(32, 1, 3, 3),
+        "grouped": kernel(64, 8, 3, 3),
+        "dilated": kernel(32, 64, 3, 3),
+        "transposed": kernel(16, 32, 4, 4),
+    }
+    return fn, (kernels, _normal(rng, 4, 32, 28, 28))
+
+
+def cached_decoding() -> Program:
+    """Two transformer layers read 48 tokens in turn, and keep their keys and values in a cache."""
+    rng = np.random.default_rng(21)
+    batch, length, heads, width = 2, 48, 4, 128
+    params = _gpt_params(rng, layers=2, width=width, vocab=512, length=length)
+
+    def fn(params: Tree, tokens: Array) -> Array:
+        def step(caches: Tree, at: Array) -> Tree:
+            x, updated = params["tokens"][tokens[:, at]] + params["positions"][at], []
+            for block, (keys, values) in zip(params["blocks"], caches, strict=True):
+                qkv = _dense(block["qkv"], _layer_norm(block["norm1"], x))
+                q, k, v = jnp.split(qkv.reshape(batch, 3 * heads, -1), 3, axis=1)
+                keys = lax.dynamic_update_index_in_dim(keys, k, at, 2)
+                values = lax.dynamic_update_index_in_dim(values, v, at, 2)
+                scores = jnp.einsum("bhd,bhkd->bhk", q, keys) * (width // heads) ** -0.5
+                weights = jax.nn.softmax(jnp.where(jnp.arange(length) <= at, scores, -1e30))
+                mixed = jnp.einsum("bhk,bhkd->bhd", weights, values)
+                x = x + _dense(block["out"], mixed.reshape(batch, width))
+                hidden = jax.nn.gelu(_dense(block["up"], _layer_norm(block["norm2"], x)))
+                x = x + _dense(block["down"], hidden)
+                updated.append((keys, values))
+            return updated, _layer_norm(params["norm"], x) @ params["head"]
+
+        empty = jnp.zeros((batch, heads, length, width // heads), params["head"].dtype)
+        return lax.scan(step, [(empty, empty)] * 2, jnp.arange(length))[1]
+
+    return fn, (params, rng.integers(0, 512, (batch, length), dtype=np.int32))
+
+
 def lstm_scan() -> Program:
     """An LSTM run over 128 time steps with ``lax.scan``."""
     rng = np.random.default_rng(6)
@@ -460,6 +514,8 @@ WORKLOADS: dict[str, Callable[[], Program]] = {
         gpt_train_step,
         cnn_forward,
         cnn_grad,
+        conv_variants,
+        cached_decoding,
         lstm_scan,
         gelu_chain,
         softmax_layernorm,

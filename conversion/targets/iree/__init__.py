@@ -12,6 +12,7 @@ from conversion.targets.iree.carries import widen_carries
 from conversion.targets.iree.extensions import extension_rules
 from conversion.targets.iree.functions import REPAIRS
 from conversion.targets.iree.loops import loop_rules
+from conversion.targets.iree.products import convolutions_as_products
 from conversion.targets.iree.workarounds import boolean_rules, workarounds
 from conversion.targets.repairs import repairs
 from conversion.targets.upstream import upstream_rules
@@ -22,6 +23,7 @@ from typeconv import FloatType, IntegerType, TensorType
 @register_pass("legalize-to-iree")
 def legalize_to_iree(module: Module) -> None:
     """Leaves only what IREE compiles, and compiles right."""
+    convolutions_as_products(module)
     legality = Target().illegal(ext.ExtOp)
     narrow_rules = emulation(legality, lambda type: type.width < 16)
     rules = upstream_rules + loop_rules + extension_rules + boolean_rules + narrow_rules

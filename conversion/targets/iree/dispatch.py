@@ -10,14 +10,14 @@ from conversion.emit import Builder, Dim
 from conversion.emit.tensors import dynamic, static
 from conversion.ir import Region, Value
 from conversion.ir.fields import SEGMENTS
-from typeconv import INDEX, OpaqueType, Type
+from typeconv import INDEX, OpaqueType, TensorType, Type
 
 
 class Binding(NamedTuple):
     """A box of a tensor that a dispatch was given."""
 
     tensor: Value
-    type: Type
+    element: Type
     shape: Sequence[Dim]
     offsets: Sequence[Dim]
     sizes: Sequence[Dim]
@@ -28,7 +28,7 @@ class Binding(NamedTuple):
         return self._replace(offsets=offsets, sizes=sizes)
 
     def load(self, b: Builder) -> Value:
-        return self._access(b, iree.Load, [], [self.type.with_shape(static(self.sizes))]).result
+        return self._access(b, iree.Load, [], [TensorType(static(self.sizes), self.element)]).result
 
     def store(self, b: Builder, value: Value) -> None:
         self._access(b, iree.Store, [value], [])
@@ -79,7 +79,7 @@ def launch(
     )
     tensors = (x for x in body.args if x.type is not INDEX)
     bindings = [
-        Binding(tensor, x.type, shape, [0] * len(shape), shape)
+        Binding(tensor, x.type.element, shape, [0] * len(shape), shape)
         for tensor, x, shape in zip(tensors, (*read, *written), inner_shapes, strict=True)
     ]
     fill(inner, bindings, inner_numbers)
@@ -105,6 +105,11 @@ def fenced(b: Builder, value: Value) -> Value:
         bindings[1].store(b, bindings[0].load(b))
 
     return value if value.type.size == 0 else launch(b, [value], [value], copy, workgroups=None)[0]
+
+
+def unfused(b: Builder, value: Value) -> Value:
+    """Keeps IREE from fusing across a value, without a copy. Nothing else may read the value."""
+    return b.create(iree.Barrier, [value], [value.type]).result
 
 
 def _bound(access: str, tensor: Value) -> Type:

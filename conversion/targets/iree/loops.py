@@ -41,7 +41,7 @@ def to_dispatch(op: ext.ExtOp, new: ext.ExtOp, b: Rewriter) -> Sequence[Value]:
 
 
 def _has_few_long_lines(op: ext.Sort, shares: Shares) -> bool:
-    is_few = isinstance(shares.count, int) and shares.count < _MERGED_AT_ONCE
+    is_few = isinstance(shares.workgroups, int) and shares.workgroups < _MERGED_AT_ONCE
     return is_few and not 0 <= op.inputs[0].type.shape[op.dimension] < _LONG_LINE
 
 
@@ -84,7 +84,7 @@ def _in_workgroups(
     carriers = [b.from_elements([b.scalar(x)]) if _is_scalar(x) else x for x in captured]
     originals = op.outputs if op.reads_output(0) and not in_place else ()
     rooms = _scratch_types(b, op, shares)
-    scratch = [b.empty([shares.count * rows, *rest], element) for (rows, *rest), element in rooms]
+    scratch = [b.empty([shares.workgroups * rows, *rest], element) for (rows, *rest), element in rooms]
 
     def fill(b: Builder, bindings: list[Binding], numbers: list[Dim]) -> None:
         extent, size, run, *heights = numbers
@@ -118,7 +118,7 @@ def _in_workgroups(
     numbers = [shares.extent, shares.size, sorted_run, *(shape[0] for shape, _ in rooms)]
     read, written = [*inputs, *carriers, *originals], [*op.outputs, *scratch]
     return launch(
-        b, read, written, fill, workgroups=shares.count, numbers=numbers, in_place=in_place
+        b, read, written, fill, workgroups=shares.workgroups, numbers=numbers, in_place=in_place
     )[:count]
 
 

@@ -12,14 +12,14 @@ _CACHE_LINE = 16
 
 
 class Shares(NamedTuple):
-    """Each workgroup takes `size` of `extent` places, along an axis of each operand that has one."""
+    """Each workgroup takes `size` of `extent` places, on the given axis of each operand."""
 
     axes: Sequence[int | None]
     extent: Dim
     size: Dim
 
     @property
-    def count(self) -> Dim:
+    def workgroups(self) -> Dim:
         return (self.extent + self.size - 1) // self.size
 
 
@@ -36,7 +36,7 @@ def independent_shares(b: Builder, op: ext.ExtOp, *, in_place: bool) -> Shares:
 
 
 def _likely_count(shares: Shares) -> int:
-    return count if isinstance(count := shares.count, int) else _MOST_WORKGROUPS // 16
+    return count if isinstance(count := shares.workgroups, int) else _MOST_WORKGROUPS // 16
 
 
 def _independent_axes(b: Builder, op: ext.ExtOp, in_place: bool) -> list[list[int | None]]:
@@ -49,7 +49,7 @@ def _independent_axes(b: Builder, op: ext.ExtOp, in_place: bool) -> list[list[in
 
 
 def _scatter_axes(b: Builder, op: ext.Scatter, in_place: bool) -> list[list[int | None]]:
-    """Updates may meet, and then their order counts, unless they differ on an axis with no index."""
+    """Updates that meet must stay in order. They never meet across an axis with no index."""
     batch, count = op.indices.type.rank - 1, len(op.outputs)
     updates, output = b.shape(op.updates[0]), b.shape(op.outputs[0])
     choices: list[list[int | None]] = [
