@@ -9,10 +9,11 @@ from conversion.rewrite.conversion import Conversion, Target
 from conversion.rewrite.passes import register_pass
 from conversion.targets.iree.aliasing import separate_tensors
 from conversion.targets.iree.carries import widen_carries
+from conversion.targets.iree.convolutions import reshape_convolutions
 from conversion.targets.iree.extensions import extension_rules
+from conversion.targets.iree.fourier import fourier_rules
 from conversion.targets.iree.functions import REPAIRS
 from conversion.targets.iree.loops import loop_rules
-from conversion.targets.iree.products import convolutions_as_products
 from conversion.targets.iree.workarounds import boolean_rules, workarounds
 from conversion.targets.repairs import repairs
 from conversion.targets.upstream import upstream_rules
@@ -23,10 +24,11 @@ from typeconv import FloatType, IntegerType, TensorType
 @register_pass("legalize-to-iree")
 def legalize_to_iree(module: Module) -> None:
     """Leaves only what IREE compiles, and compiles right."""
-    convolutions_as_products(module)
+    reshape_convolutions(module)
     legality = Target().illegal(ext.ExtOp)
     narrow_rules = emulation(legality, lambda type: type.width < 16)
-    rules = upstream_rules + loop_rules + extension_rules + boolean_rules + narrow_rules
+    rules = loop_rules + fourier_rules + extension_rules + boolean_rules + narrow_rules
+    rules = upstream_rules + rules
     Conversion(legality, rules + repairs(legality, REPAIRS), local_conditions=True).apply(module)
     Conversion(plain := Target(), workarounds(plain), local_conditions=True).apply(module)
     for function in module.body:

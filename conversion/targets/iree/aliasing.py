@@ -10,7 +10,7 @@ from conversion.ir import Operation, Region, Value
 from conversion.targets.iree.dispatch import fenced
 from typeconv import I1, TensorType
 
-_VIEWS = tensor.Cast, tensor.CollapseShape, tensor.ExpandShape, tensor.ExtractSlice
+_VIEWS = tensor.Cast, tensor.CollapseShape, tensor.ExpandShape, tensor.ExtractSlice, iree.Barrier
 
 
 def separate_tensors(region: Region) -> None:
@@ -44,7 +44,7 @@ def _updated_operand(op: Operation) -> int | None:
 def _separate_destination(op: Operation, position: int, ahead: set[Operation]) -> None:
     def is_read_later(value: Value) -> bool:
         return any(
-            is_read_later(user.result)
+            any(map(is_read_later, user.results))
             if isinstance(user, _VIEWS)
             else not ahead.isdisjoint([user, *user.ancestors()])
             for user in _readers(value)
@@ -87,7 +87,7 @@ def _viewed(value: Value) -> list[Value]:
     """The value, what it is a view of, and so on."""
     chain = [value]
     while isinstance(view := chain[-1].producer, _VIEWS):
-        chain.append(view.source)
+        chain.append(view.operands[0])
     return chain
 
 

@@ -108,7 +108,9 @@ def fenced(b: Builder, value: Value) -> Value:
 
 
 def unfused(b: Builder, value: Value) -> Value:
-    """Keeps IREE from fusing across a value, without a copy. Nothing else may read the value."""
+    """Keeps IREE from fusing across a value, without a copy where its shape is static."""
+    if not value.type.is_static:  # IREE loses the sizes at a barrier
+        return fenced(b, value)
     return b.create(iree.Barrier, [value], [value.type]).result
 
 

@@ -15,7 +15,7 @@ from conversion.ir import Value
 from conversion.ir.sharing import is_self_contained
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import RuleSet, require
-from conversion.targets.iree.dispatch import fenced
+from conversion.targets.iree.dispatch import fenced, unfused
 from typeconv import I1, I32, I64, ComplexType
 
 extension_rules = RuleSet()
@@ -55,7 +55,7 @@ def scatter(op: ext.Scatter, new: ext.Scatter, b: Rewriter) -> Sequence[Value]:
         op.elements * 2, lambda new, old: b.inline(op.body, [old, new]), iree.Yield
     )
     attributes = {"dimension_map": op.dimension_map, "unique_indices": op.unique_indices}
-    operands[:3] = (fenced(b, x) for x in operands[:3])  # fused in, each would go on the stack
+    operands[:3] = (unfused(b, x) for x in operands[:3])  # fused in, each would go on the stack
     return b.create(iree.Scatter, operands, op.result_types, attributes, [body]).results
 
 

@@ -84,7 +84,9 @@ def _in_workgroups(
     carriers = [b.from_elements([b.scalar(x)]) if _is_scalar(x) else x for x in captured]
     originals = op.outputs if op.reads_output(0) and not in_place else ()
     rooms = _scratch_types(b, op, shares)
-    scratch = [b.empty([shares.workgroups * rows, *rest], element) for (rows, *rest), element in rooms]
+    scratch = [
+        b.empty([shares.workgroups * rows, *rest], element) for (rows, *rest), element in rooms
+    ]
 
     def fill(b: Builder, bindings: list[Binding], numbers: list[Dim]) -> None:
         extent, size, run, *heights = numbers

@@ -1,0 +1,63 @@
+"""Each convolution in the form that IREE runs fastest.
+
+IREE vectorises one with its channels last, if the sizes suit its tiles. It runs most others an
+element at a time, and fails on some. A plain matrix product is twice as quick again, which pays for
+gathering the windows unless there are few filters. A depthwise one is quickest as elementwise code.
+"""
+
+from conversion.dialects.builtin import Module
+from conversion.dialects.linalg import Structured
+from conversion.emit import Builder
+from conversion.targets.iree.convolutions.forms import (
+    as_product,
+    as_shifted_sum,
+    with_channels_last,
+)
+from conversion.targets.iree.convolutions.nest import Nest, is_convolution
+
+_VECTOR, _TILE_WIDTH = 8, 4
+_FEW_FILTERS = 16
+_MOST_UNROLLED = 49
+_MANY_GATHERED, _MOST_GATHERED = 1 << 24, 1 << 28
+"""In elements, for all the windows."""
+
+
+def reshape_convolutions(module: Module) -> None:
+    for op in module.skim():
+        if isinstance(op, Structured) and is_convolution(op):
+            nest, b = Nest(op), Builder.ahead_of(op)
+            if _is_best_unrolled(nest):
+                op.replace_with([as_shifted_sum(b, nest)])
+            elif _is_best_direct(nest):
+                op.replace_with([with_channels_last(b, nest)])
+            elif nest.filters and nest.gathered_size <= _MOST_GATHERED:
+                op.replace_with([as_product(b, nest)])
+
+
+def _is_best_unrolled(nest: Nest) -> bool:
+    """Each slice must be a box, whose rows IREE can load as vectors."""
+    if nest.filters or not nest.outputs or any(nest.sizes[loop] < 0 for loop in nest.summed):
+        return False
+    for places in nest.maps[:2]:
+        steps = [[place.coefficient(loop) for loop in nest.outputs] for place in places.results]
+        lines = *steps, *zip(*steps, strict=True)
+        is_box = all(min(line) >= 0 and len(line) - line.count(0) <= 1 for line in lines)
+        if not (is_box and all(place.is_linear for place in places.results)):
+            return False
+    image = nest.maps[nest.image]
+    row = [place for place in image.results if any(place.variables())][-1:]
+    is_contiguous = [place.coefficient(nest.outputs[-1]) for place in row] == [1]
+    return is_contiguous and nest.size(nest.summed) <= _MOST_UNROLLED
+
+
+def _is_best_direct(nest: Nest) -> bool:
+    if nest.is_depthwise:
+        return True
+    if not nest.is_plain_2d:
+        return False
+    filters, width = nest.size(nest.filters), nest.sizes[nest.windows[-1].position]
+    fits_tiles = (
+        width > 0 and width % _TILE_WIDTH == 0 and 0 in (filters // _VECTOR, filters % _VECTOR)
+    )
+    is_small = filters <= _FEW_FILTERS or nest.size(nest.channels) < _VECTOR
+    return fits_tiles and (is_small or nest.gathered_size > _MANY_GATHERED)
