@@ -131,10 +131,14 @@ class Transforms:
         quarters = turns.rem(parts) * 4
         quadrant = (quarters + parts // 2) / parts
         angle = (quarters - quadrant * parts).to(self.complex.part) * (math.pi / 2 / parts)
-        c, s = cos(angle), sin(angle)
+        c, s = self.cosine_and_sine(angle)
         is_odd, is_opposite = (quadrant & 1).ne(0), (quadrant & 2).ne(0)
         x, y = where(is_odd, -s, c), where(is_odd, c, s)
         return make_complex(where(is_opposite, -x, x), where(is_opposite, -y, y) * sign)
+
+    def cosine_and_sine(self, angle: Scalar) -> tuple[Scalar, Scalar]:
+        """Of at most an eighth of a turn."""
+        return cos(angle), sin(angle)
 
     def _stage(self, x: Value, axis: int, sign: int, done: int, radix: int) -> Value:
         """Joins `radix` transforms of length `done`: y[p, k, s] = sum of w[p, k, q] x[k, q, s]."""

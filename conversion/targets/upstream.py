@@ -25,7 +25,7 @@ from conversion.targets.repairs import Repairs, expm1, repairs
 from conversion.transforms.dps import destination
 from conversion.transforms.iree_meanings import without_iree_ops
 from conversion.transforms.narrow_floats import emulation
-from typeconv import BF16, DYNAMIC, F16, F32, F64
+from typeconv import BF16, DYNAMIC, F16, F32, F64, I16
 
 upstream_rules = RuleSet()
 _workarounds = RuleSet()
@@ -88,6 +88,24 @@ def expansion_by_copy(op: tensor.ExpandShape, new: tensor.ExpandShape, b: Rewrit
 def _has_plain_groups(op: Operation) -> bool:
     assert isinstance(op, tensor.ExpandShape)
     return all(sum(op.result.type.shape[axis] < 0 for axis in group) < 2 for group in op.groups)
+
+
+def _sign_source(op: Operation) -> Value | None:
+    """The bf16 number whose sign bit an `and` picks out."""
+    for bits, mask in (op.operands, op.operands[::-1]):
+        cast, constant = bits.producer, scalar_constant(mask)
+        is_sign = constant is not None and constant.bits == BF16.format.sign_bit
+        if is_sign and isinstance(cast, arith.Bitcast) and cast.operands[0].type is BF16:
+            return cast.operands[0]
+    return None
+
+
+@_workarounds.rule(arith.AndI, benefit=3)
+def sign_through_f32(op: arith.AndI, new: arith.AndI, b: Rewriter) -> Value:
+    """LLVM takes such bits for a `copysign` on bf16, and aborts if the CPU has no such type."""
+    source = _sign_source(op)
+    assert source is not None
+    return ((bits_of(b.scalar(source).to(F32)) >> 16).to(I16) & I16.min).value
 
 
 def _copy_strided_results(function: Func) -> None:
@@ -159,6 +177,7 @@ def legalize_to_upstream(module: Module, *, donate: bool = False) -> None:
         .legal(tensor.ExpandShape, when=_has_plain_groups)
     )
     narrow_rules = emulation(legality, lambda type: type.width < 16)
+    legality.legal(arith.AndI, when=lambda op: _sign_source(op) is None)
     rules = upstream_rules + _workarounds + narrow_rules + repairs(legality, _REPAIRS, _is_harmless)
     Conversion(legality, rules, local_conditions=True).apply(module)
     for function in module.body:

@@ -10,7 +10,7 @@ from edge_cases import CASES
 from jax import lax
 from oracles import mlir_opt
 from outside import assert_runs, with_iree, with_stock_mlir
-from support import sample
+from support import one_op, sample
 from workloads import ATOL, RTOL, WORKLOADS
 
 import hlo_frontend as hf
@@ -189,3 +189,24 @@ def test_a_loop_that_carries_scalars_of_each_width(through, tmp_path):
         return lax.fori_loop(0, 5, turn, carry)
 
     assert_runs(through, function, (np.True_, np.int8(-7), np.float32(-1.5), X, -X), tmp_path)
+
+
+def test_iree_fills_tensors_of_complex128(tmp_path):
+    def function(x):
+        padded = jnp.pad(x, 1), jnp.pad(x, 1, constant_values=x[0, 1])
+        return x.cumsum(0), lax.cumprod(x[0]), x.sum(), padded, jnp.zeros_like(x), jnp.fft.fft(x)
+
+    with jax.enable_x64(True):
+        assert_runs(with_iree, function, (sample(np.complex128, 3, 5),), tmp_path)
+
+
+def test_the_sign_bit_of_bf16_on_a_cpu_without_it(tmp_path):
+    x = np.array([1, 0, -0.0, -2.5, 3e38, np.inf], jnp.bfloat16)
+    text = one_op("chlo.next_after", [x, x], "tensor<6xbf16>")
+    [stepped] = with_stock_mlir(hf.parse(text), [x, -x[::-1]], [x], tmp_path)
+    assert stepped.tobytes() == np.asarray(jnp.nextafter(x, -x[::-1])).tobytes()
+
+    def sign(x):
+        return (x.view(jnp.uint16) & 0x8000 | 0x3F80).view(x.dtype)
+
+    assert_runs(with_stock_mlir, sign, (x,), tmp_path)

@@ -14,6 +14,7 @@ from conversion.targets.iree.extensions import extension_rules
 from conversion.targets.iree.fourier import fourier_rules
 from conversion.targets.iree.functions import REPAIRS
 from conversion.targets.iree.loops import loop_rules
+from conversion.targets.iree.wide_complex import wide_complex_rules
 from conversion.targets.iree.workarounds import boolean_rules, workarounds
 from conversion.targets.repairs import repairs
 from conversion.targets.upstream import upstream_rules
@@ -31,6 +32,7 @@ def legalize_to_iree(module: Module) -> None:
     rules = upstream_rules + rules
     Conversion(legality, rules + repairs(legality, REPAIRS), local_conditions=True).apply(module)
     Conversion(plain := Target(), workarounds(plain), local_conditions=True).apply(module)
+    Conversion(fillable := Target(), wide_complex_rules(fillable)).apply(module)
     for function in module.body:
         if isinstance(function, Func):
             separate_tensors(function.body)

@@ -5,6 +5,7 @@ name, and it computes a slice straight into a destination that the computation s
 """
 
 from conversion.dialects import iree, scf, tensor
+from conversion.dialects.linalg import Structured
 from conversion.emit import Builder, where
 from conversion.ir import Operation, Region, Value
 from conversion.targets.iree.dispatch import fenced
@@ -77,7 +78,8 @@ def _copy_shared_operands(op: Operation) -> None:
     carried = op.parent.args[-count:] if op.is_terminator else []
     for position, value in enumerate(list(op.operands)):
         maker = _viewed(value)[-1].producer
-        is_own = maker is not None and maker.parent is op.parent and _has_one_use(value)
+        is_local = maker is not None and maker.parent is op.parent
+        is_own = is_local and _has_one_use(value, at_end=op.is_terminator)
         is_unchanged = value in carried[position : position + 1]
         if isinstance(value.type, TensorType) and value.type.size and not (is_own or is_unchanged):
             op.set_operand(position, _copied(b, value))
@@ -91,8 +93,22 @@ def _viewed(value: Value) -> list[Value]:
     return chain
 
 
-def _has_one_use(value: Value) -> bool:
-    return all(len(_readers(x)) == 1 for x in _viewed(value))
+def _has_one_use(value: Value, *, at_end: bool = False) -> bool:
+    """At the end of a region, what only computed from the value is done with it."""
+    return all(
+        sum(not (at_end and _only_computes(user, x)) for user in _readers(x)) == 1
+        for x in _viewed(value)
+    )
+
+
+def _only_computes(user: Operation, value: Value) -> bool:
+    """Whether no result of the user can come to share the value's memory."""
+    if isinstance(user, _VIEWS):
+        return all(_only_computes(other, x) for x in user.results for other in _readers(x))
+    if not isinstance(user, Structured) or value in user.outputs:
+        return isinstance(user, tensor.Extract)
+    [body] = user.stored_regions
+    return bool(user.reductions) or all(x.producer for x in body.yielded)
 
 
 def _readers(value: Value) -> list[Operation]:

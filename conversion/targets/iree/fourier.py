@@ -10,19 +10,20 @@ from collections.abc import Sequence
 from conversion.algorithms.fourier import FORWARD, INVERSE, Transforms
 from conversion.dialects.linalg_ext import Fft
 from conversion.emit import Scalar, where
+from conversion.emit.functions import polynomial
 from conversion.emit.scalar import make_complex
 from conversion.emit.tensors import product
 from conversion.ir import AffineMap, Value
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import RuleSet
 from conversion.targets.iree.dispatch import unfused
-from typeconv import I32, I64, ComplexType, Type
+from typeconv import F32, I32, I64, ComplexType, Type
 
 fourier_rules = RuleSet()
 
 _WIDEST_JOINED_RADIX = 16
 _FEWEST_COLUMNS = 64
-"""With fewer, a matrix of its own for each column's twiddle factors would cost more than it saves."""
+"""With fewer, it does not pay to fold the twiddle factors into a matrix for each frequency."""
 
 
 @fourier_rules.rule(Fft, benefit=2)
@@ -75,6 +76,12 @@ class _Products(Transforms):
         ]
         whole = b.map(parts, self.complex, make_complex)
         return self._transformed(whole, last, INVERSE, factors, length, self.real)
+
+    def cosine_and_sine(self, angle: Scalar) -> tuple[Scalar, Scalar]:
+        """As series: IREE computes the tables while it compiles, where it has no libm for f64."""
+        terms = range(6 if self.real is F32 else 10)
+        even, odd = ([(-1) ** n / math.factorial(2 * n + i) for n in terms] for i in (0, 1))
+        return polynomial(angle * angle, even), angle * polynomial(angle * angle, odd)
 
     def _transformed(
         self, x: Value, axis: int, sign: int, factors: Sequence[int], kept: int, element: Type
