@@ -75,7 +75,7 @@ def _parts(b: Builder, element: Value) -> list[Scalar]:
     read, getters = element.producer, (attrgetter("real"), attrgetter("imag"))
     if not isinstance(read, tensor.Extract):
         return [get(b.scalar(element).to(_WIDE)) for get in getters]
-    place = b.dims(read.operands[1:])
+    place = [b.as_dim(x) for x in read.operands[1:]]
     cell = (
         b.slice(read.source, place, [1] * len(place), drop=range(len(place)))
         if place
