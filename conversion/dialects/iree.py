@@ -39,6 +39,14 @@ class Barrier(Derived, name="util.optimization_barrier"):
     result_count = None
 
 
+class TieShape(Derived, name="flow.tensor.tie_shape"):
+    """States the dynamic sizes of a tensor."""
+
+    source = operand(TensorType)
+    sizes = operands(IndexType)
+    pure = True
+
+
 class Return(Terminator, name="flow.return"): ...
 
 

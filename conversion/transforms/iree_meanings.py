@@ -14,14 +14,14 @@ from typeconv import DYNAMIC
 
 
 def without_iree_ops(module: Module) -> None:
-    kinds = iree.Barrier, iree.Scan, iree.Scatter, iree.Dispatch
+    kinds = iree.Barrier, iree.TieShape, iree.Scan, iree.Scatter, iree.Dispatch
     if any(isinstance(op, kinds) for op in module.skim()):
         Conversion(Target().legal(Operation).illegal(*kinds), decompositions).apply(module)
 
 
-@decompositions.rule(iree.Barrier)
-def same_values(op: iree.Barrier, new: iree.Barrier, b: Rewriter) -> Sequence[Value]:
-    return op.operands
+@decompositions.rule(iree.Barrier, iree.TieShape)
+def same_values(op: Operation, new: Operation, b: Rewriter) -> Sequence[Value]:
+    return op.operands[: len(op.results)]
 
 
 @decompositions.rule(iree.Scan)

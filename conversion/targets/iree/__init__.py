@@ -8,7 +8,7 @@ from conversion.dialects.func import Func
 from conversion.rewrite.conversion import Conversion, Target
 from conversion.rewrite.passes import register_pass
 from conversion.targets.iree.aliasing import separate_tensors
-from conversion.targets.iree.carries import widen_carries
+from conversion.targets.iree.carries import hide_offsets, widen_carries
 from conversion.targets.iree.convolutions import reshape_convolutions
 from conversion.targets.iree.extensions import extension_rules
 from conversion.targets.iree.fourier import fourier_rules
@@ -36,6 +36,7 @@ def legalize_to_iree(module: Module) -> None:
     for function in module.body:
         if isinstance(function, Func):
             separate_tensors(function.body)
+            hide_offsets(function)
             widen_carries(function.body)
             if function.is_public:
                 _warn_of_packing(function)

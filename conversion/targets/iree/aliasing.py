@@ -11,7 +11,14 @@ from conversion.ir import Operation, Region, Value
 from conversion.targets.iree.dispatch import fenced
 from typeconv import I1, TensorType
 
-_VIEWS = tensor.Cast, tensor.CollapseShape, tensor.ExpandShape, tensor.ExtractSlice, iree.Barrier
+_VIEWS = (
+    tensor.Cast,
+    tensor.CollapseShape,
+    tensor.ExpandShape,
+    tensor.ExtractSlice,
+    iree.Barrier,
+    iree.TieShape,
+)
 
 
 def separate_tensors(region: Region) -> None:

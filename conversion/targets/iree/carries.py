@@ -1,26 +1,49 @@
-"""Passes the scalars of loops and branches as 64 bits.
+"""What loops and branches pass on, in forms that IREE keeps intact.
 
 At a jump, IREE's VM orders its register moves as if each value took one register. A buffer's offset
-takes two, so a narrower value may overwrite half of it.
+takes two, so a narrower value may overwrite half of it. Scalars therefore pass as 64 bits.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from conversion.dialects import scf
+from conversion.dialects.func import Func
 from conversion.emit import Builder
 from conversion.emit.functions import bits_of
 from conversion.ir import Operation, Region, Value
-from typeconv import F32, I1, I8, I16, I32, I64
+from conversion.targets.iree.dispatch import unfused
+from typeconv import F32, I1, I8, I16, I32, I64, TensorType
 
 _NARROW = I1, I8, I16, I32, F32
 
 
-def widen_carries(region: Region) -> None:
+def hide_offsets(function: Func) -> None:
+    """Each tensor passes as a buffer of its own, if dynamic sizes decide where tensors lie.
+
+    IREE finds no range for such an offset, and then takes it to be that of another path, often 0.
+    """
+    if all(x.type.is_static for op in function.skim() for x in op.operands):
+        return
+    for op in _control_flow(function.body):
+        for sender in (op, *(region.terminator for region in op.regions if region.first)):
+            b = Builder.ahead_of(sender)
+            for position, value in enumerate(sender.operands):
+                if isinstance(value.type, TensorType) and value.producer and value.type.size:
+                    sender.set_operand(position, unfused(b, value))
+
+
+def _control_flow(region: Region) -> Iterator[scf.If | scf.For | scf.While]:
+    """Not that within dispatches and scalar bodies."""
     for op in list(region):
         if isinstance(op, scf.If | scf.For | scf.While):
-            _widen(op)
+            yield op
             for inner in op.regions:
-                widen_carries(inner)
+                yield from _control_flow(inner)
+
+
+def widen_carries(region: Region) -> None:
+    for op in _control_flow(region):
+        _widen(op)
 
 
 def _widen(op: scf.If | scf.For | scf.While) -> None:

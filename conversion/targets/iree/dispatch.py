@@ -108,10 +108,9 @@ def fenced(b: Builder, value: Value) -> Value:
 
 
 def unfused(b: Builder, value: Value) -> Value:
-    """Keeps IREE from fusing across a value, without a copy where its shape is static."""
-    if not value.type.is_static:  # IREE loses the sizes at a barrier
-        return fenced(b, value)
-    return b.create(iree.Barrier, [value], [value.type]).result
+    """The same tensor, past a point across which IREE neither fuses nor folds."""
+    hidden, sizes = b.create(iree.Barrier, [value], [value.type]).result, dynamic(b.shape(value))
+    return b.create(iree.TieShape, [hidden, *sizes], [value.type]).result if sizes else hidden
 
 
 def _bound(access: str, tensor: Value) -> Type:
