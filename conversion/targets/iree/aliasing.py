@@ -6,10 +6,12 @@ name, and it computes a slice straight into a destination that the computation s
 
 from conversion.dialects import iree, scf, tensor
 from conversion.dialects.linalg import Structured
-from conversion.emit import Builder, where
+from conversion.emit import Builder, Scalar
+from conversion.emit.functions import bits_of
+from conversion.emit.scalar import make_complex
 from conversion.ir import Operation, Region, Value
-from conversion.targets.iree.dispatch import fenced
-from typeconv import I1, TensorType
+from conversion.targets.iree.dispatch import fenced, unfused
+from typeconv import I32, ComplexType, FloatType, TensorType
 
 _VIEWS = (
     tensor.Cast,
@@ -125,7 +127,14 @@ def _readers(value: Value) -> list[Operation]:
 
 
 def _copied(b: Builder, value: Value) -> Value:
-    """IREE merges equal copies, but not choices by conditions that it cannot see."""
-    hidden = b.scalar(b.create(iree.Barrier, [b.constant(True, I1).value], [I1]).result)
+    """IREE merges equal copies, but not if each flips the bits of a zero that it cannot see."""
+    zero = b.scalar(unfused(b, b.constant(0, I32).value))
+
+    def same(x: Scalar) -> Scalar:
+        if isinstance(x.type, ComplexType):
+            return make_complex(same(x.real), same(x.imag))
+        bits = bits_of(x) if isinstance(x.type, FloatType) else x
+        return (bits ^ zero.to(bits.type)).bitcast(x.type)
+
     source = fenced(b, value)  # fused with its producer, it may not be scheduled before a loop
-    return b.cast(b.map([source], value.type.element, lambda x: where(hidden, x, 0)), value.type)
+    return b.cast(b.map([source], value.type.element, same), value.type)

@@ -108,7 +108,7 @@ def fenced(b: Builder, value: Value) -> Value:
 
 
 def unfused(b: Builder, value: Value) -> Value:
-    """The same tensor, past a point across which IREE neither fuses nor folds."""
+    """The same value, past a point across which IREE neither fuses nor folds."""
     hidden, sizes = b.create(iree.Barrier, [value], [value.type]).result, dynamic(b.shape(value))
     return b.create(iree.TieShape, [hidden, *sizes], [value.type]).result if sizes else hidden
 

@@ -12,13 +12,13 @@ from conversion.algorithms.sort import merge_sort, scratch_shape
 from conversion.dialects import iree
 from conversion.dialects import linalg_ext as ext
 from conversion.dialects.factorizations import Eig, Factorization, Schur
-from conversion.emit import Builder, Dim, maximum, minimum
+from conversion.emit import Builder, Dim, Scalar, maximum, minimum
 from conversion.ir import Value
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import RuleSet
 from conversion.targets.iree.dispatch import Binding, launch
 from conversion.targets.iree.shares import Shares, independent_shares
-from typeconv import INDEX, TensorType, Type
+from typeconv import I32, INDEX, TensorType, Type
 
 loop_rules = RuleSet()
 
@@ -51,7 +51,7 @@ def _sorted_in_pieces(b: Builder, op: ext.Sort) -> Sequence[Value]:
     run: Dim = 1
     size, pieces = maximum((length + _PIECES - 1) // _PIECES, 1), _PIECES
     while pieces:
-        shares = Shares([op.dimension] * len(op.operands), length, size)
+        shares = Shares.of([op.dimension] * len(op.operands), length, size)
         lines = _in_workgroups(b, op, lines, shares, run)
         run, size, pieces = size, size * _MERGED_AT_ONCE, pieces // _MERGED_AT_ONCE
     return lines
@@ -90,9 +90,9 @@ def _in_workgroups(
 
     def fill(b: Builder, bindings: list[Binding], numbers: list[Dim]) -> None:
         extent, size, run, *heights = numbers
-        workgroup = b.scalar(b.create(iree.WorkgroupId, (), [INDEX], {"dimension": 0}).result)
+        workgroup = _workgroup(b)
         start = workgroup * size
-        own = size if _divides(size, extent) else minimum(size, extent - start)
+        own = size if _is_even(shares) else minimum(size, extent - start)
         remaining = iter(bindings)
 
         def take(axes: Sequence[int | None]) -> list[Binding]:
@@ -124,6 +124,15 @@ def _in_workgroups(
     )[:count]
 
 
+def _workgroup(b: Builder) -> Scalar:
+    """Its number, by way of a linalg op without loops.
+
+    For a GPU, IREE bufferizes a dispatch only if it has a linalg op. This one gets it one thread.
+    """
+    number = b.scalar(b.create(iree.WorkgroupId, (), [INDEX], {"dimension": 0}).result).to(I32)
+    return b.extract(b.tabulate([], I32, lambda: number + 1)).to(INDEX) - 1
+
+
 def _expanded(b: Builder, op: ext.ExtOp, room: Sequence[Value], run: Dim) -> Sequence[Value]:
     if isinstance(op, ext.Sort):
         return merge_sort(op, b, room, run)
@@ -143,8 +152,12 @@ def _copied(b: Builder, source: Value, target: Value) -> Value:
     return copied
 
 
-def _divides(size: Dim, extent: Dim) -> bool:
-    return isinstance(size, int) and isinstance(extent, int) and extent % size == 0
+def _is_even(shares: Shares) -> bool:
+    """A lone share does not count, since then nothing would need the workgroup's number."""
+    _, extent, size, workgroups = shares
+    return (
+        isinstance(size, int) and isinstance(extent, int) and extent % size == 0 and workgroups != 1
+    )
 
 
 def _is_scalar(value: Value) -> bool:

@@ -17,10 +17,11 @@ class Shares(NamedTuple):
     axes: Sequence[int | None]
     extent: Dim
     size: Dim
+    workgroups: Dim
 
-    @property
-    def workgroups(self) -> Dim:
-        return (self.extent + self.size - 1) // self.size
+    @staticmethod
+    def of(axes: Sequence[int | None], extent: Dim, size: Dim) -> "Shares":
+        return Shares(axes, extent, size, (extent + size - 1) // size)
 
 
 def independent_shares(b: Builder, op: ext.ExtOp, *, in_place: bool) -> Shares:
@@ -31,8 +32,18 @@ def independent_shares(b: Builder, op: ext.ExtOp, *, in_place: bool) -> Shares:
         extent = b.dim(*cut[0])
         least = _CACHE_LINE if cut[-1][1] == cut[-1][0].type.rank - 1 > 0 else 1
         size = maximum((extent + _MOST_WORKGROUPS - 1) // _MOST_WORKGROUPS, least)
-        choices.append(Shares(axes, extent, size))
-    return max(choices, key=_likely_count, default=Shares([None] * len(op.operands), 1, 1))
+        choices.append(Shares.of(axes, extent, size))
+    return max(choices, key=_likely_count) if choices else _lone_share(b, op)
+
+
+def _lone_share(b: Builder, op: ext.ExtOp) -> Shares:
+    """All of the first axis of the input that the loops run over."""
+    source = op.updates[0] if isinstance(op, ext.Scatter) else op.inputs[0]
+    axes: list[int | None] = [None] * len(op.operands)
+    if not source.type.rank:
+        return Shares(axes, 1, 1, 1)
+    axes[isinstance(op, ext.Scatter)] = 0
+    return Shares(axes, b.dim(source, 0), b.dim(source, 0), 1)
 
 
 def _likely_count(shares: Shares) -> int:
