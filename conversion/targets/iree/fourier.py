@@ -113,12 +113,9 @@ class _Products(Transforms):
         x = unfused(b, x) if x.producer else x  # its maker would be slow in the transposed order
         if x.type.element is self.real:
             return unfused(b, b.transpose(x, order))
-        shape, places = b.shape(x), AffineMap.projection(len(order), order).inverse()
-        parts = [
-            b.map([x], self.real, part, shape=[shape[axis] for axis in order], maps=[places])
-            for part in (lambda z: z.real, lambda z: z.imag)
-        ]
-        return b.concatenate(parts, 0)
+        parts = [b.map([x], self.real, part) for part in (lambda z: z.real, lambda z: z.imag)]
+        # IREE's CUDA backend crashes on a transposition that reads complex numbers.
+        return b.concatenate([b.transpose(unfused(b, part), order) for part in parts], 0)
 
     def _joined(
         self, x: Value, digits: Sequence[int], rows: tuple[int, int], sign: int, scale: float
