@@ -6,7 +6,7 @@ from conversion.dialects import linalg_ext as ext
 from conversion.dialects import tensor
 from conversion.dialects.func import Return
 from conversion.dialects.linalg import REDUCTION, Structured
-from conversion.dialects.linalg_named import Fill
+from conversion.dialects.linalg_named import Contraction, Fill
 from conversion.emit import Builder, Scalar
 from conversion.ir import Operation, Value
 from conversion.rewrite.conversion import Rewriter, Target
@@ -31,7 +31,12 @@ def _is_plain(op: Operation) -> bool:
     reduces_fill = REDUCTION in op.iterators and any(
         isinstance(x.producer, Fill) for x in op.inputs
     )
-    return 0 not in op.loop_sizes and not (reduces_fill or _unread_ends(op) or _continued(op))
+    is_awkward = reduces_fill or _unread_ends(op) or _continued(op) or _is_thin_product(op)
+    return 0 not in op.loop_sizes and not is_awkward
+
+
+def _is_thin_product(op: Structured) -> bool:
+    return isinstance(op, Contraction) and 1 in op.loop_sizes
 
 
 def _continued(op: Structured) -> list[int]:
@@ -76,6 +81,13 @@ def continued_reduction(op: Structured, new: Structured, b: Rewriter) -> None:
     require(_continued(op), "it continues no reduction")
     for position in _continued(op):
         op.set_operand(position, fenced(b, op.operands[position]))
+
+
+@_rules.rule(Contraction)
+def thin_product(op: Contraction, new: Contraction, b: Rewriter) -> Sequence[Value]:
+    """IREE keeps the loops of size 1 of a named op, and its Vulkan backend may then fail."""
+    require(_is_thin_product(op), "it has no loop of size 1")
+    return b.generic(op.inputs, op.outputs, op.maps, op.body.clone(), op.reductions)
 
 
 @_rules.rule(Structured)
