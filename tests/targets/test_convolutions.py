@@ -14,7 +14,7 @@ from support import sample
 import hlo_frontend as hf
 from conversion.dialects.linalg import Structured
 
-LAST, LINE = ("NHWC", "HWIO", "NHWC"), ("NWC", "WIO", "NWC")
+LAST = "NHWC", "HWIO", "NHWC"
 
 
 def conv(x, k, strides=None, layout=None, groups=1, padding="SAME", **options):
@@ -36,12 +36,12 @@ CASES = {
     "volume": ("product", conv, (1, 2, 3, 4, 5), (3, 2, 2, 2, 2)),
     "depthwise": ("unrolled", partial(conv, groups=3), (2, 3, 5, 6), (3, 1, 3, 3)),
     "depthwise_last": (
-        "unrolled",
+        "direct",
         partial(conv, groups=3, layout=LAST, strides=(2, 2)),
         (1, 8, 8, 3),
         (7, 7, 1, 3),
     ),
-    "depthwise_line": ("unrolled", partial(conv, groups=3, layout=LINE), (1, 50, 3), (40, 1, 3)),
+    "depthwise_line": ("unrolled", partial(conv, groups=3), (1, 3, 50), (3, 1, 40)),
     "depthwise_strided": (
         "direct",
         partial(conv, groups=3, strides=(2, 2)),
@@ -90,6 +90,17 @@ def test_values(function):
 @pytest.mark.parametrize("function", [all_cases, all_gradients])
 def test_values_through_iree(function, tmp_path):
     assert_runs(with_iree, function, PAIRS, tmp_path, atol=1e-4)
+
+
+@pytest.mark.oracle
+def test_complex_products_through_iree(tmp_path):
+    def function(z, x, k):
+        gram = z @ z.conj().T
+        return gram.real, gram.imag, conv(x, k)
+
+    args = [sample(np.complex64, *shape) for shape in [(24, 30), (2, 8, 5, 7), (24, 8, 3, 3)]]
+    assert "complex.mul" not in str(hf.lower(function, *args, target="iree"))
+    assert_runs(with_iree, function, args, tmp_path, atol=1e-4)
 
 
 @pytest.mark.oracle

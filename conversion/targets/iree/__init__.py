@@ -9,6 +9,7 @@ from conversion.rewrite.conversion import Conversion, Target
 from conversion.rewrite.passes import register_pass
 from conversion.targets.iree.aliasing import separate_tensors
 from conversion.targets.iree.carries import hide_offsets, widen_carries
+from conversion.targets.iree.complex_products import split_complex_products
 from conversion.targets.iree.convolutions import reshape_convolutions
 from conversion.targets.iree.extensions import extension_rules
 from conversion.targets.iree.fourier import fourier_rules
@@ -25,6 +26,7 @@ from typeconv import FloatType, IntegerType, TensorType
 @register_pass("legalize-to-iree")
 def legalize_to_iree(module: Module) -> None:
     """Leaves only what IREE compiles, and compiles right."""
+    split_complex_products(module)
     reshape_convolutions(module)
     legality = Target().illegal(ext.ExtOp)
     narrow_rules = emulation(legality, lambda type: type.width < 16)

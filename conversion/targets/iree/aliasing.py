@@ -6,6 +6,7 @@ name, and it computes a slice straight into a destination that the computation s
 
 from conversion.dialects import iree, scf, tensor
 from conversion.dialects.linalg import Structured
+from conversion.dialects.linalg_named import Fill
 from conversion.emit import Builder, Scalar
 from conversion.emit.functions import bits_of
 from conversion.emit.scalar import make_complex
@@ -28,6 +29,8 @@ def separate_tensors(region: Region) -> None:
     ahead = set(region)
     for op in list(region):
         ahead.remove(op)
+        if isinstance(op, tensor.InsertSlice) and _is_only_a_background(op.destination):
+            continue
         if (position := _updated_operand(op)) is not None:
             _separate_destination(op, position, ahead)
         if isinstance(op, tensor.InsertSlice):
@@ -38,6 +41,20 @@ def separate_tensors(region: Region) -> None:
                 separate_tensors(inner)
                 if isinstance(inner.last, scf.Yield):
                     _copy_shared_operands(inner.last)
+
+
+def _is_only_a_background(value: Value) -> bool:
+    """A fill that is only written over, under its own name. IREE fills anew for each writer."""
+    fill = value.producer
+
+    def overwrites(user: Operation) -> bool:
+        if isinstance(user, tensor.InsertSlice):
+            return user.source is not value
+        return isinstance(user, Structured) and value not in user.inputs
+
+    return isinstance(fill, Fill) and all(
+        user.parent is fill.parent and overwrites(user) for user in _readers(value)
+    )
 
 
 def _updated_operand(op: Operation) -> int | None:

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 
 from conversion.algorithms.fourier import FORWARD, INVERSE, Transforms
+from conversion.dialects.linalg import Structured
 from conversion.dialects.linalg_ext import Fft
 from conversion.emit import Scalar, where
 from conversion.emit.functions import polynomial
@@ -16,6 +17,7 @@ from conversion.emit.tensors import product
 from conversion.ir import AffineMap, Value
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import RuleSet
+from conversion.targets.iree.complex_products import real_parts
 from conversion.targets.iree.dispatch import unfused
 from typeconv import F32, I32, I64, ComplexType, Type
 
@@ -28,7 +30,9 @@ _FEWEST_COLUMNS = 64
 
 @fourier_rules.rule(Fft, benefit=2)
 def to_products(op: Fft, new: Fft, b: Rewriter) -> Value:
-    return _Products(op, b).expand()
+    result, users = _Products(op, b).expand(), op.result.users
+    is_consumed_once = len(users) == 1 and isinstance(users[0], Structured)
+    return result if is_consumed_once else unfused(b, result)  # see `real_parts`
 
 
 class _Products(Transforms):
@@ -110,12 +114,10 @@ class _Products(Transforms):
     def _stacked(self, x: Value, order: Sequence[int]) -> Value:
         """The real part, then any imaginary one, each with its axes in the given order."""
         b = self.b
+        if x.type.element is self.complex:  # the CUDA backend crashes if it transposes these
+            return b.concatenate([b.transpose(part, order) for part in real_parts(b, x)], 0)
         x = unfused(b, x) if x.producer else x  # its maker would be slow in the transposed order
-        if x.type.element is self.real:
-            return unfused(b, b.transpose(x, order))
-        parts = [b.map([x], self.real, part) for part in (lambda z: z.real, lambda z: z.imag)]
-        # IREE's CUDA backend crashes on a transposition that reads complex numbers.
-        return b.concatenate([b.transpose(unfused(b, part), order) for part in parts], 0)
+        return unfused(b, b.transpose(x, order))
 
     def _joined(
         self, x: Value, digits: Sequence[int], rows: tuple[int, int], sign: int, scale: float

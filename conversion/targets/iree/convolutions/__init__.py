@@ -8,6 +8,7 @@ gathering the windows unless there are few filters. A depthwise one is quickest 
 from conversion.dialects.builtin import Module
 from conversion.dialects.linalg import Structured
 from conversion.emit import Builder
+from conversion.ir import AffineMap
 from conversion.targets.iree.convolutions.forms import (
     as_product,
     as_shifted_sum,
@@ -26,12 +27,28 @@ def reshape_convolutions(module: Module) -> None:
     for op in module.skim():
         if isinstance(op, Structured) and is_convolution(op):
             nest, b = Nest(op), Builder.ahead_of(op)
+            if _is_best_as_it_is(nest):
+                continue
             if _is_best_unrolled(nest):
                 op.replace_with([as_shifted_sum(b, nest)])
             elif _is_best_direct(nest):
                 op.replace_with([with_channels_last(b, nest)])
             elif nest.filters and nest.gathered_size <= _MOST_GATHERED:
                 op.replace_with([as_product(b, nest)])
+
+
+def _is_best_as_it_is(nest: Nest) -> bool:
+    """Pointwise or depthwise, with its channels last. Reshapes would only keep IREE from fusing."""
+    image, kernel = (_moving(nest.maps[i]) for i in (nest.image, nest.kernel))
+    if not (kernel.is_projected_permutation and kernel.results and nest.outputs):
+        return False
+    if nest.is_depthwise:
+        return {image.dims[-1], kernel.dims[-1], nest.outputs[-1]} == set(nest.groups)
+    return image.is_projected_permutation and nest.outputs[-1] in nest.filters
+
+
+def _moving(places: AffineMap) -> AffineMap:
+    return AffineMap.of(places.dim_count, [x for x in places.results if any(x.variables())])
 
 
 def _is_best_unrolled(nest: Nest) -> bool:
