@@ -19,7 +19,7 @@ from conversion.targets.iree.convolutions.nest import Nest, is_convolution
 _VECTOR, _TILE_WIDTH = 8, 4
 _FEW_FILTERS = 16
 _MOST_UNROLLED = 49
-_MANY_GATHERED, _MOST_GATHERED = 1 << 24, 1 << 28
+_MANY_GATHERED, _MOST_GATHERED = 6_000_000, 1 << 28
 """In elements, for all the windows."""
 
 
@@ -44,7 +44,8 @@ def _is_best_as_it_is(nest: Nest) -> bool:
         return False
     if nest.is_depthwise:
         return {image.dims[-1], kernel.dims[-1], nest.outputs[-1]} == set(nest.groups)
-    return image.is_projected_permutation and nest.outputs[-1] in nest.filters
+    is_pointwise = nest.summed == nest.channels == list(image.dims[-1:])
+    return is_pointwise and nest.outputs[-1] in nest.filters
 
 
 def _moving(places: AffineMap) -> AffineMap:
