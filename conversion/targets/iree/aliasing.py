@@ -7,12 +7,10 @@ name, and it computes a slice straight into a destination that the computation s
 from conversion.dialects import iree, scf, tensor
 from conversion.dialects.linalg import Structured
 from conversion.dialects.linalg_named import Fill
-from conversion.emit import Builder, Scalar
-from conversion.emit.functions import bits_of
-from conversion.emit.scalar import make_complex
+from conversion.emit import Builder
 from conversion.ir import Operation, Region, Value
-from conversion.targets.iree.dispatch import fenced, unfused
-from typeconv import I32, ComplexType, FloatType, TensorType
+from conversion.targets.iree.dispatch import distinct_copy, fenced
+from typeconv import TensorType
 
 _VIEWS = (
     tensor.Cast,
@@ -84,7 +82,7 @@ def _separate_destination(op: Operation, position: int, ahead: set[Operation]) -
     is_local = base in op.parent.args or (base.producer and base.producer.parent is op.parent)
     if not is_local or is_read_later(base):
         b = Builder.ahead_of(op)
-        op.set_operand(position, _copied(b, op.operands[position]))
+        op.set_operand(position, distinct_copy(b, op.operands[position]))
 
 
 def _separate_source(op: tensor.InsertSlice) -> None:
@@ -94,7 +92,8 @@ def _separate_source(op: tensor.InsertSlice) -> None:
     b = Builder.ahead_of(op)
     # The last copy is made straight into the destination, so it must not read from there.
     is_view = _viewed(op.source)[-1] is base
-    op.set_operand(0, (_copied if is_view else fenced)(b, op.source))
+    source = fenced(b, op.source)
+    op.set_operand(0, distinct_copy(b, source) if is_view else source)
 
 
 def _copy_shared_operands(op: Operation) -> None:
@@ -108,7 +107,7 @@ def _copy_shared_operands(op: Operation) -> None:
         is_own = is_local and _has_one_use(value, at_end=op.is_terminator)
         is_unchanged = value in carried[position : position + 1]
         if isinstance(value.type, TensorType) and value.type.size and not (is_own or is_unchanged):
-            op.set_operand(position, _copied(b, value))
+            op.set_operand(position, distinct_copy(b, value))
 
 
 def _viewed(value: Value) -> list[Value]:
@@ -141,17 +140,3 @@ def _readers(value: Value) -> list[Operation]:
     """An op counts once for each time that it has the value."""
     users = (user for user in dict.fromkeys(value.users) if not isinstance(user, tensor.Dim))
     return [user for user in users for x in user.operands if x is value]
-
-
-def _copied(b: Builder, value: Value) -> Value:
-    """IREE merges equal copies, but not if each flips the bits of a zero that it cannot see."""
-    zero = b.scalar(unfused(b, b.constant(0, I32).value))
-
-    def same(x: Scalar) -> Scalar:
-        if isinstance(x.type, ComplexType):
-            return make_complex(same(x.real), same(x.imag))
-        bits = bits_of(x) if isinstance(x.type, FloatType) else x
-        return (bits ^ zero.to(bits.type)).bitcast(x.type)
-
-    source = fenced(b, value)  # fused with its producer, it may not be scheduled before a loop
-    return b.cast(b.map([source], value.type.element, same), value.type)

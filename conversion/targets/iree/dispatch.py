@@ -6,11 +6,14 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from conversion.dialects import iree
-from conversion.emit import Builder, Dim
+from conversion.emit import Builder, Dim, Scalar
+from conversion.emit.functions import bits_of
+from conversion.emit.scalar import make_complex
 from conversion.emit.tensors import dynamic, static
+from conversion.interfaces.constants import scalar_constant
 from conversion.ir import Region, Value
 from conversion.ir.fields import SEGMENTS
-from typeconv import INDEX, OpaqueType, TensorType, Type
+from typeconv import I32, INDEX, ComplexType, FloatType, OpaqueType, TensorType, Type
 
 
 class Binding(NamedTuple):
@@ -105,6 +108,32 @@ def fenced(b: Builder, value: Value) -> Value:
         bindings[1].store(b, bindings[0].load(b))
 
     return value if value.type.size == 0 else launch(b, [value], [value], copy, workgroups=None)[0]
+
+
+def distinct_copy(b: Builder, value: Value) -> Value:
+    """IREE merges equal copies, but not if each flips the bits of a zero that it cannot see."""
+    splat = b.splat_value(value)
+    filler = None if splat is None else scalar_constant(splat.value)
+
+    def copy(b: Builder, bindings: list[Binding], numbers: list[Dim]) -> None:
+        zero, target = b.constant(numbers[0], INDEX), bindings[-1]
+        if filler is None:
+            copied = b.map([bindings[0].load(b)], target.element, lambda x: _flipped(x, zero))
+        else:
+            copied = b.full(target.sizes, _flipped(b.scalar(b.materialize(filler)), zero))
+        target.store(b, copied)
+
+    if value.type.size == 0:
+        return value
+    read, hidden = [value] if filler is None else [], b.scalar(unfused(b, b.index(0)))
+    return launch(b, read, [value], copy, workgroups=None, numbers=[hidden])[0]
+
+
+def _flipped(x: Scalar, mask: Scalar) -> Scalar:
+    if isinstance(x.type, ComplexType):
+        return make_complex(_flipped(x.real, mask), _flipped(x.imag, mask))
+    bits = bits_of(x) if isinstance(x.type, FloatType) else x
+    return (bits ^ mask.to(I32).to(bits.type)).bitcast(x.type)
 
 
 def unfused(b: Builder, value: Value) -> Value:
