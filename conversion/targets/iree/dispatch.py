@@ -125,8 +125,15 @@ def distinct_copy(b: Builder, value: Value) -> Value:
 
     if value.type.size == 0:
         return value
-    read, hidden = [value] if filler is None else [], b.scalar(unfused(b, b.index(0)))
-    return launch(b, read, [value], copy, workgroups=None, numbers=[hidden])[0]
+    read = [value] if filler is None else []
+    return launch(b, read, [value], copy, workgroups=None, numbers=[_hidden_zero(b)])[0]
+
+
+def _hidden_zero(b: Builder) -> Scalar:
+    """At the top of the function, since IREE ends a batch of dispatches at each barrier."""
+    zero = b.index(0)
+    assert zero.producer is not None and zero.producer.next is not None
+    return b.scalar(unfused(Builder.ahead_of(zero.producer.next), zero))
 
 
 def _flipped(x: Scalar, mask: Scalar) -> Scalar:
