@@ -5,6 +5,7 @@ are never used.
 """
 
 from collections.abc import Sequence
+from math import prod
 
 from conversion.algorithms.scan import is_one_block
 from conversion.algorithms.scatter import window_start
@@ -19,6 +20,9 @@ from conversion.targets.iree.dispatch import fenced, unfused
 from typeconv import I1, I32, I64, ComplexType
 
 extension_rules = RuleSet()
+
+_MANY_UPDATES = 1 << 16
+_SLICE_OF_A_WORKGROUP = 64
 
 
 def _require_plain(op: ext.ExtOp) -> None:
@@ -41,6 +45,8 @@ def scatter(op: ext.Scatter, new: ext.Scatter, b: Rewriter) -> Sequence[Value]:
         window == (1,) * depth + original.type.shape[depth:], "its windows are not whole slices"
     )
     require(min(window) > 0, "the size of its windows is dynamic")
+    is_narrow = 1 < prod(window) <= _SLICE_OF_A_WORKGROUP and not op.unique_indices
+    require(not is_narrow or updates.type.size < _MANY_UPDATES, "our loops are quicker")
 
     def is_inside(*place: Scalar) -> Scalar:
         return b.constant(window_start(b, op, place)[1], I1)

@@ -7,6 +7,9 @@ from conversion.dialects import linalg_ext as ext
 from conversion.emit import Builder, Dim, maximum
 
 _MOST_WORKGROUPS = 256
+_MOST_STRIPS = 4
+"""Of a scatter's rows. Each workgroup visits every row, and waits for memory at each."""
+
 _CACHE_LINE = 16
 """In elements. Workgroups that write to one line take it from each other."""
 
@@ -30,8 +33,9 @@ def independent_shares(b: Builder, op: ext.ExtOp, *, in_place: bool) -> Shares:
     for axes in _independent_axes(b, op, in_place):
         cut = [(x, axis) for x, axis in zip(op.operands, axes, strict=True) if axis is not None]
         extent = b.dim(*cut[0])
-        least = _CACHE_LINE if cut[-1][1] == cut[-1][0].type.rank - 1 > 0 else 1
-        size = maximum((extent + _MOST_WORKGROUPS - 1) // _MOST_WORKGROUPS, least)
+        is_last = cut[-1][1] == cut[-1][0].type.rank - 1 > 0
+        most = _MOST_STRIPS if is_last and isinstance(op, ext.Scatter) else _MOST_WORKGROUPS
+        size = maximum((extent + most - 1) // most, _CACHE_LINE if is_last else 1)
         choices.append(Shares.of(axes, extent, size))
     return max(choices, key=_likely_count) if choices else _lone_share(b, op)
 
