@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
-from conversion.ir import Error
+from conversion.ir import DictAttr, Error
+from conversion.rewrite.signatures import original_signature
+from conversion.weights.record import weight_arguments
+from hlo_frontend.dialect.distributed import holds_token
 from hlo_frontend.importers.conventions import (
     platform_takers,
     restore_constants,
@@ -18,6 +21,9 @@ from hlo_frontend.importers.conventions import (
 )
 from hlo_frontend.importers.files import read_file
 from hlo_frontend.importers.text import parse_text
+from hlo_frontend.normalize.refinement.shapes import GivenShapes
+from hlo_frontend.normalize.signatures import ARGUMENT_NAME, show_argument_names
+from typeconv import TupleType, Type
 
 if TYPE_CHECKING:
     from hlo_frontend.importers.traced import Traced
@@ -27,6 +33,14 @@ class ImportedModule(NamedTuple):
     module: Module
     traced: Traced | None = None  # if the module came from JAX just now
     is_borrowed: bool = False  # the caller still holds the module, so it must not change
+    shapes: GivenShapes | None = None  # those that the command line gives its arguments
+
+    def release_arrays(self, module: Module) -> None:
+        """`module` was made from this one, and now goes to a user who may write to those."""
+        if self.traced is not None and (self.traced.arrays or self.traced.constants):
+            from hlo_frontend.importers.borrowing import copy_changeable_arrays
+
+            copy_changeable_arrays(module)
 
     def module_to_change(self) -> Module:
         return self.module.clone() if self.is_borrowed else self.module
@@ -41,10 +55,13 @@ def resolve(source: Any, args: Sequence[Any] = (), platform: str | None = None) 
         raise Error("a string is taken as a path; read a module's text with `parse` first")
     if isinstance(source, str | os.PathLike):
         return ImportedModule(read_file(Path(source), platform))
+    from hlo_frontend.importers.closures import restore_arrays
     from hlo_frontend.importers.traced import trace
 
     traced = trace(source, args)
     module = parse_text(traced.text, f"<{traced.name.strip('<>')}>")
+    if traced.arrays:
+        restore_arrays(module, traced.arrays, traced.array_names)
     if traced.constants:
         restore_constants(module, traced.constants)
     specialize_platform(module, traced.platforms, platform)
@@ -77,6 +94,38 @@ def entry_of(module: Module, name: str | None = None) -> Func:
         else ["it defines no function at all: is the file empty?"]
     )
     raise Error(f"the module has no function @{name or 'main'}", module.location, notes)
+
+
+class Parameter(NamedTuple):
+    name: str  # its pytree path, or ""
+    type: Type
+    is_used: bool
+
+
+def parameters_of(module: Module) -> list[Parameter]:
+    """What a caller will give the entry once it is lowered: no token, tuple or weight."""
+    show_argument_names(module)
+    entry = entry_of(module)
+    weights, types = weight_arguments(entry), original_signature(entry).inputs
+    entries = entry.argument_attributes or [DictAttr()] * len(types)
+    names = [str(attributes.as_dict().get(ARGUMENT_NAME, "")) for attributes in entries]
+    return [
+        Parameter(names[i] if leaf is type else "", leaf, bool(entry.body.args[i].uses))
+        for i, type in enumerate(types)
+        for leaf in _arrays_in(type)
+        if i not in weights
+    ]
+
+
+def _arrays_in(type: Type) -> list[Type]:
+    if isinstance(type, TupleType):
+        return [leaf for member in type.members for leaf in _arrays_in(member)]
+    return [] if holds_token(type) else [type]
+
+
+def result_paths(lowered: Func) -> list[str]:
+    """A remark for each result of a pytree. JAX calls a lone one `result`, which says nothing."""
+    return ["" if name in ("", "result") else f" (it is {name})" for name in lowered.result_names]
 
 
 def publish(module: Module, name: str | None = None) -> None:

@@ -3,7 +3,7 @@
 from conversion.dialects.linalg_ext import OPERANDS, ExtOp
 from conversion.ir import Operation, attribute, operand
 from conversion.ir.attribute_kinds import INT, INT_LIST, Keyword
-from typeconv import MemRefType
+from typeconv import IndexType, MemRefType
 
 
 class Flatten(Operation, name="codegen.flatten"):
@@ -12,6 +12,21 @@ class Flatten(Operation, name="codegen.flatten"):
     source = operand(MemRefType)
     result_count = None
     pure = True
+
+
+class Size(Operation, name="codegen.size"):
+    """A constant index that no op folds."""
+
+    value = attribute(INT)
+    pure = True
+
+
+class Prefetch(Operation, name="codegen.prefetch"):
+    """Asks for an element to be brought into the cache. It may lie outside the memory."""
+
+    source = operand(MemRefType)
+    place = operand(IndexType)
+    result_count = 0
 
 
 class Poll(Operation, name="codegen.poll"):

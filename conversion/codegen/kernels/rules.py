@@ -1,11 +1,13 @@
 """What a rule for a kernel works with."""
 
 from conversion.codegen.kernels.strides import Nest, nest_of
+from conversion.codegen.ops import Size
 from conversion.dialects.linalg import Structured
-from conversion.emit import Builder, Scalar
-from conversion.ir import Operation
+from conversion.emit import Builder, Dim, Scalar
+from conversion.ir import Operation, Value
 from conversion.rewrite.rules import Refusal, RuleSet
 from conversion.runtime.machine import Machine
+from typeconv import INDEX
 
 kernel_rules = RuleSet()
 """A rule is `rule(op, b)`. It writes the op's loops and gives `[]`, or refuses."""
@@ -16,6 +18,7 @@ class KernelBuilder(Builder):
         super().__init__()
         self.move_before(op)
         self.machine, self._fill = machine, fill
+        self._initial: Value | None = None
         self._nest = nest_of(self, op) if isinstance(op, Structured) and _is_linear(op) else None
 
     @property
@@ -25,13 +28,20 @@ class KernelBuilder(Builder):
             raise Refusal("its indexing maps are not linear")
         return self._nest
 
+    def hidden(self, size: Dim) -> Dim:
+        """A size that nothing folds, so that kernels for other sizes come out the same."""
+        return (
+            self.scalar(self.emit(Size, (), INDEX, {"value": size}))
+            if isinstance(size, int)
+            else size
+        )
+
     def take_fill(self) -> Scalar | None:
         """The output's first value, for a kernel that then stores it itself, in one visit."""
-        if self._fill is None:
-            return None
-        initial = self.extract(self._fill.operands[0])
-        self._fill.erase()
-        return initial
+        if self._fill is not None and self._fill.parent is not None:
+            self._initial = Builder.ahead_of(self._fill).extract(self._fill.operands[0]).value
+            self._fill.erase()
+        return None if self._initial is None else self.scalar(self._initial)
 
 
 def _is_linear(op: Structured) -> bool:

@@ -11,11 +11,11 @@ from conversion.codegen.llvm.writer import (
     llvm_type,
     spell,
 )
-from conversion.codegen.ops import Flatten
+from conversion.codegen.ops import Flatten, Prefetch, Size
 from conversion.dialects import memref, vector
 from conversion.ir import Value
 from conversion.runtime.abi import Status
-from typeconv import ComplexType, Type
+from typeconv import I1, I8, ComplexType, Type
 
 _LARGEST_LOCAL = 1 << 18
 
@@ -43,10 +43,9 @@ def load(w: Writer, type: Type, pointer: str) -> str:
         return pair
     if type.width >= 8:
         return w.let(f"load {llvm_type(type)}, ptr {pointer}, align {type.element_bytes}")
-    byte = w.let(f"load i8, ptr {pointer}")
-    return w.let(
-        f"icmp ne i8 {byte}, 0" if type.width == 1 else f"trunc i8 {byte} to i{type.width}"
-    )
+    stored = llvm_type(type.with_element(I8))
+    byte = f"{stored} {w.let(f'load {stored}, ptr {pointer}, align 1')}"
+    return w.let(f"icmp ne {byte}, 0" if type is I1 else f"trunc {byte} to {llvm_type(type)}")
 
 
 def store(w: Writer, type: Type, element: str, pointer: str) -> None:
@@ -118,6 +117,19 @@ def dim(op: memref.Dim, w: Writer) -> None:
         is_meant = w.let(f"icmp eq i64 {w.scalars[op.axis]}, {axis}")
         size = w.let(f"select i1 {is_meant}, i64 {other}, i64 {size}")
     w.scalars[op.result] = str(size)
+
+
+@instructions.rule(Prefetch)
+def prefetch(op: Prefetch, w: Writer) -> None:
+    distance = w.multiply(w.index(op.place), op.source.type.element_bytes)
+    pointer = w.offset(w.memories[op.source].pointer, distance)
+    reading, nearest_cache, data = (("i32", flag) for flag in "031")
+    w.call("void", "llvm.prefetch.p0", [("ptr", pointer), reading, nearest_cache, data])
+
+
+@instructions.rule(Size)
+def size(op: Size, w: Writer) -> None:
+    w.scalars[op.result] = str(op.value)
 
 
 @instructions.rule(memref.Cast)

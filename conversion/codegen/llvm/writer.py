@@ -86,6 +86,7 @@ class Unit:
     def __init__(self) -> None:
         self.numbers = count()  # names are unique in the unit, so a task can keep those it captures
         self.definitions: list[str] = []
+        self.kernels: list[str] = []  # the name of a task begins with that of its kernel
         self.declarations: dict[str, str] = {}
         self.failures: dict[Diagnostic, str] = {}  # each with the name of its record
         self.may_fail: set[str] = set()
@@ -118,6 +119,7 @@ class Writer:
         self.memories: dict[Value, Memory] = {}
         self.places: dict[Operation, Callable[[], str]] = {}  # allocations that have their memory
         self.block = "entry"
+        self.notes: list[str] = []  # the metadata that its lines refer to
         self._fetchers: dict[str, Callable[[], str]] = {}
         self._numbers = unit.numbers
         self._prologue: list[str] = []
@@ -185,11 +187,11 @@ class Writer:
         self._callees_scratch_bytes = max(self._callees_scratch_bytes, needed)
         return [("ptr", "%context"), ("ptr", "%spare")]
 
-    def call(self, result: str, function: str, arguments: Sequence[Field]) -> str:
+    def call(self, result: str, function: str, arguments: Sequence[Field], flags: str = "") -> str:
         """Calls an intrinsic, or a function of libm or of the runtime."""
         types = ", ".join(type for type, _ in arguments)
         self.unit.declarations[function] = f"declare {result} @{function}({types})"
-        text = f"call {result} @{function}({spell(arguments)})"
+        text = f"call {flags} {result} @{function}({spell(arguments)})"
         if result != "void":
             return self.let(text)
         self.line(text)
@@ -204,7 +206,7 @@ class Writer:
         header = f"define {linkage} void @{self.name}({listed}) {attributes}"
         spare = f"%spare = getelementptr i8, ptr %scratch, i64 {self._scratch_bytes}"
         body = ["entry:", *self._prologue, spare, *self._lines, "ret void", "failed:", "ret void"]
-        self.unit.definitions.append("\n".join([f"{header} {{", *body, "}"]))
+        self.unit.definitions.append("\n".join([f"{header} {{", *body, "}", *self.notes]))
         self.unit.scratch_bytes[self.name] = self._scratch_bytes + self._callees_scratch_bytes
 
     # Failing
