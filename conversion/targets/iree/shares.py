@@ -37,6 +37,7 @@ def independent_shares(b: Builder, op: ext.ExtOp, *, in_place: bool) -> Shares:
         most = _MOST_STRIPS if is_last and isinstance(op, ext.Scatter) else _MOST_WORKGROUPS
         size = maximum((extent + most - 1) // most, _CACHE_LINE if is_last else 1)
         choices.append(Shares.of(axes, extent, size))
+    choices = [shares for shares in choices if _likely_count(shares) > 1]
     return max(choices, key=_likely_count) if choices else _lone_share(b, op)
 
 
