@@ -68,11 +68,13 @@ def dispatch(op: iree.Dispatch, new: iree.Dispatch, b: Rewriter) -> Sequence[Val
             if isinstance(inner, iree.WorkgroupId):
                 values[inner.result] = b.index(place[inner.dimension])
             elif isinstance(inner, iree.Load):
-                loaded = b.slice(values[inner.binding], *_box(b, inner, values))
+                box, omitted = _box(b, inner, values), _omitted_axes(inner, inner.result)
+                loaded = b.slice(values[inner.binding], *box, drop=omitted)
                 values[inner.result] = b.cast(loaded, inner.result.type)
             elif isinstance(inner, iree.Store):
                 offsets, _, strides = _box(b, inner, values)
-                stored, whole = values[inner.value], values[inner.binding]
+                stored = b.add_unit_axes(values[inner.value], _omitted_axes(inner, inner.value))
+                whole = values[inner.binding]
                 values[inner.binding] = b.insert_slice(stored, whole, offsets, strides)
             else:
                 b.clone(inner, values)
@@ -87,6 +89,12 @@ def _workgroup_count(b: Rewriter, op: iree.Dispatch) -> list[Dim]:
         require(not op.workload, "it does not say how many workgroups it has")
         return [1, 1, 1]
     return [x.as_dim() for x in b.inline(op.workgroup_count, list(map(b.scalar, op.workload)))]
+
+
+def _omitted_axes(op: iree.Access, value: Value) -> list[int]:
+    """A value of lower rank than the box lacks its first axes of size 1."""
+    units = [axis for axis, size in enumerate(op.static_sizes) if size == 1]
+    return units[: len(op.static_sizes) - value.type.rank]
 
 
 def _box(b: Rewriter, op: iree.Load | iree.Store, values: dict[Value, Value]) -> list[list[Dim]]:

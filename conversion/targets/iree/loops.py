@@ -16,8 +16,9 @@ from conversion.emit import Builder, Dim, Scalar, maximum, minimum
 from conversion.ir import Value
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import RuleSet
-from conversion.targets.iree.dispatch import Binding, launch
+from conversion.targets.iree.dispatch import Binding, launch, unfused
 from conversion.targets.iree.shares import Shares, independent_shares
+from conversion.targets.iree.unit_axes import drop_unit_axes_in
 from typeconv import I32, INDEX, TensorType, Type
 
 loop_rules = RuleSet()
@@ -116,8 +117,11 @@ def _in_workgroups(
         for target, result in zip(targets, _expanded(b, share, room, run), strict=True):
             target.store(b, result)
         share.erase()
+        drop_unit_axes_in(b.region)
 
     numbers = [shares.extent, shares.size, sorted_run, *(shape[0] for shape, _ in rooms)]
+    if in_place:  # IREE crashes if it finds that an input equals the tensor that is changed
+        inputs = [unfused(b, x) if _may_be_equal(x, op.outputs[0]) else x for x in inputs]
     read, written = [*inputs, *carriers, *originals], [*op.outputs, *scratch]
     return launch(
         b, read, written, fill, workgroups=shares.workgroups, numbers=numbers, in_place=in_place
@@ -158,6 +162,10 @@ def _is_even(shares: Shares) -> bool:
     return (
         isinstance(size, int) and isinstance(extent, int) and extent % size == 0 and workgroups != 1
     )
+
+
+def _may_be_equal(x: Value, y: Value) -> bool:
+    return x.type.element is y.type.element and x.type.size == y.type.size
 
 
 def _is_scalar(value: Value) -> bool:
