@@ -67,3 +67,12 @@ def test_the_shares_make_the_whole(shapes, tmp_path):
 def test_our_engine_runs_each_workgroup():
     args = X, INDICES, LONG, MATRICES
     hf.testing.assert_matches_jax(everything, *args, target="iree", engine="native")
+
+
+@pytest.mark.oracle
+def test_axes_of_size_one(tmp_path):
+    def function(x, matrices):
+        solved = jnp.linalg.solve(matrices, matrices[..., :1])
+        return jnp.sort(x[None], 1), solved, jnp.linalg.inv(x[:, :1, None] ** 2 + 1)
+
+    assert_runs(with_iree, function, (X, MATRICES), tmp_path)

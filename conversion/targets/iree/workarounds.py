@@ -11,7 +11,7 @@ from conversion.emit import Builder, Scalar
 from conversion.ir import Operation, Value
 from conversion.rewrite.conversion import Rewriter, Target
 from conversion.rewrite.rules import RuleSet, require
-from conversion.targets.iree.dispatch import fenced
+from conversion.targets.iree.dispatch import fenced, unfused
 from typeconv import I1, I8, TensorType, Type
 
 _rules = RuleSet()
@@ -23,6 +23,7 @@ def workarounds(legality: Target) -> RuleSet:
     legality.legal(Structured, when=_is_plain)
     legality.legal(tensor.FromElements, when=lambda op: op.result.type.element is not I1)
     legality.legal(Return, when=lambda op: not any(map(_is_used_argument, op.operands)))
+    legality.legal(tensor.ExtractSlice, when=lambda op: not _is_gathered_column(op))
     return _rules
 
 
@@ -95,6 +96,29 @@ def without_work(op: Structured, new: Structured, b: Rewriter) -> Sequence[Value
     """IREE divides by the size of each loop."""
     require(0 in op.loop_sizes, "it has work to do")
     return op.outputs
+
+
+def _is_gathered_column(op: Operation) -> bool:
+    """Whether a body indexes a slice whose elements are not neighbours in its source."""
+    assert isinstance(op, tensor.ExtractSlice)
+    wide = [axis for axis, size in enumerate(op.source.type.shape) if size != 1][-1:]
+    is_column = any(op.static_sizes[axis] == 1 or op.static_strides[axis] != 1 for axis in wide)
+    return is_column and op.result.type.size != 1 and _is_gathered(op.result)
+
+
+def _is_gathered(value: Value) -> bool:
+    return any(
+        _is_gathered(user.result)
+        if isinstance(user, tensor.CollapseShape | tensor.ExpandShape | tensor.Cast)
+        else isinstance(user, tensor.Extract) and isinstance(user.parent_op, Structured)
+        for user in value.users
+    )
+
+
+@_rules.rule(tensor.ExtractSlice)
+def gathered_column(op: tensor.ExtractSlice, new: tensor.ExtractSlice, b: Rewriter) -> Value:
+    """IREE cannot translate a vector gather from strided memory."""
+    return unfused(b, b.insert(op.clone({})).result)
 
 
 def _is_used_argument(value: Value) -> bool:
