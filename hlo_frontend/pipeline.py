@@ -16,6 +16,7 @@ from conversion.ir.redundancy import eliminate_dead_code
 from conversion.ir.unregistered import refuse_unread_ops
 from conversion.rewrite import casts
 from conversion.rewrite.passes import PassManager, Step, paused_collector
+from conversion.targets import foreign
 from conversion.transforms import assertions, cleanup, dps, fusion, quant, sums
 from conversion.transforms import simplify as simplify_linalg
 from conversion.weights.record import callers_inputs, weights_file
@@ -38,6 +39,7 @@ PASS_MODULES = (
     casts,
     cleanup,
     dps,
+    foreign,
     fusion,
     normalize,
     quant,
@@ -91,6 +93,8 @@ def steps_for(
         import_module(f"conversion.targets.{target}")  # on demand, for a quick start
         options = {"donate": True} if donate and target == "upstream" else {}
         steps += Step(f"legalize-to-{target}", options), Step("cse")
+    if not allow_unregistered:
+        steps.append(Step("quote-foreign-attributes", {"for_iree": target == "iree"}))
     steps = with_added_passes(steps)  # first, since a plug-in may place its pass next to fusion
     return [step for step in steps if fuse or step.name != "linalg-fuse-producers"]
 

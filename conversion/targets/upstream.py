@@ -16,15 +16,16 @@ from conversion.emit import Builder, Dim, Scalar, where
 from conversion.emit.functions import bits_of, is_nan
 from conversion.interfaces.constants import scalar_constant
 from conversion.interfaces.traits import DestinationStyle
-from conversion.ir import Operation, Value
+from conversion.ir import DictAttr, Operation, Value
 from conversion.rewrite.conversion import Conversion, Rewriter, Target
 from conversion.rewrite.passes import register_pass
 from conversion.rewrite.rules import Outcome, Refusal, RuleSet
-from conversion.rewrite.signatures import mark_writable
+from conversion.rewrite.signatures import WRITABLE, mark_writable
 from conversion.targets.repairs import Repairs, expm1, repairs
 from conversion.transforms.dps import destination
+from conversion.transforms.iree_meanings import without_iree_ops
 from conversion.transforms.narrow_floats import emulation
-from typeconv import BF16, DYNAMIC, F16, F32, F64
+from typeconv import BF16, DYNAMIC, F16, F32, F64, I16
 
 upstream_rules = RuleSet()
 _workarounds = RuleSet()
@@ -89,6 +90,24 @@ def _has_plain_groups(op: Operation) -> bool:
     return all(sum(op.result.type.shape[axis] < 0 for axis in group) < 2 for group in op.groups)
 
 
+def _sign_source(op: Operation) -> Value | None:
+    """The bf16 number whose sign bit an `and` picks out."""
+    for bits, mask in (op.operands, op.operands[::-1]):
+        cast, constant = bits.producer, scalar_constant(mask)
+        is_sign = constant is not None and constant.bits == BF16.format.sign_bit
+        if is_sign and isinstance(cast, arith.Bitcast) and cast.operands[0].type is BF16:
+            return cast.operands[0]
+    return None
+
+
+@_workarounds.rule(arith.AndI, benefit=3)
+def sign_through_f32(op: arith.AndI, new: arith.AndI, b: Rewriter) -> Value:
+    """LLVM takes such bits for a `copysign` on bf16, and aborts if the CPU has no such type."""
+    source = _sign_source(op)
+    assert source is not None
+    return ((bits_of(b.scalar(source).to(F32)) >> 16).to(I16) & I16.min).value
+
+
 def _copy_strided_results(function: Func) -> None:
     """Bufferization takes a window at the origin for a whole array, if its strides are dynamic."""
     windows = (op for op in function.skim() if isinstance(op, tensor.ExtractSlice))
@@ -150,6 +169,7 @@ _REPAIRS: Repairs = {
 @register_pass("legalize-to-upstream")
 def legalize_to_upstream(module: Module, *, donate: bool = False) -> None:
     """Leaves only what stock MLIR can compile. Arguments are read-only, unless they are donated."""
+    without_iree_ops(module)
     legality = (
         Target()
         .illegal(ext.ExtOp)
@@ -157,10 +177,22 @@ def legalize_to_upstream(module: Module, *, donate: bool = False) -> None:
         .legal(tensor.ExpandShape, when=_has_plain_groups)
     )
     narrow_rules = emulation(legality, lambda type: type.width < 16)
+    legality.legal(arith.AndI, when=lambda op: _sign_source(op) is None)
     rules = upstream_rules + _workarounds + narrow_rules + repairs(legality, _REPAIRS, _is_harmless)
     Conversion(legality, rules, local_conditions=True).apply(module)
     for function in module.body:
-        if isinstance(function, Func):
-            if not function.is_declaration:
-                _copy_strided_results(function)
+        if isinstance(function, Func) and function.is_declaration:
+            _unmark_writable(function)
+        elif isinstance(function, Func):
+            _copy_strided_results(function)
             mark_writable(function, donate=donate and function.is_public)
+
+
+def _unmark_writable(declaration: Func) -> None:
+    """MLIR takes the mark only on a function with a body."""
+    if "arg_attrs" in declaration.attributes:
+        kept = (
+            DictAttr(tuple(entry for entry in attributes.entries if entry[0] != WRITABLE))
+            for attributes in declaration.argument_attributes
+        )
+        declaration.set_attribute("arg_attrs", tuple(kept))

@@ -7,12 +7,15 @@ from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
 from conversion.rewrite.conversion import Conversion, Target
 from conversion.rewrite.passes import register_pass
-from conversion.targets.iree import meanings  # noqa: F401 (it lets the engines run our IREE ops)
 from conversion.targets.iree.aliasing import separate_tensors
-from conversion.targets.iree.carries import widen_carries
-from conversion.targets.iree.dispatch import dispatch_rules
+from conversion.targets.iree.carries import hide_offsets, widen_carries
+from conversion.targets.iree.complex_products import split_complex_products
+from conversion.targets.iree.convolutions import reshape_convolutions
 from conversion.targets.iree.extensions import extension_rules
+from conversion.targets.iree.fourier import fourier_rules
 from conversion.targets.iree.functions import REPAIRS
+from conversion.targets.iree.loops import loop_rules
+from conversion.targets.iree.wide_complex import wide_complex_rules
 from conversion.targets.iree.workarounds import boolean_rules, workarounds
 from conversion.targets.repairs import repairs
 from conversion.targets.upstream import upstream_rules
@@ -23,14 +26,19 @@ from typeconv import FloatType, IntegerType, TensorType
 @register_pass("legalize-to-iree")
 def legalize_to_iree(module: Module) -> None:
     """Leaves only what IREE compiles, and compiles right."""
+    split_complex_products(module)
+    reshape_convolutions(module)
     legality = Target().illegal(ext.ExtOp)
     narrow_rules = emulation(legality, lambda type: type.width < 16)
-    rules = upstream_rules + dispatch_rules + extension_rules + boolean_rules + narrow_rules
+    rules = loop_rules + fourier_rules + extension_rules + boolean_rules + narrow_rules
+    rules = upstream_rules + rules
     Conversion(legality, rules + repairs(legality, REPAIRS), local_conditions=True).apply(module)
     Conversion(plain := Target(), workarounds(plain), local_conditions=True).apply(module)
+    Conversion(fillable := Target(), wide_complex_rules(fillable)).apply(module)
     for function in module.body:
         if isinstance(function, Func):
             separate_tensors(function.body)
+            hide_offsets(function)
             widen_carries(function.body)
             if function.is_public:
                 _warn_of_packing(function)

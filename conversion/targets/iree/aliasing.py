@@ -4,14 +4,22 @@ It updates a tensor in place although a view, a branch or a loop has passed it o
 name, and it computes a slice straight into a destination that the computation still reads.
 """
 
-from conversion.dialects import scf, tensor
-from conversion.emit import Builder, where
+from conversion.dialects import iree, scf, tensor
+from conversion.dialects.linalg import Structured
+from conversion.dialects.linalg_named import Fill
+from conversion.emit import Builder
 from conversion.ir import Operation, Region, Value
-from conversion.targets.iree import ops as iree
-from conversion.targets.iree.dispatch import fenced
-from typeconv import I1, TensorType
+from conversion.targets.iree.dispatch import distinct_copy, fenced
+from typeconv import TensorType
 
-_VIEWS = tensor.Cast, tensor.CollapseShape, tensor.ExpandShape, tensor.ExtractSlice
+_VIEWS = (
+    tensor.Cast,
+    tensor.CollapseShape,
+    tensor.ExpandShape,
+    tensor.ExtractSlice,
+    iree.Barrier,
+    iree.TieShape,
+)
 
 
 def separate_tensors(region: Region) -> None:
@@ -19,6 +27,8 @@ def separate_tensors(region: Region) -> None:
     ahead = set(region)
     for op in list(region):
         ahead.remove(op)
+        if isinstance(op, tensor.InsertSlice) and _is_only_a_background(op.destination):
+            continue
         if (position := _updated_operand(op)) is not None:
             _separate_destination(op, position, ahead)
         if isinstance(op, tensor.InsertSlice):
@@ -29,6 +39,20 @@ def separate_tensors(region: Region) -> None:
                 separate_tensors(inner)
                 if isinstance(inner.last, scf.Yield):
                     _copy_shared_operands(inner.last)
+
+
+def _is_only_a_background(value: Value) -> bool:
+    """A fill that is only written over, under its own name. IREE fills anew for each writer."""
+    fill = value.producer
+
+    def overwrites(user: Operation) -> bool:
+        if isinstance(user, tensor.InsertSlice):
+            return user.source is not value
+        return isinstance(user, Structured) and value not in user.inputs
+
+    return isinstance(fill, Fill) and all(
+        user.parent is fill.parent and overwrites(user) for user in _readers(value)
+    )
 
 
 def _updated_operand(op: Operation) -> int | None:
@@ -45,7 +69,7 @@ def _updated_operand(op: Operation) -> int | None:
 def _separate_destination(op: Operation, position: int, ahead: set[Operation]) -> None:
     def is_read_later(value: Value) -> bool:
         return any(
-            is_read_later(user.result)
+            any(map(is_read_later, user.results))
             if isinstance(user, _VIEWS)
             else not ahead.isdisjoint([user, *user.ancestors()])
             for user in _readers(value)
@@ -58,7 +82,7 @@ def _separate_destination(op: Operation, position: int, ahead: set[Operation]) -
     is_local = base in op.parent.args or (base.producer and base.producer.parent is op.parent)
     if not is_local or is_read_later(base):
         b = Builder.ahead_of(op)
-        op.set_operand(position, _copied(b, op.operands[position]))
+        op.set_operand(position, distinct_copy(b, op.operands[position]))
 
 
 def _separate_source(op: tensor.InsertSlice) -> None:
@@ -68,7 +92,8 @@ def _separate_source(op: tensor.InsertSlice) -> None:
     b = Builder.ahead_of(op)
     # The last copy is made straight into the destination, so it must not read from there.
     is_view = _viewed(op.source)[-1] is base
-    op.set_operand(0, (_copied if is_view else fenced)(b, op.source))
+    source = fenced(b, op.source)
+    op.set_operand(0, distinct_copy(b, source) if is_view else source)
 
 
 def _copy_shared_operands(op: Operation) -> None:
@@ -78,32 +103,40 @@ def _copy_shared_operands(op: Operation) -> None:
     carried = op.parent.args[-count:] if op.is_terminator else []
     for position, value in enumerate(list(op.operands)):
         maker = _viewed(value)[-1].producer
-        is_own = maker is not None and maker.parent is op.parent and _has_one_use(value)
+        is_local = maker is not None and maker.parent is op.parent
+        is_own = is_local and _has_one_use(value, at_end=op.is_terminator)
         is_unchanged = value in carried[position : position + 1]
         if isinstance(value.type, TensorType) and value.type.size and not (is_own or is_unchanged):
-            op.set_operand(position, _copied(b, value))
+            op.set_operand(position, distinct_copy(b, value))
 
 
 def _viewed(value: Value) -> list[Value]:
     """The value, what it is a view of, and so on."""
     chain = [value]
     while isinstance(view := chain[-1].producer, _VIEWS):
-        chain.append(view.source)
+        chain.append(view.operands[0])
     return chain
 
 
-def _has_one_use(value: Value) -> bool:
-    return all(len(_readers(x)) == 1 for x in _viewed(value))
+def _has_one_use(value: Value, *, at_end: bool = False) -> bool:
+    """At the end of a region, what only computed from the value is done with it."""
+    return all(
+        sum(not (at_end and _only_computes(user, x)) for user in _readers(x)) == 1
+        for x in _viewed(value)
+    )
+
+
+def _only_computes(user: Operation, value: Value) -> bool:
+    """Whether no result of the user can come to share the value's memory."""
+    if isinstance(user, _VIEWS):
+        return all(_only_computes(other, x) for x in user.results for other in _readers(x))
+    if not isinstance(user, Structured) or value in user.outputs:
+        return isinstance(user, tensor.Extract)
+    [body] = user.stored_regions
+    return bool(user.reductions) or all(x.producer for x in body.yielded)
 
 
 def _readers(value: Value) -> list[Operation]:
     """An op counts once for each time that it has the value."""
     users = (user for user in dict.fromkeys(value.users) if not isinstance(user, tensor.Dim))
     return [user for user in users for x in user.operands if x is value]
-
-
-def _copied(b: Builder, value: Value) -> Value:
-    """IREE merges equal copies, but not choices by conditions that it cannot see."""
-    hidden = b.scalar(b.create(iree.Barrier, [b.constant(True, I1).value], [I1]).result)
-    source = fenced(b, value)  # fused with its producer, it may not be scheduled before a loop
-    return b.cast(b.map([source], value.type.element, lambda x: where(hidden, x, 0)), value.type)

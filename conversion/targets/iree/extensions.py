@@ -5,20 +5,24 @@ are never used.
 """
 
 from collections.abc import Sequence
+from math import prod
 
 from conversion.algorithms.scan import is_one_block
 from conversion.algorithms.scatter import window_start
+from conversion.dialects import iree
 from conversion.dialects import linalg_ext as ext
 from conversion.emit import Scalar
 from conversion.ir import Value
 from conversion.ir.sharing import is_self_contained
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import RuleSet, require
-from conversion.targets.iree import ops as iree
-from conversion.targets.iree.dispatch import fenced
+from conversion.targets.iree.dispatch import fenced, unfused
 from typeconv import I1, I32, I64, ComplexType
 
 extension_rules = RuleSet()
+
+_MANY_UPDATES = 1 << 16
+_SLICE_OF_A_WORKGROUP = 64
 
 
 def _require_plain(op: ext.ExtOp) -> None:
@@ -41,6 +45,8 @@ def scatter(op: ext.Scatter, new: ext.Scatter, b: Rewriter) -> Sequence[Value]:
         window == (1,) * depth + original.type.shape[depth:], "its windows are not whole slices"
     )
     require(min(window) > 0, "the size of its windows is dynamic")
+    is_narrow = 1 < prod(window) <= _SLICE_OF_A_WORKGROUP and not op.unique_indices
+    require(not is_narrow or updates.type.size < _MANY_UPDATES, "our loops are quicker")
 
     def is_inside(*place: Scalar) -> Scalar:
         return b.constant(window_start(b, op, place)[1], I1)
@@ -55,7 +61,7 @@ def scatter(op: ext.Scatter, new: ext.Scatter, b: Rewriter) -> Sequence[Value]:
         op.elements * 2, lambda new, old: b.inline(op.body, [old, new]), iree.Yield
     )
     attributes = {"dimension_map": op.dimension_map, "unique_indices": op.unique_indices}
-    operands[:3] = (fenced(b, x) for x in operands[:3])  # fused in, each would go on the stack
+    operands[:3] = (unfused(b, x) for x in operands[:3])  # fused in, each would go on the stack
     return b.create(iree.Scatter, operands, op.result_types, attributes, [body]).results
 
 

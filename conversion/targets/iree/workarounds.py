@@ -6,12 +6,12 @@ from conversion.dialects import linalg_ext as ext
 from conversion.dialects import tensor
 from conversion.dialects.func import Return
 from conversion.dialects.linalg import REDUCTION, Structured
-from conversion.dialects.linalg_named import Fill
+from conversion.dialects.linalg_named import Contraction, Fill
 from conversion.emit import Builder, Scalar
 from conversion.ir import Operation, Value
 from conversion.rewrite.conversion import Rewriter, Target
 from conversion.rewrite.rules import RuleSet, require
-from conversion.targets.iree.dispatch import fenced
+from conversion.targets.iree.dispatch import fenced, unfused
 from typeconv import I1, I8, TensorType, Type
 
 _rules = RuleSet()
@@ -23,6 +23,7 @@ def workarounds(legality: Target) -> RuleSet:
     legality.legal(Structured, when=_is_plain)
     legality.legal(tensor.FromElements, when=lambda op: op.result.type.element is not I1)
     legality.legal(Return, when=lambda op: not any(map(_is_used_argument, op.operands)))
+    legality.legal(tensor.ExtractSlice, when=lambda op: not _is_gathered_column(op))
     return _rules
 
 
@@ -31,7 +32,12 @@ def _is_plain(op: Operation) -> bool:
     reduces_fill = REDUCTION in op.iterators and any(
         isinstance(x.producer, Fill) for x in op.inputs
     )
-    return 0 not in op.loop_sizes and not (reduces_fill or _unread_ends(op) or _continued(op))
+    is_awkward = reduces_fill or _unread_ends(op) or _continued(op) or _is_thin_product(op)
+    return 0 not in op.loop_sizes and not is_awkward
+
+
+def _is_thin_product(op: Structured) -> bool:
+    return isinstance(op, Contraction) and 1 in op.loop_sizes
 
 
 def _continued(op: Structured) -> list[int]:
@@ -78,11 +84,41 @@ def continued_reduction(op: Structured, new: Structured, b: Rewriter) -> None:
         op.set_operand(position, fenced(b, op.operands[position]))
 
 
+@_rules.rule(Contraction)
+def thin_product(op: Contraction, new: Contraction, b: Rewriter) -> Sequence[Value]:
+    """IREE keeps the loops of size 1 of a named op, and its Vulkan backend may then fail."""
+    require(_is_thin_product(op), "it has no loop of size 1")
+    return b.generic(op.inputs, op.outputs, op.maps, op.body.clone(), op.reductions)
+
+
 @_rules.rule(Structured)
 def without_work(op: Structured, new: Structured, b: Rewriter) -> Sequence[Value]:
     """IREE divides by the size of each loop."""
     require(0 in op.loop_sizes, "it has work to do")
     return op.outputs
+
+
+def _is_gathered_column(op: Operation) -> bool:
+    """Whether a body indexes a slice whose elements are not neighbours in its source."""
+    assert isinstance(op, tensor.ExtractSlice)
+    wide = [axis for axis, size in enumerate(op.source.type.shape) if size != 1][-1:]
+    is_column = any(op.static_sizes[axis] == 1 or op.static_strides[axis] != 1 for axis in wide)
+    return is_column and op.result.type.size != 1 and _is_gathered(op.result)
+
+
+def _is_gathered(value: Value) -> bool:
+    return any(
+        _is_gathered(user.result)
+        if isinstance(user, tensor.CollapseShape | tensor.ExpandShape | tensor.Cast)
+        else isinstance(user, tensor.Extract) and isinstance(user.parent_op, Structured)
+        for user in value.users
+    )
+
+
+@_rules.rule(tensor.ExtractSlice)
+def gathered_column(op: tensor.ExtractSlice, new: tensor.ExtractSlice, b: Rewriter) -> Value:
+    """IREE cannot translate a vector gather from strided memory."""
+    return unfused(b, b.insert(op.clone({})).result)
 
 
 def _is_used_argument(value: Value) -> bool:
