@@ -112,6 +112,8 @@ func.func @containers(%t: tensor<4x4xf32>, %f: f32, %n: index) {
     %shuffled = vector.shuffle %8, %8 [0, 1] : vector<4xf32>, vector<4xf32>
     vector.store %8, %5[%i] : memref<?xf32>, vector<4xf32>
     %turned = vector.shuffle %7, %8 [0, 4, 1, 5] : vector<4xf32>, vector<4xf32>
+    %halves = vector.bitcast %7 : vector<4xf32> to vector<8xi16>
+    %total = vector.reduction <add>, %7 : vector<4xf32> into f32
   }
   memref.dealloc %0 : memref<?x4xf32>
   %9 = tensor.insert %f into %t[%n, %n] : tensor<4x4xf32>
