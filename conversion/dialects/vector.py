@@ -5,7 +5,7 @@ from typing import Any
 
 from conversion.interfaces.verification import check_indices, check_types
 from conversion.ir import Operation, Value, attribute, operand, operands
-from conversion.ir.attribute_kinds import INT_LIST
+from conversion.ir.attribute_kinds import INT_LIST, Keyword
 from typeconv import IndexType, MemRefType, Type, VectorType
 
 
@@ -77,8 +77,9 @@ class Reduction(Operation, name="vector.reduction"):
     """The sum of the lanes, in any order. Of MLIR's kinds it has only this one."""
 
     source = operand(VectorType)
+    kind = attribute(Keyword("#vector.kind", "add"))
     pure = True
-    syntax = "<add>, $source$attrs : $type(source) into $type(results)"
+    syntax = "<$kind>, $source$attrs : $type(source) into $type(results)"
 
     def verify(self) -> None:
         check_types(self, "results", self.results, [self.source.type.element])

@@ -122,7 +122,10 @@ class AlongDepth(Stream):
 
         types = [self._vector] * count + [self._p.element] * count * (whole != length)
         sums = b.for_each([outer.size], one_line, [b.constant(0, type) for type in types])
-        totals = [x.apply(vector.Reduction, type=self._p.element) for x in sums[:count]]
+        totals = [
+            x.apply(vector.Reduction, type=self._p.element, attributes={"kind": "add"})
+            for x in sums[:count]
+        ]
         return [x + rest for x, rest in zip(totals, sums[count:], strict=False)] or totals
 
     def _prefetch(self, place: Place, width: int) -> None:
