@@ -212,3 +212,13 @@ def test_widened_weights_are_not_stored_for_a_loop():
     ops = hf.lower(function, sample("i1", 8, 8), sample("f4", 1, 8)).module.walk()
     [widening] = [op for op in ops if op.name == "arith.sitofp"]
     assert any(isinstance(op, scf.While) for op in widening.ancestors())
+
+
+def test_many_updates_that_wait_for_one_user_keep_their_order():
+    def function(y, *xs):
+        whole = jnp.tile(xs[0], 2)
+        parts = [lax.dynamic_update_slice(x, y, [1]) for x in xs]
+        wholes = [lax.dynamic_update_slice(whole, part, [3]) for part in parts]
+        return parts, wholes, [x.sum() for x in xs], whole.sum()
+
+    assert_same_bits(function, sample("f4", 2), *sample("f4", 70, 8))

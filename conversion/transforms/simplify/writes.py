@@ -1,5 +1,7 @@
 """Puts an update after the reads of the old contents, so that it needs no copy."""
 
+from fractions import Fraction
+
 from conversion.dialects import linalg_ext, tensor
 from conversion.ir import Operation, Region
 
@@ -8,7 +10,7 @@ _UPDATES = frozenset([tensor.InsertSlice, tensor.Insert, linalg_ext.Scatter])
 
 def delay_updates(ops: list[Operation]) -> None:
     """Each goes down to its first user, if others read what it overwrites."""
-    places: dict[Region, dict[Operation, float]] = {}
+    places: dict[Region, dict[Operation, int | Fraction]] = {}  # floats would soon tie
     for op in [op for op in reversed(ops) if type(op) in _UPDATES]:
         if (region := op.parent) is None or not op.results:
             continue
@@ -23,7 +25,7 @@ def delay_updates(ops: list[Operation]) -> None:
         readers = (order.get(_within(region, user), -1) for user in destination.users)
         if any(order[op] < place < order[first] for place in readers):
             assert first.previous is not None
-            order[op] = (order[first.previous] + order[first]) / 2
+            order[op] = Fraction(order[first.previous] + order[first], 2)
             op.detach()
             region.insert(op, first)
 
