@@ -8,6 +8,7 @@ from jax import lax
 from support import evaluate, sample
 
 import hlo_frontend as hf
+from conversion.diagnostics.errors import ExecutionError
 from conversion.dialects import scf
 from conversion.dialects.linalg import Structured
 from conversion.rewrite.passes import PassManager
@@ -222,3 +223,27 @@ def test_many_updates_that_wait_for_one_user_keep_their_order():
         return parts, wholes, [x.sum() for x in xs], whole.sum()
 
     assert_same_bits(function, sample("f4", 2), *sample("f4", 70, 8))
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "stablehlo.convert %zeros : tensor<4xi32>",
+        "stablehlo.dynamic_update_slice %zeros, %size, %zero"
+        " : (tensor<4xi32>, tensor<1xi32>, tensor<i32>) -> tensor<4xi32>",
+    ],
+)
+def test_a_broadcast_of_zeros_still_checks_its_size(term, engine):
+    text = f"""
+    func.func @main(%x: tensor<4xi32>, %size: tensor<1xi32>) -> tensor<4xi32> {{
+      %zero = stablehlo.constant dense<0> : tensor<i32>
+      %zeros = stablehlo.dynamic_broadcast_in_dim %zero, %size, dims = []
+          : (tensor<i32>, tensor<1xi32>) -> tensor<4xi32>
+      %term = {term}
+      %sum = stablehlo.add %term, %x : tensor<4xi32>
+      return %sum : tensor<4xi32>
+    }}"""
+    run, x = hf.lower(hf.parse(text)).compile(engine), sample("i4", 4)
+    np.testing.assert_array_equal(run(x, np.int32([4]))[0][1:], x[1:])
+    with pytest.raises(ExecutionError):
+        run(x, np.int32([5]))

@@ -31,8 +31,8 @@ def _has_asserted_sizes(op: Operation) -> bool:
 
 
 def before_layout(value: Value) -> Value:
-    """The value whose elements this one only moves or repeats."""
-    while isinstance(value.producer, LAYOUT_OPS):
+    """The value whose elements this one only moves or repeats, with no size to check."""
+    while isinstance(value.producer, LAYOUT_OPS) and is_plain(value.producer):
         value = value.producer.source
     return value
 
