@@ -18,6 +18,9 @@ from typeconv import DYNAMIC, TensorType
 slice_rules = RuleSet()
 gather_rules = RuleSet()
 
+_MOST_SLICES = 64
+"""Of one tensor. Each looks at all the others, and gets its own copy of the op."""
+
 Window = tuple[Dim, Dim, Dim]
 """An offset, a size and a stride."""
 
@@ -29,6 +32,8 @@ def part_candidates(ops: Sequence[Operation]) -> list[Operation]:
 def _is_partly_read(value: Value) -> bool:
     """Whether slices in its own region are all that read it, and they take less than all."""
     assert value.producer is not None
+    if len(value.uses) > _MOST_SLICES:
+        return False
     users = value.users
     if not all(type(x) is tensor.ExtractSlice and x.parent is value.producer.parent for x in users):
         return False
