@@ -247,3 +247,13 @@ def test_a_broadcast_of_zeros_still_checks_its_size(term, engine):
     np.testing.assert_array_equal(run(x, np.int32([4]))[0][1:], x[1:])
     with pytest.raises(ExecutionError):
         run(x, np.int32([5]))
+
+
+@pytest.mark.parametrize("part", [slice(1), np.array([1, 5, 9])], ids=["slice", "gather"])
+def test_a_part_is_taken_through_a_long_chain(part):
+    def function(x):
+        for _ in range(150):
+            x = lax.sin(x)
+        return x[part]
+
+    assert_same_bits(function, sample("f4", SIZE))

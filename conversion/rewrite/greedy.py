@@ -27,14 +27,18 @@ def apply_greedily(
     `skim` promises that no rule has work in a shared body, so that it need not be copied.
     """
     driver = _Driver(rules, fold, skim)
-    return driver.run(driver.ops_under(root)[1:], top_down)
+    ops = driver.ops_under(root)[1:]
+    return driver.run(ops, top_down, len(ops))
 
 
-def apply_to(ops: Iterable[Operation], rules: RuleSet) -> None:
-    """As `apply_greedily` without folding, but it starts from just these ops, one at a time."""
+def apply_to(ops: Iterable[Operation], rules: RuleSet, op_count: int) -> None:
+    """As `apply_greedily` without folding, but it starts from just these ops, one at a time.
+
+    `op_count` is that of the whole program, through which one rewrite may spread.
+    """
     driver = _Driver(rules, fold=False, skim=True)
     for op in ops:
-        driver.run([op], top_down=True)
+        driver.run([op], top_down=True, op_count=op_count)
 
 
 def apply_once(op: Operation, rules: RuleSet, builder: Builder | None = None) -> Sequence[Value]:
@@ -75,10 +79,10 @@ class _Driver:
         has_rules = any(self._rules[type(op)] for body in bodies for op in body.skim())
         return root.walk() if has_rules else ops
 
-    def run(self, ops: list[Operation], top_down: bool) -> bool:
+    def run(self, ops: list[Operation], top_down: bool, op_count: int) -> bool:
         if self._fold or any(self._rules[kind] for kind in set(map(type, ops))):
             self._push(reversed(ops) if top_down else ops)
-        rewrites, limit = 0, _REWRITES_PER_OP * len(ops)
+        rewrites, limit = 0, _REWRITES_PER_OP * op_count
         while self._pending:
             op, _ = self._pending.popitem()
             if op.parent is not None and self._visit(op):

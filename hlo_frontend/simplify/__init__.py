@@ -14,8 +14,8 @@ from hlo_frontend.simplify.updates import update_in_place
 def simplify(module: Module) -> None:
     """Folds identities and layout chains, hoists loop invariants, and adds slices in place."""
     ops = module.skim()
-    apply_to(identity_candidates(ops), identity_rules)
-    apply_to(layout_candidates(ops), layout_rules)
+    apply_to(identity_candidates(ops), identity_rules, len(ops))
+    apply_to(layout_candidates(ops), layout_rules, len(ops))
     inner_loops_first = [op for op in reversed(ops) if type(op) is While and op.parent]
     for loop in inner_loops_first:
         hoist_invariants(loop)

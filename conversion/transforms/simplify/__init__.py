@@ -13,12 +13,14 @@ from conversion.transforms.simplify.writes import delay_updates
 def simplify(module: Module, *, into_gathers: bool = True) -> None:
     """Folds small constants, and computes only the part of a tensor that is read."""
     ops = module.skim()
-    apply_to(constant_candidates(ops), constant_rules)
-    apply_to(part_candidates(ops), slice_rules + gather_rules if into_gathers else slice_rules)
+    apply_to(constant_candidates(ops), constant_rules, len(ops))
+    part_rules = slice_rules + gather_rules if into_gathers else slice_rules
+    apply_to(part_candidates(ops), part_rules, len(ops))
 
 
 @register_pass("linalg-avoid-copies")
 def avoid_copies(module: Module) -> None:
     """Reshapes where a copy keeps its elements in order, and reads a tensor before updating it."""
-    apply_to(reshape_candidates(module.skim()), reshape_rules)
+    ops = module.skim()
+    apply_to(reshape_candidates(ops), reshape_rules, len(ops))
     delay_updates(module.skim())
