@@ -8,6 +8,7 @@ from jax import lax
 from support import evaluate, sample
 
 import hlo_frontend as hf
+from conversion.diagnostics.errors import ExecutionError
 from conversion.dialects import scf
 from conversion.dialects.linalg import Structured
 from conversion.rewrite.passes import PassManager
@@ -212,3 +213,47 @@ def test_widened_weights_are_not_stored_for_a_loop():
     ops = hf.lower(function, sample("i1", 8, 8), sample("f4", 1, 8)).module.walk()
     [widening] = [op for op in ops if op.name == "arith.sitofp"]
     assert any(isinstance(op, scf.While) for op in widening.ancestors())
+
+
+def test_many_updates_that_wait_for_one_user_keep_their_order():
+    def function(y, *xs):
+        whole = jnp.tile(xs[0], 2)
+        parts = [lax.dynamic_update_slice(x, y, [1]) for x in xs]
+        wholes = [lax.dynamic_update_slice(whole, part, [3]) for part in parts]
+        return parts, wholes, [x.sum() for x in xs], whole.sum()
+
+    assert_same_bits(function, sample("f4", 2), *sample("f4", 70, 8))
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "stablehlo.convert %zeros : tensor<4xi32>",
+        "stablehlo.dynamic_update_slice %zeros, %size, %zero"
+        " : (tensor<4xi32>, tensor<1xi32>, tensor<i32>) -> tensor<4xi32>",
+    ],
+)
+def test_a_broadcast_of_zeros_still_checks_its_size(term, engine):
+    text = f"""
+    func.func @main(%x: tensor<4xi32>, %size: tensor<1xi32>) -> tensor<4xi32> {{
+      %zero = stablehlo.constant dense<0> : tensor<i32>
+      %zeros = stablehlo.dynamic_broadcast_in_dim %zero, %size, dims = []
+          : (tensor<i32>, tensor<1xi32>) -> tensor<4xi32>
+      %term = {term}
+      %sum = stablehlo.add %term, %x : tensor<4xi32>
+      return %sum : tensor<4xi32>
+    }}"""
+    run, x = hf.lower(hf.parse(text)).compile(engine), sample("i4", 4)
+    np.testing.assert_array_equal(run(x, np.int32([4]))[0][1:], x[1:])
+    with pytest.raises(ExecutionError):
+        run(x, np.int32([5]))
+
+
+@pytest.mark.parametrize("part", [slice(1), np.array([1, 5, 9])], ids=["slice", "gather"])
+def test_a_part_is_taken_through_a_long_chain(part):
+    def function(x):
+        for _ in range(150):
+            x = lax.sin(x)
+        return x[part]
+
+    assert_same_bits(function, sample("f4", SIZE))
