@@ -22,7 +22,7 @@ from typeconv import ComplexType, VectorType
 MOST_ROWS = 8
 
 _MOST_UNROLLED = 4
-_BLOCKS_AHEAD = 1
+_BLOCKS_AHEAD = 2
 
 
 class Stream:
