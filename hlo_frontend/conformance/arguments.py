@@ -47,7 +47,10 @@ class Draw(NamedTuple):
 
     def square(self) -> Array:
         """Well conditioned, with its large elements off the diagonal so that rows are swapped."""
-        return self.ordinary(self.n, self.n) + 12 * np.roll(np.eye(self.n), 1, axis=0)
+        small, shifted = self.ordinary(self.n, self.n), np.roll(np.eye(self.n), 1, axis=0)
+        if self.dtype.kind == "b":  # none can be large, so a triangle keeps it from being singular
+            small = np.roll(np.triu(small, 1), 1, axis=0)
+        return small + 12 * shifted
 
     def positive_definite(self) -> Array:
         root = self.ordinary(self.n, self.n)
