@@ -17,11 +17,11 @@ def main():
     parser.add_argument("--chart", type=Path, metavar="OUT.svg", help="draws the speed-ups")
     options = parser.parse_args()
 
+    converted = [*converting.rows(options.modules)]  # first: a child counts our memory as its own
     models = full_size.measure_all()
     print()
     runs = running.measure_all()
-    rows = [*full_size.rows(models), *running.rows(runs), *compiling.rows()]
-    rows += converting.rows(options.modules)
+    rows = [*full_size.rows(models), *running.rows(runs), *compiling.rows(), *converted]
     print("\n| What | Against | Measured | Target | Met |\n| --- | --- | --- | --- | --- |")
     for *cells, is_met in rows:
         print(f"| {' | '.join(cells)} | {'yes' if is_met else '**no**'} |")

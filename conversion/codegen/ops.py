@@ -3,7 +3,7 @@
 from conversion.dialects.linalg_ext import OPERANDS, ExtOp
 from conversion.ir import Operation, attribute, operand
 from conversion.ir.attribute_kinds import INT, INT_LIST, Keyword
-from typeconv import IndexType, MemRefType
+from typeconv import MemRefType
 
 
 class Flatten(Operation, name="codegen.flatten"):
@@ -19,14 +19,6 @@ class Size(Operation, name="codegen.size"):
 
     value = attribute(INT)
     pure = True
-
-
-class Prefetch(Operation, name="codegen.prefetch"):
-    """Asks for an element to be brought into the cache. It may lie outside the memory."""
-
-    source = operand(MemRefType)
-    place = operand(IndexType)
-    result_count = 0
 
 
 class Poll(Operation, name="codegen.poll"):

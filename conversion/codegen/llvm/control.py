@@ -11,10 +11,13 @@ from conversion.codegen.llvm.writer import (
     spell,
 )
 from conversion.codegen.ops import Clock, Poll
-from conversion.dialects import cf, scf
+from conversion.dialects import cf, math, scf
 from conversion.dialects.func import Call, Func
+from conversion.interfaces.elementwise import FloatBinary
 from conversion.ir import Value
 from conversion.runtime.abi import Status
+
+_LONG_BODY = 32
 
 Arrival = tuple[str, Sequence[Field]]
 """A block, and the values that it brings to the next."""
@@ -93,13 +96,17 @@ def counted_loop(op: scf.For, w: Writer) -> None:
 
 
 def _hints(op: scf.For, w: Writer) -> str:
-    """Interleaving helps a sum. Elsewhere it only costs time, if it needs loops for remainders."""
-    if op.initials or isinstance(w.index(op.upper), int) or any(x.stored_regions for x in op.body):
+    """Interleaving hides the latency of a sum, or of a long body. LLVM sees only the first.
+
+    In other loops it only costs compile time, if it needs further loops for remainders.
+    """
+    if op.initials or any(x.stored_regions for x in op.body):
         return ""
-    number = next(w.unit.numbers)
-    w.notes.append(
-        f'!{number} = distinct !{{!{number}, !{{!"llvm.loop.interleave.count", i32 1}}}}'
-    )
+    is_long = sum(isinstance(x, FloatBinary | math.Fma) for x in op.body) >= _LONG_BODY
+    if not is_long and isinstance(w.index(op.upper), int):
+        return ""
+    number, hint = next(w.unit.numbers), f'!"llvm.loop.interleave.count", i32 {1 + is_long}'
+    w.notes.append(f"!{number} = distinct !{{!{number}, !{{{hint}}}}}")
     return f", !llvm.loop !{number}"
 
 

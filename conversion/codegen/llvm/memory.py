@@ -11,7 +11,7 @@ from conversion.codegen.llvm.writer import (
     llvm_type,
     spell,
 )
-from conversion.codegen.ops import Flatten, Prefetch, Size
+from conversion.codegen.ops import Flatten, Size
 from conversion.dialects import memref, vector
 from conversion.ir import Value
 from conversion.runtime.abi import Status
@@ -117,14 +117,6 @@ def dim(op: memref.Dim, w: Writer) -> None:
         is_meant = w.let(f"icmp eq i64 {w.scalars[op.axis]}, {axis}")
         size = w.let(f"select i1 {is_meant}, i64 {other}, i64 {size}")
     w.scalars[op.result] = str(size)
-
-
-@instructions.rule(Prefetch)
-def prefetch(op: Prefetch, w: Writer) -> None:
-    distance = w.multiply(w.index(op.place), op.source.type.element_bytes)
-    pointer = w.offset(w.memories[op.source].pointer, distance)
-    reading, nearest_cache, data = (("i32", flag) for flag in "031")
-    w.call("void", "llvm.prefetch.p0", [("ptr", pointer), reading, nearest_cache, data])
 
 
 @instructions.rule(Size)

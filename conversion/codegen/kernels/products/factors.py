@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 
 from conversion.codegen.kernels.rules import KernelBuilder
 from conversion.codegen.kernels.vectors import load_vector
-from conversion.codegen.ops import Prefetch
 from conversion.dialects import arith, linalg, math, vector
 from conversion.dialects.linalg import Structured
 from conversion.emit import Dim, Scalar
@@ -86,12 +85,6 @@ class Factor:
             else:
                 b.clone(op, mapping)
         return b.scalar(spread(mapping[self._value]))
-
-    def prefetch(self, place: Place, steps: Steps) -> None:
-        """The streams that move with these steps."""
-        for stream in self._stored:
-            if steps(stream) != 0:
-                self._b.create(Prefetch, [self._memories[stream], self._b.index(place[stream])])
 
     def _lanes(self, stream: int, at: Dim, skips: bool, lanes: int) -> Scalar:
         b, memory = self._b, self._memories[stream]

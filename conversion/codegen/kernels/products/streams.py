@@ -15,14 +15,13 @@ from conversion.codegen.kernels.strides import Loop, guess
 from conversion.codegen.kernels.tasks import Span, ceil_div, in_tasks, task_count
 from conversion.codegen.kernels.vectors import load_vector, store_vector
 from conversion.dialects import vector
-from conversion.emit import Dim, Scalar, minimum
+from conversion.emit import Dim, Scalar, minimum, where
 from conversion.emit.tensors import product as product_of_all
 from typeconv import ComplexType, VectorType
 
 MOST_ROWS = 8
 
 _MOST_UNROLLED = 4
-_BLOCKS_AHEAD = 2
 
 
 class Stream:
@@ -70,18 +69,22 @@ class Stream:
 
 
 class AlongDepth(Stream):
-    """Each column is a line of memory. A few are summed at once, a vector at a time."""
+    """Each column is a line of memory. A few are summed at once, a vector at a time.
+
+    Those lie far apart, so that each goes on through memory in order, as prefetchers need.
+    """
 
     def emit(self) -> None:
         b, p = self._b, self._p
         width = max(1, min(4, b.machine.vector_registers * 3 // 4 // (self._height + 1)))
 
         def columns(places: list[Place], block: Scalar) -> None:
-            wanted = [minimum(block * width + j, p.columns.size - 1) for j in range(width)]
+            spread = (block + blocks * j for j in range(width))
+            wanted = [where(column < p.columns.size, column, block) for column in spread]
             line, panel, out = places
             sums = self._sums(self._rows(line), [p.columns.advance(panel, j) for j in wanted])
             spots = [[p.columns.advance(row, j)[p.out]] for row in self._rows(out) for j in wanted]
-            # The last column may be there twice, so all are read before any is written.
+            # The first column may be there twice, so all are read before any is written.
             olds = [
                 b.extract(self._output, at) if self._initial is None else self._initial
                 for at in spots
@@ -101,8 +104,6 @@ class AlongDepth(Stream):
         def step(
             places: Sequence[Place], as_vector: bool, i: Scalar, *sums: Scalar
         ) -> Sequence[Scalar]:
-            for place in places[len(rows) :] if as_vector else ():
-                self._prefetch(Axis([self._along]).advance(place, i), len(columns))
             for k in range(guess(inner.size)):
                 read = partial(self._read, i=i, as_vector=as_vector)
                 xs = [read(self._p.line, inner.advance(x, k)) for x in places[: len(rows)]]
@@ -127,11 +128,6 @@ class AlongDepth(Stream):
             for x in sums[:count]
         ]
         return [x + rest for x, rest in zip(totals, sums[count:], strict=False)] or totals
-
-    def _prefetch(self, place: Place, width: int) -> None:
-        """Lines are too short, and too many at once, for the processor to see what comes next."""
-        ahead = Axis(self._p.columns.loops[-1:]).advance(place, _BLOCKS_AHEAD * width)
-        self._p.panel.prefetch(ahead, self._along.strides.__getitem__)
 
 
 class AlongColumns(Stream):
