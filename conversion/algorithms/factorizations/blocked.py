@@ -14,7 +14,7 @@ from conversion.emit.procedures import Procedure
 from conversion.ir import Value
 
 _BLOCK = 64
-_SOLVED_AT_ONCE = 16
+_SOLVER_BLOCKS = 256, 64, 16
 _REFLECTORS = 32
 """In a block. A panel of them costs four times what one of Cholesky does."""
 
@@ -56,7 +56,7 @@ def _triangular_solve(op: ops.TriangularSolve, s: Steps, a: Window, rhs: Window,
             s.factorize(ops.TriangularSolve, [a, x], upper=op.upper, unit=op.unit)
 
     s.copy(rhs, x)
-    solve(a, x, [_BLOCK, _SOLVED_AT_ONCE])
+    solve(a, x, _SOLVER_BLOCKS)
 
 
 def _lu(op: ops.Lu, s: Steps, source: Window, a: Window, pivots: Window) -> None:
