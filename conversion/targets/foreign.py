@@ -29,12 +29,19 @@ def quote_foreign_attributes(module: Module, *, for_iree: bool = False) -> None:
         key: x for key, x in module.attributes.items() if "." in key or key in module.schema.by_key
     }
     for outer in module.skim():
-        must_unshare = any(x.shared and has_extras(x) for x in outer.stored_regions)
-        for op in outer.walk() if must_unshare else [outer]:
-            for key in _undeclared_keys(op):
-                op.set_attribute(key, _quoted(op.attributes[key], known))
+        for region in outer.stored_regions:
+            if region.shared and has_extras(region):
+                for op in outer.walk():
+                    _quote_extras(op, known)
+        if not outer.attributes.keys() <= outer.schema.by_key.keys():
+            _quote_extras(outer, known)
         if isinstance(outer, Func):
             _quote_signature(outer, known)
+
+
+def _quote_extras(op: Operation, known: str) -> None:
+    for key in _undeclared_keys(op):
+        op.set_attribute(key, _quoted(op.attributes[key], known))
 
 
 def _undeclared_keys(op: Operation) -> set[str]:
@@ -49,8 +56,10 @@ def _quote_signature(function: Func, known: str) -> None:
                 "allow unregistered dialects to keep it"
             )
     for key in {"arg_attrs", "res_attrs"} & function.attributes.keys():
-        prefixed = tuple(map(_with_prefixed_names, function.attributes[key]))
-        function.set_attribute(key, _quoted(prefixed, known))
+        entries = (entry for each in function.attributes[key] for entry in each.entries)
+        if not all("." in name and isinstance(value, str) for name, value in entries):
+            prefixed = tuple(map(_with_prefixed_names, function.attributes[key]))
+            function.set_attribute(key, _quoted(prefixed, known))
 
 
 def _with_prefixed_names(attributes: DictAttr) -> DictAttr:

@@ -9,7 +9,7 @@ from conversion.dialects.builtin import Module
 from conversion.dialects.linalg import IndexedGeneric
 from conversion.rewrite.greedy import apply_once
 from conversion.rewrite.passes import register_pass
-from conversion.transforms.fusion.elementwise import fuse_producers
+from conversion.transforms.fusion.elementwise import fuse_among
 from conversion.transforms.fusion.through_reshapes import move_reshapes_aside
 from conversion.transforms.generics import is_old_form, plain_form_rules
 
@@ -19,12 +19,14 @@ _RESHAPES = tensor.CollapseShape, tensor.ExpandShape
 @register_pass("linalg-fuse-producers")
 def fuse_without_repeats(module: Module) -> None:
     """Fuses producers into consumers, and moves a reshape only where that lets two ops fuse."""
-    reshapes = []
-    for op in reversed(module.skim()):  # inner ops first, as replacing an op copies what it holds
-        if type(op) in _RESHAPES:
-            reshapes.append(op)
-        elif (type(op) is IndexedGeneric or "fun" in op.attributes) and is_old_form(op):
-            apply_once(op, plain_form_rules)
-    fuse_producers(module)
-    if move_reshapes_aside(reshapes[::-1]):
-        fuse_producers(module)
+    ops = module.skim()
+    old = [
+        x for x in ops if (type(x) is IndexedGeneric or "fun" in x.attributes) and is_old_form(x)
+    ]
+    for op in reversed(old):  # inner ops first, as replacing an op copies what it holds
+        apply_once(op, plain_form_rules)
+    ops = module.skim() if old else ops
+    reshapes = [op for op in ops if type(op) in _RESHAPES]
+    fuse_among(ops)
+    if move_reshapes_aside(reshapes):
+        fuse_among(module.skim())

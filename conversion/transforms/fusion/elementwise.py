@@ -11,6 +11,7 @@ from heapq import heappop, heappush
 
 from conversion.dialects import arith, linalg, tensor
 from conversion.dialects.linalg import Generic, Structured
+from conversion.dialects.linalg_named import Fill
 from conversion.emit import Builder
 from conversion.ir import AffineMap, Operation, Region, ScalarAttr, Value
 from conversion.ir.fields import SEGMENTS
@@ -38,17 +39,21 @@ Producer = tuple[int, Structured, Maps, bool]
 
 
 def fuse_producers(
-    root: Operation,
+    root: Operation, control: Control | None = None, *, repeats_work: bool = False
+) -> None:
+    """With `repeats_work`, a producer that has no other user joins however often it then runs."""
+    fuse_among(root.skim(), control, repeats_work=repeats_work)
+
+
+def fuse_among(
+    all_ops: Iterable[Operation],
     control: Control | None = None,
     *,
     repeats_work: bool = False,
     into: Container[Operation] | None = None,
 ) -> None:
-    """With `repeats_work`, a producer that has no other user joins however often it then runs.
-
-    With `into`, only those ops take in their producers.
-    """
-    ops = [op for op in root.skim() if isinstance(op, Structured) and op.results]
+    """With `into`, only those ops take in their producers."""
+    ops = [op for op in all_ops if isinstance(op, Structured) and op.results]
     producers, b, listener = _producers_among(ops), Builder(), LISTENER.get()
     for consumer in reversed(ops):
         if consumer.parent is not None and _may_change(consumer) and (not into or consumer in into):
@@ -97,8 +102,16 @@ def _producers_among(ops: Iterable[Structured]) -> dict[Value, Producer]:
     return {
         op.results[0]: (-position, op, op.maps, is_free(op))
         for position, op in enumerate(ops)
-        if is_elementwise(op)
+        if not _only_starts_a_result(op) and is_elementwise(op)
     }
+
+
+def _only_starts_a_result(op: Structured) -> bool:
+    """As the fill of each reduction does. No op has it as an input."""
+    if type(op) is not Fill or not op.results or len(op.results[0].uses) != 1:
+        return False
+    [(user, position)] = op.results[0].uses
+    return isinstance(user, Structured) and position == len(user.operands) - 1
 
 
 def is_elementwise(op: Structured) -> bool:

@@ -13,7 +13,7 @@ from conversion.ir import Operation
 from conversion.ir.redundancy import erase_unused
 from conversion.rewrite.passes import register_pass
 from conversion.rewrite.rules import Refusal
-from conversion.transforms.fusion.elementwise import fuse_producers, is_elementwise
+from conversion.transforms.fusion.elementwise import fuse_among, is_elementwise
 from conversion.transforms.fusion.expansion import expand_consumer, expand_producer
 
 
@@ -25,9 +25,9 @@ def fuse_into_named_ops(module: Module) -> None:
     generics = [_past_collapses(generalize_in_place(op)) for op in named]
     products = set(compress(generics, is_product))
     if generics:
-        fuse_producers(module, into=set(generics))
+        fuse_among(module.skim(), into=set(generics))
     if any(_widens(value.producer) for op in products for value in op.inputs):
-        fuse_producers(module, lambda op, _: _widens(op), repeats_work=True, into=products)
+        fuse_among(module.skim(), lambda op, _: _widens(op), repeats_work=True, into=products)
     for op in generics:
         _restore_axes(op)
 

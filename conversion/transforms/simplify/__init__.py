@@ -23,4 +23,4 @@ def avoid_copies(module: Module) -> None:
     """Reshapes where a copy keeps its elements in order, and reads a tensor before updating it."""
     ops = module.skim()
     apply_to(reshape_candidates(ops), reshape_rules, len(ops))
-    delay_updates(module.skim())
+    delay_updates(ops)

@@ -3,6 +3,7 @@
 from fractions import Fraction
 
 from conversion.dialects import linalg_ext, tensor
+from conversion.dialects.linalg_named import Fill
 from conversion.ir import Operation, Region
 
 _UPDATES = frozenset([tensor.InsertSlice, tensor.Insert, linalg_ext.Scatter])
@@ -15,7 +16,8 @@ def delay_updates(ops: list[Operation]) -> None:
         if (region := op.parent) is None or not op.results:
             continue
         destination = op.operands[-1 if isinstance(op, linalg_ext.Scatter) else 1]
-        if len(destination.uses) == 1 or op.has_effects:
+        is_made_anew = isinstance(destination.producer, tensor.Empty | Fill)  # and never copied
+        if len(destination.uses) == 1 or is_made_anew or op.has_effects:
             continue
         if region not in places:
             places[region] = {each: place for place, each in enumerate(region)}

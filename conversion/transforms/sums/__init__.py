@@ -4,10 +4,12 @@ The error of such a sum grows with its length, and at last it stops growing at a
 2^24 + 1 is 2^24. A sum of partial sums does not, and its parts can run in parallel.
 """
 
+from collections.abc import Hashable
 from math import prod
 
 from conversion.dialects.builtin import Module
 from conversion.dialects.linalg import REDUCTION, Structured
+from conversion.dialects.linalg_named import Fill
 from conversion.emit import Builder, Dim, maximum, where
 from conversion.emit.tensors import product
 from conversion.rewrite.passes import register_pass
@@ -25,14 +27,17 @@ LONGEST_MATRIX_SUM = 32768
 def split_long_sums(module: Module) -> None:
     """Turns each long or dynamically sized sum of floats into a sum of partial sums."""
     b = Builder()
+    is_long: dict[Hashable, bool] = {}  # a model has many sums, of few shapes
     pending = [
         op
         for op in module.skim()
-        if isinstance(op, Structured) and REDUCTION in op.iterators and op.results
+        if isinstance(op, Structured) and not isinstance(op, Fill) and REDUCTION in op.iterators
     ]
     while pending:
         op = pending.pop()
-        if _is_long(op) and (sums := float_sums(op)):
+        if (key := (op.maps, op.iterators, *op.operand_types)) not in is_long:
+            is_long[key] = bool(op.results) and _is_long(op)
+        if is_long[key] and (sums := float_sums(op)):
             b.move_before(op)
             pending += _shorten(b, op) if len(sums) == len(op.results) else _separate(b, op, sums)
 
