@@ -66,8 +66,20 @@ def rows(runs):
             mean >= 1.2,
         ),
         Row("The same, worst workload", "`jax.jit`", f"{least:.2f}x", "0.9x", least >= 0.9),
-        Row("Their scratch memory, worst", "XLA's + 1 MB", f"{memory:.2f}", "at most 1.5", memory <= 1.5),
-        Row("Their time on `numpy`, worst", "`jax.jit`", f"{slowdown:.0f}", "at most 100", slowdown <= 100),
+        Row(
+            "Their scratch memory, worst",
+            "XLA's + 1 MB",
+            f"{memory:.2f}",
+            "at most 1.5",
+            memory <= 1.5,
+        ),
+        Row(
+            "Their time on `numpy`, worst",
+            "`jax.jit`",
+            f"{slowdown:.0f}",
+            "at most 100",
+            slowdown <= 100,
+        ),
     ]
 
 
