@@ -70,4 +70,5 @@ def test_each_rng_op_and_each_turn_of_a_loop_draws_other_numbers(engine):
 def test_the_stream_of_an_rng_op_does_not_depend_on_how_the_text_is_laid_out():
     staged = jax.jit(lambda low: lax.rng_uniform(low, low + 1, (4,))).lower(np.float32(0))
     texts = staged.as_text(), staged.as_text(debug_info=True), f"// a comment\n{staged.as_text()}"
-    assert len({str(hf.lower(hf.parse(text))) for text in texts}) == 1
+    draws = (hf.lower(hf.parse(text)).compile("numpy")(np.float32(0))[0] for text in texts)
+    assert len({draw.tobytes() for draw in draws}) == 1
