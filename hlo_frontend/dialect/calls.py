@@ -33,7 +33,17 @@ class Composite(CallLike, name="stablehlo.composite"):
     callee = attribute(SYMBOL, "decomposition")
     options = attribute(DICTIONARY, "composite_attributes", default=DictAttr())
     version = attribute(INT32, default=0)
-    syntax = "$composite_name{ $arguments}$attrs : $signature"
+    ends_with = HloOp.ends_with
+    bodies = regions()  # those of the op that it stands for
+    syntax = "$composite_name{ $arguments}$bodies$attrs : $signature"
+
+    @classmethod
+    def parse_bodies(cls, parser: Parser, draft: Draft) -> None:
+        if parser.at("("):
+            draft.regions += parser.bracketed("(", lambda: parser.region(cls), ")")
+
+    def print_bodies(self, printer: Printer) -> str:
+        return f" ({', '.join(map(printer.region, self.bodies))})" if self.bodies else ""
 
     def verify(self) -> None:
         if not re.fullmatch(r"[a-zA-Z]\w*(\.[\w$]+)+", self.composite_name, re.ASCII):

@@ -151,3 +151,20 @@ def test_the_comparator_of_an_approximate_top_k_is_not_left_behind(engine):
 def test_a_function_may_end_with_the_return_of_a_region(engine):
     text = "func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> { mhlo.return %x : tensor<4xf32> }"
     np.testing.assert_array_equal(run_text(text, X, engine=engine), [X])
+
+
+def test_a_composite_with_a_region_is_its_decomposition(engine):
+    text = """func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+      %0 = stablehlo.composite "acme.map" %x ({
+      ^bb0(%a: tensor<f32>):
+        %b = stablehlo.negate %a : tensor<f32>
+        stablehlo.return %b : tensor<f32>
+      }) {decomposition = @negated} : (tensor<2xf32>) -> tensor<2xf32>
+      return %0 : tensor<2xf32>
+    }
+    func.func private @negated(%x: tensor<2xf32>) -> tensor<2xf32> {
+      %0 = stablehlo.negate %x : tensor<2xf32>
+      return %0 : tensor<2xf32>
+    }"""
+    reread = hf.parse(str(hf.parse(text)))
+    assert hf.lower(reread).compile(engine)(np.float32([1, 2]))[0].tolist() == [-1, -2]
