@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from conversion.algorithms.factorizations.views import View, swap
 from conversion.algorithms.factorizations.windows import Steps, Window
 from conversion.dialects import factorizations as ops
-from conversion.emit import Builder, Dim, Scalar, minimum, where
+from conversion.emit import Builder, Dim, Scalar, maximum, minimum, where
 from conversion.emit.complex_numbers import conjugate
 from conversion.emit.procedures import Procedure
 from conversion.ir import Value
@@ -103,6 +103,7 @@ class _Reflectors:
             s.room(_REFLECTORS, _REFLECTORS),
             s.room(_REFLECTORS, columns),
         ]
+        self._spare = s.room(_REFLECTORS, maximum(columns, _REFLECTORS))
 
     def apply(self, packed: Window, scales: Window, target: Window, *, adjoint: bool) -> None:
         s, count = self._s, packed.shape[1]
@@ -115,7 +116,7 @@ class _Reflectors:
 
         s.assign("ij->ij", [packed, v], unpacked)
         for product, factor in ((coupling, v), (steps, target)):
-            s.set_to_overlaps(product, v, factor)
+            s.set_to_overlaps(product, v, factor, self._spare)
             s.assign("i->ij", [scales, product], lambda t, x: (conjugate(t) if adjoint else t) * x)
         s.factorize(ops.TriangularSolve, [coupling, steps], upper=not adjoint, unit=True)
         s.subtract_product(target, v, steps)

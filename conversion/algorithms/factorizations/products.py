@@ -2,7 +2,7 @@
 
 from conversion.algorithms.factorizations.views import View
 from conversion.dialects import arith
-from conversion.emit import Dim, Scalar
+from conversion.emit import Dim, Scalar, maximum, minimum
 from conversion.emit.procedures import Procedure, Variable
 
 _ROWS_AT_ONCE = 4
@@ -19,6 +19,19 @@ def dot(p: Procedure, x: View, y: View) -> Scalar:
     total = p.variable(0, x.element)
     with p.loop(0, x.length) as i:
         add_in_any_order(total, x[i] * y[i])
+    return total.get()
+
+
+def part_length(length: Dim) -> Dim:
+    """For a sum in up to eight parts. Equal terms, added one by one, all round the same way."""
+    return maximum((length + 7) // 8, 8)
+
+
+def dot_in_parts(p: Procedure, x: View, y: View) -> Scalar:
+    total, most = p.variable(0, x.element), part_length(x.length)
+    with p.loop(0, (x.length + most - 1) // most) as part:
+        start = part * most
+        total.add(dot(p, x.after(start).cut(minimum(x.length - start, most)), y.after(start)))
     return total.get()
 
 

@@ -11,7 +11,7 @@ from conversion.algorithms.factorizations.norms import (
     power_of_two_below,
     scaled_length,
 )
-from conversion.algorithms.factorizations.products import dot
+from conversion.algorithms.factorizations.products import dot_in_parts
 from conversion.algorithms.factorizations.views import View, copy, each, fill, swap, update
 from conversion.dialects import factorizations as ops
 from conversion.emit import Scalar, maximum, minimum, where
@@ -40,7 +40,7 @@ def reflect(p: Procedure, v: View, scale: Scalar, target: View) -> None:
     """From the left."""
     with p.when(part_size(scale).ne(0)), p.loop(0, target.shape[1]) as j:
         column = target.column(j)
-        step = scale * (column[0] + dot(p, v.after(1).conjugated, column.after(1)))
+        step = scale * (column[0] + dot_in_parts(p, v.after(1).conjugated, column.after(1)))
         column[0] -= step
         with p.loop(1, v.length) as i:
             column[i] -= v[i] * step

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from conversion.algorithms.factorizations.products import part_length
 from conversion.dialects.factorizations import Factorization
 from conversion.dialects.linalg_named import Fill
 from conversion.emit import Builder, Dim, Scalar, minimum
@@ -90,11 +91,20 @@ class Steps:
     def subtract_product(self, target: Window, x: Window, y: Window) -> None:
         self.assign("ik,kj->ij", [x, y, target], lambda x, y, rest: rest - x * y)
 
-    def set_to_overlaps(self, target: Window, x: Window, y: Window) -> None:
-        """To the adjoint of `x` times `y`."""
-        *factors, total = map(self._view, (x, y, target))
-        self.b.named(Fill, [self.b.constant(0, self.element).value], total)
-        self._generic("ki,kj->ij", [*factors, total], lambda x, y, sum: sum + conjugate(x) * y)
+    def set_to_overlaps(self, target: Window, x: Window, y: Window, spare: Window) -> None:
+        """To the adjoint of `x` times `y`. It is summed in parts, each in the spare room."""
+        length, part = x.shape[0], spare.cut(*target.shape)
+        most, zero = part_length(length), self.b.constant(0, self.element).value
+
+        def add(start: Scalar) -> None:
+            factors = (z.after(start, 0).rows(minimum(length - start, most)) for z in (x, y))
+            views = list(map(self._view, (*factors, part)))
+            self.b.named(Fill, [zero], views[-1])
+            self._generic("ki,kj->ij", views, lambda x, y, sum: sum + conjugate(x) * y)
+            self.assign("ij->ij", [part, target], lambda term, sum: sum + term)
+
+        self.b.named(Fill, [zero], self._view(target))
+        self.b.for_range(0, length, add, step=most)
 
     def factorize(
         self,
