@@ -1,13 +1,12 @@
 """Published models and dense algebra at full size: the native engine against `jax.jit`."""
 
-import statistics
 import sys
 import time
 from typing import NamedTuple
 
 import jax
 import numpy as np
-from measure import Row, in_turns, steady_time
+from measure import Row, in_turns, scratch_row, speed_up_rows, steady_time
 from models import WORKLOADS
 
 import hlo_frontend as hf
@@ -89,20 +88,16 @@ def measure_all(names=WORKLOADS):
 
 
 def rows(runs):
-    speed_ups = [run.jax / run.native for run in runs.values()]
-    mean, least = statistics.geometric_mean(speed_ups), min(speed_ups)
     ours, theirs = map(
         sum, zip(*((x.compiling, x.xla_compiling) for x in runs.values()), strict=True)
     )
     reading = min((runs[name].memory for name in DECODING if name in runs), default=np.nan)
-    memory = max(run.scratch / (run.xla_scratch + 1e6) for run in runs.values())
     compiling = f"{ours / theirs:.2f} ({ours:.1f} s, {theirs:.1f} s)"
     return [
-        Row("Full size: run time, geometric mean", "`jax.jit`", f"{mean:.2f}x", "2x", mean >= 2),
-        Row("The same, worst program", "`jax.jit`", f"{least:.2f}x", "0.85x", least >= 0.85),
+        *speed_up_rows("Full size", runs.values(), 2, 0.85),
         Row("Compile time, in all", "XLA", compiling, "at most 1", ours <= theirs),
         Row("Reading weights to decode, worst", "sgemv", f"{reading:.0%}", "70%", reading >= 0.7),
-        Row("Scratch memory, worst", "XLA's + 1 MB", f"{memory:.2f}", "at most 1.5", memory <= 1.5),
+        scratch_row("Scratch memory, worst", runs.values()),
     ]
 
 

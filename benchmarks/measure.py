@@ -70,3 +70,17 @@ def iree(name):
     """The binary itself, without the start-up of its Python launcher."""
     [root] = importlib.util.find_spec("iree.compiler").submodule_search_locations
     return Path(root, "_mlir_libs", name)
+
+
+def speed_up_rows(title, runs, mean_goal, worst_goal):
+    speed_ups = [run.jax / run.native for run in runs]
+    figures = (
+        (f"{title}: run time, geometric mean", statistics.geometric_mean(speed_ups), mean_goal),
+        ("The same, worst program", min(speed_ups), worst_goal),
+    )
+    return [Row(name, "`jax.jit`", f"{x:.2f}x", f"{goal}x", x >= goal) for name, x, goal in figures]
+
+
+def scratch_row(title, runs):
+    ratio = max(run.scratch / (run.xla_scratch + 1e6) for run in runs)
+    return Row(title, "XLA's + 1 MB", f"{ratio:.2f}", "at most 1.5", ratio <= 1.5)

@@ -1,11 +1,10 @@
 """How fast, and in how much memory, the engines run the workloads, against `jax.jit`."""
 
-import statistics
 import sys
 from typing import NamedTuple
 
 import jax
-from measure import Row, in_turns, steady_time, wall_time
+from measure import Row, in_turns, scratch_row, speed_up_rows, steady_time, wall_time
 from workloads import WORKLOADS
 
 import hlo_frontend as hf
@@ -53,26 +52,10 @@ def measure_all(names=WORKLOADS):
 
 
 def rows(runs):
-    speed_ups = [run.jax / run.native for run in runs.values()]
-    mean, least = statistics.geometric_mean(speed_ups), min(speed_ups)
-    memory = max(run.scratch / (run.xla_scratch + 1e6) for run in runs.values())
     slowdown = max(run.numpy / run.jax for run in runs.values())
     return [
-        Row(
-            "Small programs: run time, geometric mean",
-            "`jax.jit`",
-            f"{mean:.2f}x",
-            "1.2x",
-            mean >= 1.2,
-        ),
-        Row("The same, worst workload", "`jax.jit`", f"{least:.2f}x", "0.9x", least >= 0.9),
-        Row(
-            "Their scratch memory, worst",
-            "XLA's + 1 MB",
-            f"{memory:.2f}",
-            "at most 1.5",
-            memory <= 1.5,
-        ),
+        *speed_up_rows("Small programs", runs.values(), 1.2, 0.9),
+        scratch_row("Their scratch memory, worst", runs.values()),
         Row(
             "Their time on `numpy`, worst",
             "`jax.jit`",

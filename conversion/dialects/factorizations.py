@@ -4,6 +4,7 @@ Pivots, orders, packed reflectors and `info` are LAPACK's. A factorization that 
 and an `info` of 1 for a matrix that is not finite, or on which it does not converge.
 """
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import ClassVar, TypeVar
 
@@ -25,8 +26,9 @@ class Factorization(ExtOp):
     routine: ClassVar[str]  # where there is a host to call
 
     @property
+    @abstractmethod
     def layout(self) -> tuple[list[str], list[str]]:
-        raise NotImplementedError
+        """The axes of the inputs, and of the outputs."""
 
     @property
     def option_texts(self) -> dict[str, str]:

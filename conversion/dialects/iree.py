@@ -1,5 +1,6 @@
 """The ops of IREE that we emit. They print in the generic form, which changes least."""
 
+from conversion.interfaces.shaped import Windowed
 from conversion.interfaces.traits import Derived, DestinationStyle, Terminator
 from conversion.ir import Operation, attribute, operand, operands, region, segments
 from conversion.ir.attribute_kinds import BOOL, INDEX_INT, INT, INT_LIST, ListOf
@@ -70,13 +71,8 @@ class WorkgroupId(Operation, name="flow.dispatch.workgroup.id"):
     pure = True
 
 
-class Access(Operation):
-    """A read or a write of a box in a binding. The static lists have gaps for the operands."""
-
-    static_offsets = attribute(INT_LIST)
-    static_sizes = attribute(INT_LIST)
-    static_strides = attribute(INT_LIST)
-    operand_counts = segments()
+class Access(Windowed):
+    """A read or a write of a window in a binding."""
 
 
 class Load(Access, name="iree_tensor_ext.dispatch.tensor.load"):

@@ -1,7 +1,8 @@
 """The `native` engine: generated code, through the cache, for this process or for a library."""
 
+import os
 import sys
-from functools import cache
+from functools import cache, partial
 from hashlib import sha256
 from pathlib import Path
 from uuid import uuid4
@@ -22,12 +23,15 @@ from conversion.runtime.artifact import Artifact
 from conversion.runtime.cache import cached
 from conversion.runtime.jit import LoadedArtifact
 from conversion.runtime.machine import Machine, host_machine
+from conversion.runtime.routines import Routines
 from conversion.syntax.printer import print_pieces
 from conversion.weights.binding import with_weights
 
 
-def native_executable(module: Module, options: Options) -> LoadedArtifact:
-    return LoadedArtifact(artifact_for(module, host_machine(), options))
+def native_executable(
+    module: Module, options: Options, routines: Routines | None = None
+) -> LoadedArtifact:
+    return LoadedArtifact(artifact_for(module, host_machine(), options), routines)
 
 
 def artifact_for(module: Module, machine: Machine, options: Options) -> Artifact:
@@ -39,7 +43,12 @@ def artifact_for(module: Module, machine: Machine, options: Options) -> Artifact
         return generate(runnable(module), machine, options)
 
     try:
-        return cached(lambda: _key(module, machine, options), generated, lambda: _weights(module))
+        return cached(
+            "artifact",
+            partial(_key, module, machine, options),
+            generated,
+            partial(_weights, module),
+        )
     except MemoryError:
         raise ExecutionError("there is not enough memory to compile the program") from None
 
@@ -75,8 +84,11 @@ def _may_be_quoted(op: Operation) -> bool:
 def _own_code() -> bytes:
     root, digest = Path(__file__).parents[2], sha256()
     for package in ("conversion", "typeconv"):
-        for path in sorted([*(root / package).rglob("*.py"), *(root / package).rglob("*.ll")]):
-            digest.update(path.read_bytes())
+        for folder, inner, names in os.walk(root / package):  # `rglob` takes twice as long
+            inner[:] = sorted(name for name in inner if name != "__pycache__")
+            for name in sorted(name for name in names if name.endswith((".py", ".ll"))):
+                with open(os.path.join(folder, name), "rb", buffering=0) as file:
+                    digest.update(file.read())
     return digest.digest()
 
 

@@ -161,13 +161,18 @@ class ShapeCast(Operation):
         return self.source if self.source.type is self.result.type else None
 
 
-class Slicing(Operation):
-    """An op on a strided window. Its slice may leave out dimensions of size 1."""
+class Windowed(Operation):
+    """Has a strided window, as static lists with gaps for the operands."""
 
     static_offsets = attribute(INT_LIST)
     static_sizes = attribute(INT_LIST)
     static_strides = attribute(INT_LIST)
     operand_counts = segments()
+
+
+class Slicing(Windowed):
+    """An op on a window of a tensor or a memref. Its slice may leave out dimensions of size 1."""
+
     verified_by_form = True
     pure = True
     shows = ("static_offsets", "static_sizes", "static_strides")

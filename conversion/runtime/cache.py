@@ -1,6 +1,6 @@
-"""Keeps Artifacts in the folder that `HLO_FRONTEND_CACHE` names.
+"""Keeps what LLVM gives, such as Artifacts, in the folder that `HLO_FRONTEND_CACHE` names.
 
-An entry is the SHA-256 of its key and its contents, then the pickled Artifact. It holds machine
+An entry is the SHA-256 of its key and its contents, then the pickled value. It holds machine
 code, so the folder must be as trusted as the program itself.
 """
 
@@ -12,23 +12,26 @@ from contextlib import suppress
 from hashlib import sha256
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from uuid import uuid4
 
 import numpy as np
 
 from conversion.runtime.arrays import Array, dtype_named
-from conversion.runtime.artifact import Artifact
 
 CACHE_VARIABLE = "HLO_FRONTEND_CACHE"
 _DIGEST_BYTES = 32
 
+T = TypeVar("T")
 Weights = Sequence[bytes | memoryview]
 
 
 def cached(
-    key: Callable[[], str], generate: Callable[[], Artifact], weights: Callable[[], Weights]
-) -> Artifact:
+    kind: str,
+    key: Callable[[], str],
+    generate: Callable[[], T],
+    weights: Callable[[], Weights] = tuple,
+) -> T:
     """`key` gives hexadecimal digits that tell apart all that `generate` depends on.
 
     That includes the `weights`, so an entry only says which of them its constants are.
@@ -36,15 +39,15 @@ def cached(
     folder = os.environ.get(CACHE_VARIABLE)
     if not folder:
         return generate()
-    path = Path(folder).expanduser() / f"{key()}.artifact"
-    artifact = _read(path, weights())
-    if artifact is None:
-        artifact = generate()
+    path = Path(folder).expanduser() / f"{key()}.{kind}"
+    value: T | None = _read(path, weights())
+    if value is None:
+        value = generate()
         try:
-            _write(path, artifact, weights())
+            _write(path, value, weights())
         except OSError as error:
-            warnings.warn(f"cannot keep the program in {folder}: {error.strerror}", stacklevel=2)
-    return artifact
+            warnings.warn(f"cannot keep the program in {folder}: {error.strerror}", stacklevel=1)
+    return value
 
 
 def _digest(path: Path, contents: bytes | memoryview) -> bytes:
@@ -53,12 +56,11 @@ def _digest(path: Path, contents: bytes | memoryview) -> bytes:
     return digest.digest()
 
 
-def _read(path: Path, weights: Weights) -> Artifact | None:
+def _read(path: Path, weights: Weights) -> Any:
     with suppress(OSError):
         entry = memoryview(path.read_bytes())
         if entry[:_DIGEST_BYTES] == _digest(path, entry[_DIGEST_BYTES:]):
-            artifact: Artifact = _Unpickler(entry[_DIGEST_BYTES:], weights).load()
-            return artifact
+            return _Unpickler(entry[_DIGEST_BYTES:], weights).load()
     return None
 
 
@@ -88,8 +90,8 @@ def _span(array: Array) -> tuple[int, int]:
     return array.ctypes.data, array.nbytes
 
 
-def _write(path: Path, artifact: Artifact, weights: Weights) -> None:
-    _Pickler(pickled := BytesIO(), weights).dump(artifact)
+def _write(path: Path, value: object, weights: Weights) -> None:
+    _Pickler(pickled := BytesIO(), weights).dump(value)
     contents, partial = pickled.getbuffer(), path.with_suffix(f".{uuid4().hex}.partial")
     path.parent.mkdir(parents=True, exist_ok=True)
     try:

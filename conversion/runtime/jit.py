@@ -2,24 +2,26 @@
 
 import ctypes
 import re
+import sys
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from hashlib import sha256
 from threading import Lock
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from conversion.diagnostics.errors import ExecutionError
-from conversion.runtime import llvm
 from conversion.runtime.abi import RECORDS
 from conversion.runtime.arrays import Array
 from conversion.runtime.artifact import ENTRY, Artifact, HostCall
+from conversion.runtime.cache import cached
 from conversion.runtime.executable import Executable
+from conversion.runtime.image import Image
 from conversion.runtime.interrupts import Callback
 from conversion.runtime.machine import host_machine
-from conversion.runtime.routines import bind
+from conversion.runtime.routines import Routines, bind
 from conversion.runtime.signature import ArraySpec
 from conversion.runtime.support import support_code
 
@@ -28,27 +30,47 @@ _Request = ctypes.c_int64 * len(RECORDS["request"])
 _LOADING = Lock()
 
 
+class _Code(Protocol):
+    def address(self, function: str) -> int: ...
+
+
+def _load(objects: Sequence[bytes], given: Mapping[str, int], imports: Sequence[str] = ()) -> _Code:
+    if host_machine().is_x86 and sys.platform == "linux":
+        return Image(objects, given)
+    from conversion.runtime.llvm import LoadedCode  # slow to import
+
+    return LoadedCode(objects, given, imports)
+
+
 @cache
-def _support() -> llvm.LoadedCode:
+def _support() -> dict[str, int]:
+    """The address of each of its functions."""
     text = support_code(machine := host_machine())
-    code = llvm.LoadedCode(llvm.object_code(text, machine, optimize=False))
+
+    def compiled() -> bytes:
+        from conversion.runtime.llvm import object_code
+
+        return object_code(text, machine, optimize=False)
+
+    code = _load(
+        [cached("support", lambda: sha256(f"{machine}{text}".encode()).hexdigest(), compiled)], {}
+    )
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(code))  # its workers outlive the interpreter
-    for name in re.findall(r"^define \w+ @(runtime\.\w+)", text, re.MULTILINE):
-        llvm.publish(code, name)
-    return code
+    names = re.findall(r"^define \w+ @(runtime\.\w+)", text, re.MULTILINE)
+    return {name: code.address(name) for name in names}
 
 
 def _function(name: str, result: Any, pointers: int) -> Callable[..., Any]:
     with _LOADING:
-        return ctypes.CFUNCTYPE(result, *[_Pointer] * pointers)(_support().address(name))
+        return ctypes.CFUNCTYPE(result, *[_Pointer] * pointers)(_support()[name])
 
 
 class LoadedArtifact(Executable):
-    def __init__(self, artifact: Artifact) -> None:
+    def __init__(self, artifact: Artifact, routines: Routines | None = None) -> None:
         if not host_machine().runs(artifact.machine):
             cpu = f"{artifact.machine.cpu} ({artifact.machine.architecture})"
             raise ExecutionError(f"the program was compiled for {cpu}, which this processor is not")
-        self.artifact = artifact
+        self.artifact, self._routines = artifact, routines or {}
         self.globals = {
             name: contents if is_constant else contents.copy()
             for name, contents, is_constant in artifact.globals
@@ -58,11 +80,10 @@ class LoadedArtifact(Executable):
         free = _function("runtime.free_disowned", None, 1)
         super().__init__(artifact.signature, artifact.failures, run, free)
 
-        self._server = _server(artifact.host_calls, self.routine_errors)
+        self._server = _server(artifact.host_calls, self._routines, self.routine_errors)
         self._host = Callback(self._server)
         self._addresses = np.array([x.ctypes.data for x in self.globals.values()], np.int64)
-        llvm.check_symbols(artifact.imports)
-        self._code = llvm.LoadedCode(*artifact.code)
+        self._code = _load(artifact.code, _support(), artifact.imports)
         fields = {
             "run": self._code.address(ENTRY),
             "arena_bytes": artifact.arena_bytes,
@@ -76,7 +97,7 @@ class LoadedArtifact(Executable):
         weakref.finalize(self, lambda: keep(program.ctypes.data, None)).atexit = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (self.artifact, _support_digest())
+        return _unpickled, (self.artifact, _support_digest(), self._routines)
 
 
 @cache
@@ -84,17 +105,17 @@ def _support_digest() -> bytes:
     return sha256(support_code(host_machine()).encode()).digest()
 
 
-def _unpickled(artifact: Artifact, support_digest: bytes) -> LoadedArtifact:
+def _unpickled(artifact: Artifact, support_digest: bytes, routines: Routines) -> LoadedArtifact:
     """The code calls this process's support code, and would crash if that is another."""
     if host_machine().runs(artifact.machine) and support_digest != _support_digest():
         raise ExecutionError("another release pickled the program; compile it again")
-    return LoadedArtifact(artifact)
+    return LoadedArtifact(artifact, routines)
 
 
 def _server(
-    host_calls: Sequence[HostCall], errors: dict[int, BaseException]
+    host_calls: Sequence[HostCall], own: Routines, errors: dict[int, BaseException]
 ) -> Callable[[int], int]:
-    routines = [bind(x.routine, x.options, x.location) for x in host_calls]
+    routines = [bind(x.routine, x.options, x.location, own) for x in host_calls]
 
     def serve(request: int) -> int:
         """Gives 1 if the routine failed."""

@@ -1,7 +1,7 @@
 """From LLVM IR text to an object file, and from that to code in this process."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from ctypes import string_at
@@ -46,7 +46,7 @@ def _attributes(machine: Machine) -> str:
 def object_code(
     text: str, machine: Machine, *, optimize: bool = True, is_linked: bool = False
 ) -> bytes:
-    """For `LoadedCode` or, if it `is_linked`, for a linker."""
+    """For this process or, if it `is_linked`, for a linker."""
     target = _target_machine(machine.triple, 2 if optimize else 0, is_linked=is_linked)
     header = f'target triple = "{target.triple}"\ntarget datalayout = "{target.target_data}"'
     context = llvm.create_context()  # the global one would keep each constant for ever
@@ -98,26 +98,21 @@ def _optimize(module: llvm.ModuleRef, target: llvm.TargetMachine) -> None:
 
 
 class LoadedCode:
-    """It stays in memory for as long as this object lives."""
+    """As an `Image`, for the processors that only LLVM can link for."""
 
-    def __init__(self, *objects: bytes) -> None:
+    def __init__(
+        self, objects: Sequence[bytes], given: Mapping[str, int], imports: Iterable[str]
+    ) -> None:
         target = _target_machine(llvm.get_process_triple(), 0)
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target)
+        for name, address in given.items():
+            llvm.add_symbol(name, address)
+        for name in imports:  # a call to one that is missing would kill the process without a word
+            if not llvm.address_of_symbol(name):
+                raise ExecutionError(f"the native engine needs '{name}', which this system lacks")
         for code in objects:
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
 
     def address(self, function: str) -> int:
         return int(self._engine.get_function_address(function))
-
-
-def publish(code: LoadedCode, name: str) -> None:
-    """Lets code that is loaded later call a function."""
-    llvm.add_symbol(name, code.address(name))
-
-
-def check_symbols(names: Iterable[str]) -> None:
-    """A call to a function that is missing would kill the process without a word."""
-    for name in names:
-        if not llvm.address_of_symbol(name):
-            raise ExecutionError(f"the native engine needs '{name}', which this system lacks")

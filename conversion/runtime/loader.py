@@ -90,8 +90,7 @@ def _manifest_of(file: IO[bytes]) -> Manifest:
             raise ValueError("`hlo-frontend compile` did not write it")
         if kind != elf.SHARED_OBJECT:
             raise ValueError("it is not a shared library; compile it to a .so")
-        _, start, size = sections[MANIFEST_SECTION]
-        text, *others = contents[start : start + size].strip(b"\0").split(b"\0")
+        text, *others = sections[MANIFEST_SECTION].contents(contents).strip(b"\0").split(b"\0")
     if others:
         raise ValueError("several programs are linked into it")
     return Manifest.read(text)

@@ -1,10 +1,16 @@
 """The processors that code can be generated for."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
+from hashlib import sha256
+from itertools import takewhile
 from typing import NamedTuple
+from uuid import uuid4
 
 from conversion.diagnostics.errors import Error
+from conversion.runtime.cache import cached
 from conversion.runtime.threads import MOST_THREADS, thread_count
 
 X86, ARM = "x86_64", "aarch64"
@@ -92,7 +98,21 @@ def host_machine() -> Machine:
 
 @cache
 def _host_processor() -> tuple[str, str, tuple[str, ...]]:
-    import llvmlite.binding as llvm  # a saved library is loaded without it
+    return cached("processor", _processor_key, _ask_llvm)
+
+
+def _processor_key() -> str:
+    """What the kernel says of its first processor, less what changes, and what LLVM is asked."""
+    import llvmlite
+
+    lines = [uuid4().hex]
+    with suppress(OSError), open("/proc/cpuinfo") as file:
+        lines = [x for x in takewhile(str.strip, file) if not re.match("(?i)cpu mhz|bogomips", x)]
+    return sha256(ascii((lines, llvmlite.__version__, X86_FEATURES)).encode()).hexdigest()
+
+
+def _ask_llvm() -> tuple[str, str, tuple[str, ...]]:
+    import llvmlite.binding as llvm  # a saved library, or a program in the cache, does without
 
     present = llvm.get_host_cpu_features()
     known = (feature for word in X86_FEATURES.values() for feature in word)

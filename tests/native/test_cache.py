@@ -1,5 +1,6 @@
 """Compiled programs in the folder that HLO_FRONTEND_CACHE names."""
 
+import platform
 import subprocess
 import sys
 
@@ -13,6 +14,7 @@ from conversion.codegen.legalize import legalize
 from conversion.rewrite.passes import register_pass
 from hlo_frontend import extend
 
+IS_X86 = platform.machine() == "x86_64"
 X = np.float32([1, 2, 3, 4])
 
 
@@ -76,7 +78,7 @@ def test_a_failure_quotes_the_line_of_the_module_in_hand(folder):
 )
 def test_a_damaged_entry_is_compiled_again(damage, folder, compilations):
     result_of(ADD)
-    [entry] = folder.iterdir()
+    [entry] = folder.glob("*.artifact")
     entry.write_bytes(damage(entry.read_bytes()))
     assert result_of(ADD) == result_of(ADD) == [2, 4, 6, 8]
     assert len(compilations) == 2
@@ -92,9 +94,25 @@ def test_several_processes_share_it(folder):
     script = f"""if True:
         import sys, hlo_frontend as hf
         print(hf.lower(hf.parse({ADD!r})).compile()([1, 2, 3, 4])[0].sum())
-        print("conversion.codegen.generate" in sys.modules)"""
+        print("conversion.codegen.generate" in sys.modules, "llvmlite.binding" in sys.modules)"""
     command = [sys.executable, "-c", script]
     racing = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(3)]
     assert [process.communicate()[0].split()[0] for process in racing] == ["20.0"] * 3
-    assert len(list(folder.iterdir())) == 1
-    assert subprocess.check_output(command, text=True).split() == ["20.0", "False"]
+    assert len(list(folder.glob("*.artifact"))) == 1
+    assert subprocess.check_output(command, text=True).split() == ["20.0", "False", str(not IS_X86)]
+    for entry in folder.iterdir():  # also those of the support code and of the processor
+        entry.write_bytes(entry.read_bytes()[:-3])
+    assert subprocess.check_output(command, text=True).split() == ["20.0", "True", "True"]
+
+
+def test_llvm_links_a_program_where_we_cannot():
+    script = f"""if True:
+        import sys, hlo_frontend as hf
+        from conversion.runtime import jit
+        jit.sys = type("sys", (), {{"platform": "another"}})
+        program = hf.lower(hf.parse({ADD!r})).compile()
+        print(program([1, 2, 3, 4])[0].sum(), type(program._executable._code).__name__)"""
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == [
+        b"20.0",
+        b"LoadedCode",
+    ]

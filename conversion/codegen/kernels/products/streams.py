@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product as each_of
@@ -24,7 +25,7 @@ MOST_ROWS = 8
 _MOST_UNROLLED = 4
 
 
-class Stream:
+class Stream(ABC):
     """Rows that only the run can count are taken one by one, as further batches."""
 
     def __init__(self, b: KernelBuilder, product: Product, along: Loop) -> None:
@@ -38,8 +39,8 @@ class Stream:
         self._add_product = Arithmetic(product.element).add_product
         self._output = b.nest.memories[product.out]
 
-    def emit(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def emit(self) -> None: ...
 
     def _in_tasks(
         self, count: Dim, multiple: int, work: Callable[[list[Place], Span], object]
