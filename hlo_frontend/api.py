@@ -39,9 +39,13 @@ def load(path: str | os.PathLike[str], *, platform: str | None = None) -> Module
     return read_file(Path(path), platform)
 
 
-def export(function: Callable[..., Any], *args: Any) -> Module:
-    """The StableHLO of a JAX function, for arrays, pytrees or `ShapeDtypeStruct`s like `args`."""
-    resolved = resolve(function, args)
+def export(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Module:
+    """The StableHLO of a JAX function, for arrays, pytrees or `ShapeDtypeStruct`s like these."""
+    resolved = resolve(function, args, kwargs=kwargs)
+    if resolved.callbacks:
+        from hlo_frontend.importers.callbacks import unbind_callbacks  # it imports NumPy
+
+        unbind_callbacks(resolved.module)
     resolved.release_arrays(resolved.module)
     show_argument_names(resolved.module)
     return resolved.module

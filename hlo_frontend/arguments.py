@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from conversion.engines.program import checked_argument
@@ -13,7 +13,7 @@ from conversion.runtime.arrays import dtype_of
 from typeconv import DYNAMIC, Shape, Type
 
 if TYPE_CHECKING:
-    from hlo_frontend.importers.traced import Traced
+    from hlo_frontend.importers.calling import Convention
 
 
 def warn_of_misfit(problem: str) -> None:
@@ -26,11 +26,14 @@ def warn_of_misfit(problem: str) -> None:
 
 
 def fitting_arguments(
-    args: Sequence[Any], types: Sequence[Type], traced: Traced | None
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    types: Sequence[Type],
+    convention: Convention | None,
 ) -> Sequence[Any] | None:
     """One array or shape for each of the types. If they do not fit, it warns and gives None."""
     try:
-        flat = _flattened(args, len(types), traced)
+        flat = convention.flatten(args, kwargs) if convention else _flattened(args, len(types))
         if len(flat) != len(types):
             raise ExecutionError(f"it takes {len(types)} arguments, but got {len(flat)}")
         for position, (argument, type) in enumerate(zip(flat, types, strict=True)):
@@ -52,13 +55,11 @@ def shape_of(argument: Any) -> Shape:
     return tuple(size if isinstance(size, int) else DYNAMIC for size in argument.shape)
 
 
-def _flattened(args: Sequence[Any], count: int, traced: Traced | None) -> Sequence[Any]:
+def _flattened(args: Sequence[Any], count: int) -> Sequence[Any]:
     """A module that `export` made of a function takes the leaves of its pytrees."""
-    if traced is not None:
-        return traced.flatten(args, {})
     if "jax" not in sys.modules:
         return args
-    from hlo_frontend.importers.traced import plain_leaves
+    from hlo_frontend.importers.leaves import plain_leaves
 
     leaves = plain_leaves(args)
     return leaves if len(leaves) == count else args

@@ -12,21 +12,26 @@ from conversion.ir import ExecutionError
 
 if TYPE_CHECKING:
     from conversion.engines.program import Executable
-    from hlo_frontend.importers.traced import Traced
+    from hlo_frontend.importers.calling import Convention
 
 
 class Compiled:
     """A function of arrays. It can be pickled, and several threads may call it at once."""
 
     def __init__(
-        self, executable: Executable, traced: Traced | None = None, *, has_effects: bool = False
+        self,
+        executable: Executable,
+        convention: Convention | None = None,
+        *,
+        has_effects: bool = False,
     ) -> None:
         self._executable, self._has_effects = executable, has_effects
-        self._traced = traced and traced.without_program()
+        self._convention = convention
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._traced is not None:
-            return self._traced.unflatten(self._run(self._traced.flatten(args, kwargs)))
+        if (convention := self._convention) is not None:
+            results = self._run(convention.flatten(args, kwargs))
+            return convention.unflatten(results, convention.refs(args, kwargs))
         if kwargs:
             raise ExecutionError("a program that came from a module takes no keyword arguments")
         return self._run(args)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import hlo_frontend.dialect.all  # noqa: F401 (it registers the ops that are named here)
+from conversion.engines.outside import engine
 from conversion.ir import Error, Operation
 from conversion.ir.unregistered import UnregisteredOp
 from conversion.registries import record, register
@@ -26,6 +27,7 @@ __all__ = [
     "Call",
     "Elements",
     "custom_call",
+    "engine",
     "lowering",
     "pipeline_pass",
     "routine",

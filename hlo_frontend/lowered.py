@@ -18,15 +18,24 @@ from hlo_frontend.output import atomic_file
 from hlo_frontend.source import entry_of
 
 if TYPE_CHECKING:
-    from hlo_frontend.importers.traced import Traced
+    from conversion.runtime.routines import Routines
+    from hlo_frontend.importers.calling import Convention
 
 
 class Lowered:
     """A lowered module. `str()` gives its MLIR text."""
 
-    def __init__(self, module: Module, entry: str | None, traced: Traced | None) -> None:
+    def __init__(
+        self,
+        module: Module,
+        entry: str | None,
+        target: str,
+        convention: Convention | None,
+        callbacks: Routines,
+    ) -> None:
         self.module = module
-        self._entry, self._traced = entry, traced
+        self._entry, self._target = entry, target
+        self._convention, self._callbacks = convention, callbacks
 
     def text(self, *, generic: bool = False, locations: bool = False) -> str:
         """`generic` spells every op in MLIR's generic form; `locations` adds the source lines."""
@@ -61,11 +70,15 @@ class Lowered:
 
         With `donate`, it may overwrite the arguments that the program marks as donated.
         """
+        from conversion.engines.outside import legalized_for
         from conversion.engines.program import build
 
-        executable = build(self.module, entry_of(self.module, self._entry), engine, donate=donate)
-        calls = (op for op in self.module.skim() if isinstance(op, LibraryCall))
-        return Compiled(executable, self._traced, has_effects=any(x.has_side_effect for x in calls))
+        module = legalized_for(engine, self.module, self._target)
+        function = entry_of(module, self._entry)
+        executable = build(module, function, engine, donate=donate, routines=self._callbacks)
+        calls = (op for op in module.skim() if isinstance(op, LibraryCall))
+        has_effects = bool(self._callbacks) or any(x.has_side_effect for x in calls)
+        return Compiled(executable, self._convention, has_effects=has_effects)
 
     def compile_to(
         self,

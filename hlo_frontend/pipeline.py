@@ -24,7 +24,7 @@ from hlo_frontend import simplify
 from hlo_frontend.importers.files import read_file
 from hlo_frontend.lowered import Lowered
 from hlo_frontend.lowering import to_linalg, to_linalg_ext
-from hlo_frontend.normalize import normalize
+from hlo_frontend.normalize import callbacks, normalize
 from hlo_frontend.normalize.refinement.shapes import GivenShapes, spell_shapes
 from hlo_frontend.normalize.xla_version import DEFAULT_XLA_VERSION, parse_xla_version
 from hlo_frontend.plugins import with_added_passes
@@ -32,10 +32,11 @@ from hlo_frontend.source import ImportedModule, entry_of, publish, resolve
 
 if TYPE_CHECKING:
     from conversion.schedule import Script
-    from hlo_frontend.importers.traced import Traced
+    from hlo_frontend.importers.calling import Convention
 
 PASS_MODULES = (
     assertions,
+    callbacks,
     casts,
     cleanup,
     dps,
@@ -63,11 +64,13 @@ def steps_for(
     shapes: GivenShapes | None = None,
     keep: Sequence[str] = (),
     fuse: bool = True,
+    drop_callbacks: bool = False,
 ) -> list[Step]:
     if target not in TARGETS:
         raise Error(f"there is no target '{target}'; choose one of {', '.join(TARGETS)}")
     parse_xla_version(xla_version)
     steps = [
+        *([Step("hlo-drop-callbacks")] if drop_callbacks else []),
         *([Step("hlo-keep-as-calls", {"names": keep})] if keep else []),
         Step("hlo-normalize", {"xla_version": xla_version}),
         *([] if shapes is None else [Step("hlo-refine-shapes", {"shapes": spell_shapes(shapes)})]),
@@ -112,8 +115,10 @@ def lower(
     weights: str | os.PathLike[str] | None = None,
     keep: str | Sequence[str] = (),
     fuse: bool = True,
+    drop_callbacks: bool = False,
     transform: Script | Module | str | os.PathLike[str] | None = None,
     after_each: Callable[[Step, Module, float], None] | None = None,
+    **kwargs: Any,
 ) -> Lowered:
     """Lowers a module, a path, a JAX function with its `args`, an export or a `jax.stages.Lowered`.
 
@@ -125,7 +130,8 @@ def lower(
 
     `shapes` fixes those of a dynamic module's arguments; None leaves one as it is. Large constants
     go to the safetensors file `weights`. The composites, custom calls and ops that `keep` names
-    become calls. Without `fuse`, ops are not fused, and `tensor.pad` stays.
+    become calls. Without `fuse`, ops are not fused, and `tensor.pad` stays. `drop_callbacks` leaves
+    out the calls back into Python that give no result. Other keywords go to a JAX function.
 
     Any source but a function has its types already. `args` that do not fit them get a warning.
     """
@@ -140,10 +146,11 @@ def lower(
             shapes=shapes,
             keep=(keep,) if isinstance(keep, str) else tuple(keep),
             fuse=fuse,
+            drop_callbacks=drop_callbacks,
         )
     )
     with paused_collector():
-        resolved = resolve(source, args, platform)
+        resolved = resolve(source, args, platform, kwargs)
         module = resolved.module_to_change()
         is_library = sum(isinstance(op, Func) and op.is_public for op in module.body) > 1
         if entry is not None or "main" in module.symbols() or not is_library:
@@ -155,9 +162,9 @@ def lower(
             if transform is not None:
                 _apply_script(module, transform)
         resolved.release_arrays(module)
-    if args and not callable(source):
-        _compare_arguments(args, module, entry, resolved.traced)
-    return Lowered(module, entry, resolved.traced)
+    if (args or kwargs) and not callable(source):
+        _compare_arguments(args, kwargs, module, entry, resolved.convention)
+    return Lowered(module, entry, target, resolved.convention, resolved.callbacks)
 
 
 def _placing_weights(
@@ -171,7 +178,11 @@ def _placing_weights(
 
 
 def _compare_arguments(
-    args: Sequence[Any], lowered: Module, entry: str | None, traced: Traced | None
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    lowered: Module,
+    entry: str | None,
+    convention: Convention | None,
 ) -> None:
     from hlo_frontend.arguments import fitting_arguments, warn_of_misfit  # it imports NumPy
 
@@ -180,7 +191,7 @@ def _compare_arguments(
     except Error:
         warn_of_misfit("it has several public functions, and none is named as the entry")
     else:
-        fitting_arguments(args, callers_inputs(function), traced)
+        fitting_arguments(args, kwargs, callers_inputs(function), convention)
 
 
 def _apply_script(module: Module, script: Script | Module | str | os.PathLike[str]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -26,6 +26,8 @@ from hlo_frontend.normalize.signatures import ARGUMENT_NAME, show_argument_names
 from typeconv import TupleType, Type
 
 if TYPE_CHECKING:
+    from hlo_frontend.importers.callbacks import Callback
+    from hlo_frontend.importers.calling import Convention
     from hlo_frontend.importers.traced import Traced
 
 
@@ -34,6 +36,11 @@ class ImportedModule(NamedTuple):
     traced: Traced | None = None  # if the module came from JAX just now
     is_borrowed: bool = False  # the caller still holds the module, so it must not change
     shapes: GivenShapes | None = None  # those that the command line gives its arguments
+    callbacks: Mapping[str, Callback] = {}  # by the names that the module calls them
+
+    @property
+    def convention(self) -> Convention | None:
+        return None if self.traced is None else self.traced.convention
 
     def release_arrays(self, module: Module) -> None:
         """`module` was made from this one, and now goes to a user who may write to those."""
@@ -46,7 +53,14 @@ class ImportedModule(NamedTuple):
         return self.module.clone() if self.is_borrowed else self.module
 
 
-def resolve(source: Any, args: Sequence[Any] = (), platform: str | None = None) -> ImportedModule:
+def resolve(
+    source: Any,
+    args: Sequence[Any] = (),
+    platform: str | None = None,
+    kwargs: Mapping[str, Any] | None = None,
+) -> ImportedModule:
+    if kwargs and isinstance(source, Module | str | os.PathLike):
+        raise TypeError(f"there is no option '{next(iter(kwargs))}', and a module takes no keyword")
     if isinstance(source, ImportedModule):
         return source
     if isinstance(source, Module):
@@ -55,17 +69,19 @@ def resolve(source: Any, args: Sequence[Any] = (), platform: str | None = None) 
         raise Error("a string is taken as a path; read a module's text with `parse` first")
     if isinstance(source, str | os.PathLike):
         return ImportedModule(read_file(Path(source), platform))
+    from hlo_frontend.importers.callbacks import bind_callbacks
     from hlo_frontend.importers.closures import restore_arrays
     from hlo_frontend.importers.traced import trace
 
-    traced = trace(source, args)
-    module = parse_text(traced.text, f"<{traced.name.strip('<>')}>")
+    traced = trace(source, args, kwargs)
+    module = parse_text(traced.text, f"<{traced.convention.name.strip('<>')}>")
     if traced.arrays:
         restore_arrays(module, traced.arrays, traced.array_names)
     if traced.constants:
         restore_constants(module, traced.constants)
     specialize_platform(module, traced.platforms, platform)
-    return ImportedModule(module, traced)
+    callbacks = bind_callbacks(module, traced.callbacks) if traced.callbacks else {}
+    return ImportedModule(module, traced, callbacks=callbacks)
 
 
 def _for_platform(module: Module, platform: str | None) -> ImportedModule:

@@ -146,20 +146,10 @@ def test_closed_over_arrays_go_with_platforms_checks_and_exports():
     assert_gives(run(jax.jit(lambda: weights * 2).lower()), weights * 2)
 
 
-def test_a_lowered_function_whose_module_takes_more_cannot_be_called():
-    total = jax.new_ref(jnp.zeros(3))
-
-    def accumulate(x):
-        total[...] += x
-        return x
-
-    for lowered, reason in [
-        (jax.jit(accumulate).lower(X), "jax.Ref"),
-        (jax.jit(jnp.sin).lower(ANY_LENGTH), "symbolic sizes"),
-    ]:
-        program = hf.lower(lowered).compile("numpy")
-        with pytest.raises(hf.Error, match=reason):
-            program(X)
+def test_a_lowered_function_whose_module_takes_its_sizes_cannot_be_called():
+    program = hf.lower(jax.jit(jnp.sin).lower(ANY_LENGTH)).compile("numpy")
+    with pytest.raises(hf.Error, match="symbolic sizes"):
+        program(X)
 
 
 def test_the_cotangent_of_an_integer_is_an_argument_like_any_other():

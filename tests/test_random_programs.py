@@ -11,7 +11,7 @@ from jax.extend.core import jaxpr_as_fun
 from random_programs import programs
 
 import hlo_frontend as hf
-from conversion.engines.program import ENGINES, Program
+from conversion.engines.program import OWN_ENGINES, Program
 from conversion.rewrite.passes import PassManager
 from hlo_frontend.pipeline import steps_for
 from hlo_frontend.source import entry_of
@@ -36,7 +36,7 @@ def assert_every_way_gives(expected, source, args):
     for name, steps in {"fused": FUSED, "unfused": UNFUSED}.items():
         module = source.clone()
         PassManager(steps).run(module)
-        for engine in ENGINES:
+        for engine in OWN_ENGINES:
             found = Program(module, entry_of(module), engine)(*args)
             for ours, theirs in zip(found, map(np.asarray, expected), strict=True):
                 np.testing.assert_array_equal(ours, theirs, f"{name}, on {engine}", strict=True)

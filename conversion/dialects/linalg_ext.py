@@ -194,6 +194,10 @@ def spectrum_type(signal: Type, lengths: Sequence[int], *, real: bool) -> Type |
     return TensorType((*signal.shape[: -len(lengths)], *lengths[:-1], bins), ComplexType(part))
 
 
+CALLBACK_PREFIX = "python.callback_"
+"""Begins the name of a routine that is one program's own."""
+
+
 class LibraryCall(ExtOp, name="linalg_ext.call"):
     """Has a routine outside the program fill the outputs. An engine finds it by its name.
 

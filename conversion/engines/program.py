@@ -6,14 +6,16 @@ from typing import Any, Protocol
 from conversion.codegen.options import Options
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
+from conversion.engines.outside import OUTSIDE_ENGINES, outside_executable
 from conversion.ir import Error
 from conversion.rewrite.signatures import original_signature
 from conversion.runtime.arrays import Array
+from conversion.runtime.routines import Routines
 from conversion.runtime.signature import ArraySpec, Signature
 from conversion.weights.record import callers_inputs
 from typeconv import FunctionType, Type
 
-ENGINES = "native", "numpy"
+OWN_ENGINES = "native", "numpy"
 
 
 class Executable(Protocol):
@@ -26,13 +28,19 @@ class Executable(Protocol):
 
 class Program:
     def __init__(
-        self, module: Module, function: Func, engine: str = "native", *, donate: bool = False
+        self,
+        module: Module,
+        function: Func,
+        engine: str = "native",
+        *,
+        donate: bool = False,
+        routines: Routines | None = None,
     ) -> None:
         """Only with `donate` may it write to an argument that is a tensor."""
         self.signature = FunctionType(
             tuple(callers_inputs(function)), original_signature(function).results
         )
-        self._executable = build(module, function, engine, donate=donate)
+        self._executable = build(module, function, engine, donate=donate, routines=routines)
 
     def __call__(self, *arguments: Any) -> tuple[Array, ...]:
         return self._executable(*arguments)
@@ -42,16 +50,30 @@ class Program:
         return self._executable.signature.checked(arguments)
 
 
-def build(module: Module, function: Func, engine: str, *, donate: bool = False) -> Executable:
-    if engine not in ENGINES:
-        raise Error(f"there is no engine '{engine}'; choose {' or '.join(ENGINES)}")
+def check_engine(name: str) -> None:
+    if name not in (names := (*OWN_ENGINES, *OUTSIDE_ENGINES)):
+        raise Error(f"there is no engine '{name}'; choose one of {', '.join(names)}")
+
+
+def build(
+    module: Module,
+    function: Func,
+    engine: str,
+    *,
+    donate: bool = False,
+    routines: Routines | None = None,
+) -> Executable:
+    """For an outside engine, the module must be legal for that engine's target."""
+    check_engine(engine)
+    if engine in OUTSIDE_ENGINES:
+        return outside_executable(engine, module, function)
     if engine == "numpy":  # each engine is slow to import
         from conversion.engines.reference import Reference
 
-        return Reference(module, function.symbol)
+        return Reference(module, function.symbol, routines or {})
     from conversion.engines.native import native_executable
 
-    return native_executable(module, Options(function.symbol, donate))
+    return native_executable(module, Options(function.symbol, donate), routines)
 
 
 def checked_argument(position: int, argument: Any, type: Type) -> Array:

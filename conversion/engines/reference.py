@@ -12,18 +12,19 @@ from conversion.engines.preparation import runnable
 from conversion.evaluator import Evaluator
 from conversion.ir import ExecutionError
 from conversion.runtime.arrays import Array, dtype_of
+from conversion.runtime.routines import Routines
 from conversion.syntax.parser import parse_module
 from conversion.weights.binding import with_weights
 
 
 class Reference:
-    def __init__(self, module: Module, entry: str) -> None:
-        self._module = runnable(with_weights(module))
+    def __init__(self, module: Module, entry: str, routines: Routines) -> None:
+        self._module, self._routines = runnable(with_weights(module)), routines
         function = self._module.symbols()[entry]
         assert isinstance(function, Func)
         self.signature = signature_of(function)
         self._own_dtypes = [dtype_of(type.element) for type in function.type.inputs]
-        self._evaluator = Evaluator(self._module, function)
+        self._evaluator = Evaluator(self._module, function, routines)
 
     def __call__(self, *arguments: Any) -> tuple[Array, ...]:
         arrays = self.signature.checked(arguments)
@@ -34,11 +35,11 @@ class Reference:
         return tuple(_viewed(results, [spec.dtype for spec in self.signature.results]))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _from_text, (str(self._module), self.signature.name)
+        return _from_text, (str(self._module), self.signature.name, self._routines)
 
 
-def _from_text(text: str, entry: str) -> Reference:
-    return Reference(parse_module(text), entry)
+def _from_text(text: str, entry: str, routines: Routines) -> Reference:
+    return Reference(parse_module(text), entry, routines)
 
 
 def _viewed(arrays: Sequence[Array], dtypes: Sequence[np.dtype[Any]]) -> list[Array]:

@@ -103,7 +103,7 @@ def _run_where(
         whole[chosen] = new
         return whole
 
-    inner = Frame(frame.symbols, frame.globals)
+    inner = Frame(frame.symbols, frame.globals, frame.routines)
     inner.values = {value: narrowed(frame.values[value]) for value in captured}
     inner.counters = list(map(narrowed, frame.counters))
     return list(map(merged, inner.run(region, map(narrowed, arguments)), others))

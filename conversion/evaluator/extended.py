@@ -222,5 +222,5 @@ def call_library(frame: Frame, op: Any, *operands: Container) -> list[Container]
         np.zeros(x.shape, dtype_of(element))
         for x, element in zip(outputs, op.elements, strict=True)
     ]
-    bind(op.routine, op.option_texts, op.location)(inputs, arrays)
+    bind(op.routine, op.option_texts, op.location, frame.routines)(inputs, arrays)
     return _fill(outputs, list(map(to_held, arrays, op.elements)))

@@ -20,6 +20,7 @@ from conversion.evaluator.values import (
 )
 from conversion.ir import ExecutionError, Operation, Region, Value
 from conversion.runtime.arrays import Array
+from conversion.runtime.routines import Routines
 from typeconv import MemRefType, ShapedType, Type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -47,15 +48,17 @@ def _meaning(kind: type[Operation]) -> Callable[..., Any] | None:
 class Frame:
     """The values of one call. In a vectorised body, a scalar is an array with one lane a point."""
 
-    def __init__(self, symbols: dict[str, Operation], globals: dict[str, Buffer]) -> None:
-        self.symbols, self.globals = symbols, globals
+    def __init__(
+        self, symbols: dict[str, Operation], globals: dict[str, Buffer], routines: Routines
+    ) -> None:
+        self.symbols, self.globals, self.routines = symbols, globals, routines
         self.values: dict[Value, Any] = {}
         self.counters: Sequence[Any] = ()  # of the innermost structured op
 
     def call(self, function: Func, arguments: Sequence[Any]) -> list[Any]:
         if function.is_declaration:
             raise ExecutionError(f"@{function.symbol} has no body to run", function.location)
-        return Frame(self.symbols, self.globals).run(function.body, arguments)
+        return Frame(self.symbols, self.globals, self.routines).run(function.body, arguments)
 
     def run(self, region: Region, arguments: Iterable[Any] = ()) -> list[Any]:
         """Gives what the region yields."""
@@ -89,13 +92,13 @@ class Frame:
 
 
 class Evaluator:
-    def __init__(self, module: Module, function: Func) -> None:
-        self._symbols, self._function = module.symbols(), function
+    def __init__(self, module: Module, function: Func, routines: Routines) -> None:
+        self._symbols, self._function, self._routines = module.symbols(), function, routines
 
     def __call__(self, arguments: Sequence[Array]) -> list[Array]:
         function = self._function
         with np.errstate(all="ignore"):
-            results = Frame(self._symbols, {}).call(
+            results = Frame(self._symbols, {}, self._routines).call(
                 function, list(map(_enter, arguments, function.type.inputs))
             )
             try:

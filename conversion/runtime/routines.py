@@ -11,6 +11,7 @@ from conversion.runtime.arrays import Array
 Routine = Callable[[Sequence[Array], Sequence[Array], Mapping[str, str]], None]
 """Gets the inputs, the outputs to fill, and the call's options. It must keep none of the arrays."""
 
+Routines = Mapping[str, Routine]
 BoundRoutine = Callable[[Sequence[Array], Sequence[Array]], None]
 Function = TypeVar("Function", bound=Routine)
 
@@ -30,10 +31,13 @@ def routine(*names: str) -> Callable[[Function], Function]:
     return add
 
 
-def bind(name: str, options: Mapping[str, str], location: Place | None) -> BoundRoutine:
+def bind(
+    name: str, options: Mapping[str, str], location: Place | None, own: Routines
+) -> BoundRoutine:
+    """A program's `own` routines come before those that are registered."""
     if name not in ROUTINES and (family := name.partition(".")[0]) in _OWN_FAMILIES:
         import_module(f"{__package__}.{family}")
-    if name not in ROUTINES:
+    function = own.get(name) or ROUTINES.get(name)
+    if function is None:
         raise ExecutionError(f"no routine is bound to the name '{name}'", location)
-    function = ROUTINES[name]
     return lambda inputs, outputs: function(inputs, outputs, options)

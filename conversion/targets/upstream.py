@@ -22,6 +22,7 @@ from conversion.rewrite.passes import register_pass
 from conversion.rewrite.rules import Outcome, Refusal, RuleSet
 from conversion.rewrite.signatures import WRITABLE, mark_writable
 from conversion.targets.repairs import Repairs, expm1, repairs
+from conversion.transforms.callbacks import call_declared, is_callback
 from conversion.transforms.dps import destination
 from conversion.transforms.iree_meanings import without_iree_ops
 from conversion.transforms.narrow_floats import emulation
@@ -48,7 +49,9 @@ def to_generics(op: ext.Fft, new: ext.Fft, b: Rewriter) -> Value:
 
 
 @upstream_rules.rule(ext.LibraryCall)
-def no_library(op: ext.LibraryCall, new: ext.LibraryCall, b: Rewriter) -> Sequence[Value]:
+def to_declared_call(op: ext.LibraryCall, new: ext.LibraryCall, b: Rewriter) -> Sequence[Value]:
+    if is_callback(op):
+        return call_declared(op, b)
     raise Refusal(
         f"only our own engines can call the routine '{op.routine}'; "
         "lower to the target linalg-ext, which keeps it as a 'linalg_ext.call'"

@@ -4,10 +4,12 @@ from bisect import bisect_left
 from itertools import islice
 from typing import NamedTuple
 
-from conversion.engines.program import Program
+from conversion.dialects.builtin import Module
+from conversion.engines.outside import OUTSIDE_ENGINES, text_for_engine
 from conversion.ir import Error, Operation
 from conversion.rewrite.passes import PassManager
-from hlo_frontend.checking.compare import agree
+from conversion.syntax.parser import parse_module
+from hlo_frontend.checking.compare import agree_roughly
 from hlo_frontend.checking.fragments import Fragment, Known, arguments_of, runs_inside
 from hlo_frontend.checking.oracle import OracleError, run_on_xla
 from hlo_frontend.checking.report import Culprit
@@ -42,16 +44,32 @@ def find_culprit(trial: Trial) -> Culprit:
     return Culprit(_first_stage(trial, op), name, op.location)
 
 
+def whose_fault(trial: Trial, lowered: Module) -> str | None:
+    """For an outside engine: what our reference engine makes of the very text that it was given."""
+    if trial.settings.engine not in OUTSIDE_ENGINES:
+        return None
+    engine, text = trial.settings.engine, text_for_engine(lowered, entry_of(lowered))
+    try:
+        results = trial.settings.program(parse_module(text), "numpy")(*trial.inputs)
+        if trial.report(results).ok:
+            return f"the {engine} engine is at fault: our reference engine gets its IR right"
+    except Error as error:
+        return f"our reference engine cannot run the IR: {error.diagnostics[0].message}"
+    return (
+        f"the lowering is at fault: our reference engine also gets the {engine} engine's IR wrong"
+    )
+
+
 def _first_stage(trial: Trial, op: Operation | None) -> str:
     """XLA judges the first pass, and the reference engine each one that leaves no HLO."""
     module, is_runnable = trial.module.clone(), False
-    steps = steps_for(trial.settings.target, xla_version=trial.settings.xla_version)
+    steps = steps_for(trial.settings.lowered_target, xla_version=trial.settings.xla_version)
     for i, step in enumerate(steps):
         PassManager([step]).run(module)
         is_runnable |= step.name == _FIRST_RUNNABLE
         try:
             if is_runnable:
-                results = list(Program(module, entry_of(module), "numpy")(*trial.inputs))
+                results = list(trial.settings.program(module, "numpy")(*trial.inputs))
             elif i == 0:
                 results = run_on_xla(module, trial.inputs)
             else:
@@ -87,7 +105,7 @@ def first_departure(fragment: Fragment, known: Known, settings: Settings) -> Dep
         suspects = dict.fromkeys(
             value.producer
             for value, result in zip(traced.results, ours, strict=True)
-            if value.producer and not agree(result, theirs[value], settings.tolerance)
+            if value.producer and not agree_roughly(result, theirs[value])
         )
         for op in islice(suspects, _SUSPECTS):
             if departs(Fragment(fragment.home, [op], op.results), theirs, settings):

@@ -1,7 +1,7 @@
 """Runs one program through us and through JAX."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import attrs
 import jax
@@ -11,18 +11,33 @@ from conversion.dialects.builtin import Module
 from conversion.engines.program import Program, checked_argument
 from conversion.runtime.arrays import Array
 from hlo_frontend.arguments import fitting_arguments, is_abstract, shape_of
-from hlo_frontend.checking.blame import find_culprit
-from hlo_frontend.checking.compare import Tolerance, is_all_nan, is_inexact
+from hlo_frontend.checking import progress
+from hlo_frontend.checking.blame import find_culprit, whose_fault
+from hlo_frontend.checking.compare import Tolerance, is_all_nan
 from hlo_frontend.checking.inputs import accepted_inputs, tamed
 from hlo_frontend.checking.oracle import OracleError
 from hlo_frontend.checking.report import Report
 from hlo_frontend.checking.verdict import Reference, Settings, Trial
-from hlo_frontend.importers.traced import Traced, is_raw, plain_leaves
+from hlo_frontend.importers.leaves import is_raw, plain_leaves, read_ref, write_ref
+from hlo_frontend.importers.statics import Arguments
+from hlo_frontend.importers.traced import Traced
+from hlo_frontend.normalize import callbacks
 from hlo_frontend.normalize.refinement.shapes import GivenShapes
 from hlo_frontend.source import ImportedModule, entry_of, resolve, result_paths
 
 
-def check(
+class Verdict(NamedTuple):
+    report: Report
+    explained: Callable[[], Report]  # with the cause of a mismatch, which takes several more runs
+
+
+def check(source: Any, *args: Any, explain: bool = True, **options: Any) -> Report:
+    """With `explain`, a mismatch is traced to a stage and an op. See `judge` for the options."""
+    verdict = judge(source, *args, **options)
+    return verdict.explained() if explain else verdict.report
+
+
+def judge(
     source: Any,
     *args: Any,
     engine: str = "native",
@@ -30,65 +45,67 @@ def check(
     rtol: float | None = None,
     atol: float | None = None,
     seed: int = 0,
-    explain: bool = True,
     shapes: GivenShapes | None = None,
     keep: str | Sequence[str] = (),
     fuse: bool = True,
-) -> Report:
+    drop_callbacks: bool = False,
+    **kwargs: Any,
+) -> Verdict:
     """Where `args` are missing, or are only shapes, the inputs are random.
 
-    With `explain`, a mismatch is traced to a stage and an op, which takes several more runs.
-    `shapes`, `keep` and `fuse` are those of `lower`.
+    `shapes`, `keep`, `fuse`, `drop_callbacks` and other keywords are as for `lower`.
     """
-    resolved, settings = resolve(source, args), Settings(engine, target, Tolerance(rtol, atol))
+    progress.report("lowering")
+    resolved = resolve(source, args, kwargs=kwargs)
+    if drop_callbacks:
+        resolved = resolved._replace(module=resolved.module_to_change(), is_borrowed=False)
+        callbacks.drop_callbacks(resolved.module)
+    settings = Settings(engine, target, Tolerance(rtol, atol), callbacks=resolved.callbacks)
     form = {"shapes": resolved.shapes if shapes is None else shapes, "keep": keep, "fuse": fuse}
     lowered = settings.lower(resolved.module, **form)
-    program = Program(lowered, entry := entry_of(lowered), engine)
-    if callable(source) and _has_shapes(args) and not _are_all_traced(args, resolved):
-        args = ()  # some are static, and the module has the types of the rest
-    trial = trial_of(resolved, program, args, settings, seed)
-    report = trial.report(program(*trial.inputs), result_paths(entry))
-    if not report.ok and explain:
+    progress.report("compiling")
+    program = settings.program(lowered)
+    trial = trial_of(resolved, program, (args, kwargs), settings, seed)
+    progress.report("running our program")
+    report = trial.report(program(*trial.inputs), result_paths(entry_of(lowered)))
+    if report.ok and (blank := ", ".join(map(str, _nan_results(trial)))):
+        report = report.noting(
+            f"these results are all NaN, so other inputs would show more: {blank}"
+        )
+
+    def explained() -> Report:
+        if report.ok:
+            return report
+        progress.report("looking for the cause")
         if (form["shapes"] is not None or keep or not fuse) and trial.report().ok:
-            note = "the results agree when it is lowered without shapes, keep and fuse"
-            return attrs.evolve(report, notes=(*report.notes, note))
-        return attrs.evolve(report, culprit=find_culprit(trial))
-    if not report.ok:
-        return report
-    if blank := ", ".join(map(str, _nan_results(trial))):
-        note = f"these results are all NaN, so other inputs would show more: {blank}"
-        return attrs.evolve(report, notes=(*report.notes, note))
-    return report
+            return report.noting(
+                "the results agree when it is lowered without shapes, keep and fuse"
+            )
+        return attrs.evolve(report.noting(whose_fault(trial, lowered)), culprit=find_culprit(trial))
+
+    return Verdict(report, explained)
 
 
 def trial_of(
-    source: ImportedModule, program: Program, args: Sequence[Any], settings: Settings, seed: int = 0
+    source: ImportedModule, program: Program, given: Arguments, settings: Settings, seed: int = 0
 ) -> Trial:
-    traced, is_missing = source.traced, not args and bool(program.signature.inputs)
-    if is_missing:
+    traced, is_empty = source.traced, not any(given)
+    if is_empty and program.signature.inputs and not (traced and traced.convention.closed_refs):
         return random_trial(source.module, accepted_inputs(program, seed), settings)
-    if _has_shapes(args):
-        return _trial_for_shapes(source, program, args, settings, seed)
-    if traced is None or (not args and traced.dtypes):
-        return Trial(source.module, program.checked(args), settings)
-    inputs = program.checked(traced.flatten(args, {}))
-    return Trial(source.module, inputs, settings, _reference(traced, args, inputs))
-
-
-def _has_shapes(args: Sequence[Any]) -> bool:
-    return any(isinstance(x, jax.ShapeDtypeStruct) for x in jax.tree.leaves(args))
-
-
-def _are_all_traced(args: Sequence[Any], source: ImportedModule) -> bool:
-    return source.traced is None or jax.tree.structure((tuple(args), {})) == source.traced.in_tree
+    if any(isinstance(x, jax.ShapeDtypeStruct) for x in jax.tree.leaves(given)):
+        return _trial_for_shapes(source, program, given, settings, seed)
+    if traced is None or (is_empty and traced.convention.dtypes):
+        return Trial(source.module, program.checked(given[0]), settings)
+    inputs = program.checked(traced.convention.flatten(*given))
+    return Trial(source.module, inputs, settings, _reference(traced, given, inputs))
 
 
 def _trial_for_shapes(
-    source: ImportedModule, program: Program, args: Sequence[Any], settings: Settings, seed: int
+    source: ImportedModule, program: Program, arguments: Arguments, settings: Settings, seed: int
 ) -> Trial:
     """The shapes choose the dynamic sizes, and the arrays among them are taken as they are."""
     types = program.signature.inputs
-    given = fitting_arguments(args, types, source.traced)
+    given = fitting_arguments(*arguments, types, source.convention)
     if given is None:
         return random_trial(source.module, accepted_inputs(program, seed), settings)
     arrays = {
@@ -111,24 +128,31 @@ def _nan_results(trial: Trial) -> list[int]:
     return [i for i, result in enumerate(trial.theirs) if is_all_nan(result)]
 
 
-def _reference(traced: Traced, args: Sequence[Any], original: Sequence[Array]) -> Reference | None:
-    """JAX's own run of the function, with other floats in place of those that the module takes."""
-    if (function := traced.reference) is None:
+def _reference(traced: Traced, given: Arguments, inputs: Sequence[Array]) -> Reference | None:
+    """JAX's own run of the function. It leaves the user's `Ref`s as they were."""
+    function, convention = traced.reference, traced.convention
+    if function is None:
         return None
+    refs = convention.refs(*given)
+    if any(map(is_raw, jax.tree.leaves(given))):
+        leaves, tree = jax.tree.flatten(given)
+        named = dict(zip(convention.kept, inputs, strict=False))
+        leaves = [named.get(i, x) if is_raw(x) else x for i, x in enumerate(leaves)]
+        given = jax.tree.unflatten(tree, leaves)
 
-    def run(inputs: Sequence[Array]) -> list[Array]:
-        leaves, tree = jax.tree.flatten(tuple(args))
-        for position, x in zip(traced.kept, inputs, strict=True):
-            if is_inexact(x.dtype) and (inputs is not original or is_raw(leaves[position])):
-                is_python = isinstance(leaves[position], float | complex)  # so weakly typed
-                leaves[position] = x.item() if is_python else x
+    def run(is_eager: bool) -> list[Array]:
+        before = [np.array(read_ref(ref)) for ref in refs]
         try:
-            with jax.default_device(jax.devices("cpu")[0]):
-                results = function(*jax.tree.unflatten(tree, leaves))
+            with jax.default_device(jax.devices("cpu")[0]), jax.disable_jit(is_eager):
+                results = plain_leaves(function(*given[0], **given[1]))
+                jax.effects_barrier()
+                return [_as_array(x) for x in (*results, *map(read_ref, refs))]
         except (RuntimeError, TypeError, ValueError) as error:
             reason = str(error).partition("\n")[0]
-            raise OracleError(f"JAX cannot run {traced.name}: {reason}") from error
-        return [_as_array(x) for x in plain_leaves(results)]
+            raise OracleError(f"JAX cannot run {convention.name}: {reason}") from error
+        finally:
+            for ref, array in zip(refs, before, strict=True):
+                write_ref(ref, array)
 
     return run
 

@@ -1,6 +1,6 @@
 """The outcome of a check."""
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from conversion.ir import Location
 
@@ -29,17 +29,23 @@ class Culprit:
 class Report:
     result_count: int
     differences: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()  # differences that have an innocent cause
+    notes: tuple[str, ...] = ()  # how a difference was found to be innocent
     culprit: Culprit | None = None
 
     @property
     def ok(self) -> bool:
         return not self.differences
 
+    def noting(self, note: str | None) -> "Report":
+        """The note comes first, since only the first few are shown."""
+        return self if note is None else evolve(self, notes=(note, *self.notes))
+
     def __str__(self) -> str:
         lines = [f"mismatch: {difference}" for difference in self.differences[:_SHOWN]]
         if hidden := len(self.differences[_SHOWN:]):
             lines.append(f"mismatch: and so do {hidden} more results")
         lines = lines or [f"ok: {self.result_count} of {self.result_count} results agree with JAX"]
-        lines += (f"note: {note}" for note in self.notes)
+        lines += (f"note: {note}" for note in self.notes[:_SHOWN])
+        if hidden := len(self.notes[_SHOWN:]):
+            lines.append(f"note: there are {hidden} more notes")
         return "\n".join([*lines, *([str(self.culprit)] if self.culprit else [])])

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from conversion.dialects.builtin import Module
-from conversion.ir import Error, Value
+from conversion.engines.tools import MissingTool
+from conversion.ir import Error, Operation, Value
 from conversion.runtime.arrays import Array
 from hlo_frontend.checking.blame import first_departure
 from hlo_frontend.checking.fragments import Fragment, Known, arguments_of, runs_inside
@@ -41,7 +42,7 @@ def own_failure(settings: Settings) -> Symptom:
     def symptom(module: Module, inputs: Sequence[Array]) -> str | None:
         try:
             return None if Trial(module, inputs, settings).report().ok else MISMATCH
-        except OracleError:
+        except (MissingTool, OracleError):
             raise
         except Error as error:
             return error.diagnostics[0].message
@@ -129,18 +130,32 @@ def _inputs(fragment: Fragment, known: Known) -> list[Array]:
 
 
 def _fewest_ops(fragment: Fragment, known: Known, fails: Predicate) -> Fragment:
+    smallest = fragment
+
+    def still_fails(ops: Sequence[Operation]) -> bool:
+        nonlocal smallest
+        if fails(candidate := smallest.part(ops), known):
+            smallest = candidate
+        return smallest is candidate
+
+    fewest(fragment.ops, still_fails)
+    return smallest
+
+
+def fewest(
+    ops: Sequence[Operation], fails: Callable[[Sequence[Operation]], bool]
+) -> Sequence[Operation]:
     """Leaves out ever shorter runs of ops, until no single one can go."""
-    length = len(fragment.ops)
+    length = len(ops)
     while True:
-        length, start, count = (length + 1) // 2, 0, len(fragment.ops)
-        while start < len(fragment.ops) and length < len(fragment.ops):
-            candidate = fragment.part([*fragment.ops[:start], *fragment.ops[start + length :]])
-            if fails(candidate, known):
-                fragment = candidate
+        length, start, count = (length + 1) // 2, 0, len(ops)
+        while start < len(ops) and length < len(ops):
+            if fails(candidate := [*ops[:start], *ops[start + length :]]):
+                ops = candidate
             else:
                 start += length
-        if length <= 1 and len(fragment.ops) == count:
-            return fragment
+        if length <= 1 and len(ops) == count:
+            return ops
 
 
 def _insides(fragment: Fragment, known: Known) -> list[tuple[Fragment, Known]]:

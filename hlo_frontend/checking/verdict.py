@@ -1,34 +1,39 @@
-"""Judges our results against JAX's. A difference gets second opinions before it counts."""
+"""Judges our results against JAX's. A difference goes to the referee before it counts."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 from attrs import field, frozen
 
 from conversion.dialects.builtin import Module
-from conversion.engines.program import Program
+from conversion.engines.outside import target_for
+from conversion.engines.program import Program, check_engine
 from conversion.evaluator.scalars import flushed, flushing_subnormals
 from conversion.ir import Error, Value
 from conversion.runtime.arrays import Array, dtype_of
-from hlo_frontend.checking import compare
-from hlo_frontend.checking.compare import RTOL, Tolerance, disagreement, is_inexact
+from hlo_frontend.checking import compare, progress
+from hlo_frontend.checking.compare import Tolerance, agree_roughly, differs
 from hlo_frontend.checking.factorizations import law_of, satisfies
 from hlo_frontend.checking.fragments import Fragment, arguments_of
-from hlo_frontend.checking.oracle import run_on_xla
+from hlo_frontend.checking.interpreter import interpret
+from hlo_frontend.checking.oracle import OracleError, run_on_xla
+from hlo_frontend.checking.referee import Referee, Ruling
 from hlo_frontend.checking.report import Report
+from hlo_frontend.dialect.control import While
+from hlo_frontend.dialect.movement import Constant
+from hlo_frontend.dialect.random import Rng
+from hlo_frontend.importers.callbacks import Callback
 from hlo_frontend.jaxlib_release import jaxlib_release
 from hlo_frontend.pipeline import lower
 from hlo_frontend.source import entry_of
-from typeconv import ComplexType, FloatType
 
-Reference = Callable[[Sequence[Array]], list[Array]]
-
-_NEIGHBOURS = 4
+Reference = Callable[[bool], list[Array]]
+"""Gives the results of a JAX function, if asked then op by op."""
 
 
 @frozen
@@ -37,13 +42,31 @@ class Settings:
     target: str = "linalg-ext"
     tolerance: Tolerance = field(factory=Tolerance)
     xla_version: str = field(factory=jaxlib_release)  # that of the oracle
+    callbacks: Mapping[str, Callback] = field(factory=dict)
+
+    def __attrs_post_init__(self) -> None:
+        check_engine(self.engine)
+        if self.target not in ("linalg-ext", self.lowered_target):
+            raise Error(f"the {self.engine} engine takes the target {self.lowered_target}")
+
+    @property
+    def lowered_target(self) -> str:
+        return target_for(self.engine, self.target)
 
     def lower(self, module: Module, **form: Any) -> Module:
-        return lower(module, target=self.target, xla_version=self.xla_version, **form).module
+        target = self.lowered_target
+        return lower(module, target=target, xla_version=self.xla_version, **form).module
+
+    def program(self, lowered: Module, engine: str | None = None) -> Program:
+        return Program(lowered, entry_of(lowered), engine or self.engine, routines=self.callbacks)
 
     def compile(self, module: Module) -> Program:
-        lowered = self.lower(module)
-        return Program(lowered, entry_of(lowered), self.engine)
+        return self.program(self.lower(module))
+
+
+class _Finding(NamedTuple):
+    text: str
+    is_mismatch: bool = False
 
 
 class Trial:
@@ -57,102 +80,113 @@ class Trial:
         reference: Reference | None = None,
     ) -> None:
         self.module, self.inputs, self.settings = module, inputs, settings
-        self._reference = reference or (lambda inputs: run_on_xla(module, inputs))
+        self._reference = reference
+        self._referee = Referee(module, inputs, self._on_xla)
 
     @cached_property
     def theirs(self) -> list[Array]:
-        return self._reference(self.inputs)
+        progress.report("running JAX")
+        return self._reference(False) if self._reference else self._on_xla(self.module, self.inputs)
 
     @cached_property
     def whole(self) -> Fragment:
         return Fragment.whole(self.module)
+
+    def _on_xla(self, module: Module, inputs: Sequence[Array]) -> list[Array]:
+        return run_on_xla(module, inputs)
 
     def report(self, ours: Sequence[Array] | None = None, paths: Sequence[str] = ()) -> Report:
         ours = self.settings.compile(self.module)(*self.inputs) if ours is None else ours
         count = len(self.theirs)
         if len(ours) != count:
             return Report(count, (f"there are {len(ours)} results, but JAX has {count}",))
-        differences, notes, paths = [], [], paths or [""] * count
-        for i, (mine, theirs) in enumerate(zip(ours, self.theirs, strict=True)):
-            if problem := compare.type_difference(mine, theirs):
-                differences.append(f"result {i} {problem}{paths[i]}")
-                continue
-            allowed = self._allowed(i, mine)
-            errors = disagreement(mine, theirs, allowed)
-            if not errors.any():
-                continue
-            text = f"result {i} {compare.describe(mine, theirs, errors)}{paths[i]}"
-            if self._comes_from_subnormals(i, mine, errors, allowed):
-                notes.append(f"XLA flushes subnormal numbers to zero, and so {text}")
-            else:
-                differences.append(text)
+        found = list(filter(None, map(self._finding, range(count), ours, paths or [""] * count)))
+        differences = tuple(x.text for x in found if x.is_mismatch)
+        notes = tuple(x.text for x in found if not x.is_mismatch)
         if differences and self._differs_only_in_factorizations(ours):
             note = "a factorization has more than one right answer; ours satisfies its equations"
             return Report(count, (), (*notes, note))
-        return Report(count, tuple(differences), tuple(notes))
+        return Report(count, differences, notes)
 
-    # Rounding
+    def _finding(self, i: int, ours: Array, path: str) -> _Finding | None:
+        theirs, tolerance = self.theirs[i], self.settings.tolerance
+        if problem := compare.type_difference(ours, theirs):
+            return _Finding(f"result {i} {problem}{path}", is_mismatch=True)
+        disputed = differs(ours, theirs, tolerance)
+        if not disputed.any():
+            return None
+        if self._is_random(i):
+            return _Finding(f"result {i} comes from stablehlo.rng, so is not compared by value")
+        ruling = Ruling(disputed, "")
+        if tolerance.is_default:
+            ruling = self._referee.ruling(i, ours, theirs, disputed)
+        is_wrong = bool(ruling.wrong.any())
+        if not is_wrong and not ruling.xla_differs:
+            return _Finding(f"the referee passes result {i}{path}: {ruling.errors}")
+        wrong = ruling.wrong if is_wrong else disputed
+        text = f"result {i} {compare.describe(ours, theirs, wrong)}{path}"
+        may_flush = not (is_wrong and ruling.jax_is_right) or self._is_given_subnormals
+        if may_flush and self._comes_from_subnormals(i, ours, wrong):
+            return _Finding(f"XLA flushes subnormal numbers to zero, and so {text}")
+        if not is_wrong:
+            return _Finding(f"XLA differs from the referee, and so {text}; {ruling.errors}")
+        if self._second_reference is not None:
+            name, second = self._second_reference[0], self._second_reference[1][i]
+            if second.shape == ours.shape and not differs(ours, second, tolerance)[wrong].any():
+                return _Finding(f"XLA differs from {name}, which gives our values, and so {text}")
+        return _Finding("; ".join(filter(None, (text, ruling.errors))), is_mismatch=True)
 
-    def _allowed(self, i: int, ours: Array) -> Array | float:
-        """The dearer allowances are worked out only if the cheaper ones do not suffice."""
-        tolerance, theirs = self.settings.tolerance, self.theirs[i]
-        if not is_inexact(theirs.dtype):
-            return 0
-        allowed = tolerance.allowed(theirs)
-        if not tolerance.is_default or not disagreement(ours, theirs, allowed).any():
-            return allowed
-        precision = self._precision(i)
-        allowed = tolerance.allowed(theirs, precision)
-        if not disagreement(ours, theirs, allowed).any():
-            return allowed
-        if not any(is_inexact(x.dtype) for x in self.inputs):
-            return allowed + compare.allowance_without_neighbours(theirs, precision)
-        neighbours = [results[i] for results in self._neighbours]
-        return allowed + compare.allowance_for_noise(theirs, neighbours, precision)
-
-    def _precision(self, i: int) -> str:
-        """The coarsest float type, of 16 bits or more, in which a result is computed."""
-        own = compare.precision_of(self.theirs[i])
-        names = {own}
-        for op in self.whole.giving([self.whole.results[i]]).ops:
-            for type in (type.element for inner in op.walk() for type in inner.result_types):
-                part = type.part if isinstance(type, ComplexType) else type
-                if isinstance(part, FloatType) and part.width >= 16:
-                    names.add(dtype_of(part).name)
-        return max(names, key=RTOL.__getitem__) if own in RTOL else own
+    def _is_random(self, i: int) -> bool:
+        """The numbers that `stablehlo.rng` draws are not specified."""
+        if not self._draws:
+            return False
+        sources = self.whole.giving([self.whole.results[i]]).module()
+        return any(isinstance(op, Rng) for op in sources.skim())
 
     @cached_property
-    def _neighbours(self) -> list[list[Array]]:
-        """JAX's results when each float input moves by about one unit in its last place."""
-        rng = np.random.default_rng(0)
+    def _draws(self) -> bool:
+        return any(isinstance(op, Rng) for op in self.module.skim())
 
-        def nudged(x: Array) -> Array:
-            if not is_inexact(x.dtype):
-                return x
-            steps = rng.choice([-1, 1], x.shape) * float(ml_dtypes.finfo(x.dtype).eps)
-            with np.errstate(all="ignore"):
-                return np.asarray(compare.widest(x) * (1 + steps)).astype(x.dtype)
-
-        return [self._reference(list(map(nudged, self.inputs))) for _ in range(_NEIGHBOURS)]
+    @cached_property
+    def _second_reference(self) -> tuple[str, list[Array]] | None:
+        """Eager JAX is not asked where there is a loop, since it would run that in Python."""
+        if (interpreted := interpret(self.whole, self.inputs)) is not None:
+            return "StableHLO's interpreter", interpreted
+        if self._reference and not any(isinstance(op, While) for op in self.module.skim()):
+            progress.report("running JAX op by op")
+            with suppress(OracleError):
+                return "eager JAX", self._reference(True)
+        return None
 
     # Subnormals
 
-    def _comes_from_subnormals(
-        self, i: int, ours: Array, errors: Array, allowed: Array | float
-    ) -> bool:
+    @cached_property
+    def _is_given_subnormals(self) -> bool:
+        """XLA flushes those of arguments and constants for the referee too."""
+        dense = (op.value for op in self.module.skim() if isinstance(op, Constant))
+        constants = (np.frombuffer(x.data, dtype_of(x.type.element)) for x in dense)
+        floats = (x for x in (*self.inputs, *constants) if compare.is_inexact(x.dtype))
+        return any(flushed(x).tobytes() != x.tobytes() for x in floats)
+
+    def _comes_from_subnormals(self, i: int, ours: Array, wrong: Array) -> bool:
         """The reference engine must give our elements as it is, and JAX's when it flushes too."""
+        if self._with_and_without_subnormals is None:
+            return False
         keeping, flushing = (results[i] for results in self._with_and_without_subnormals)
         pairs = (keeping, ours), (flushed(flushing), flushed(self.theirs[i]))
-        return keeping.tobytes() != flushing.tobytes() and not any(
-            disagreement(x, y, allowed)[errors > 0].any() for x, y in pairs
+        return keeping.tobytes() != flushing.tobytes() and all(
+            x.shape == y.shape and agree_roughly(x[wrong], y[wrong]) for x, y in pairs
         )
 
     @cached_property
-    def _with_and_without_subnormals(self) -> list[Sequence[Array]]:
-        program = Settings("numpy").compile(self.module)
-        keeping = program(*self.inputs)
-        with flushing_subnormals():
-            return [keeping, program(*map(flushed, self.inputs))]
+    def _with_and_without_subnormals(self) -> list[Sequence[Array]] | None:
+        progress.report("looking for subnormal numbers")
+        with suppress(Error):
+            program = Settings("numpy", callbacks=self.settings.callbacks).compile(self.module)
+            keeping = program(*self.inputs)
+            with flushing_subnormals():
+                return [keeping, program(*map(flushed, self.inputs))]
+        return None
 
     # Factorizations
 

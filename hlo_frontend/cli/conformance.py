@@ -4,6 +4,7 @@ examples:
   hlo-frontend conformance --quick
   hlo-frontend conformance 'numpy.linalg.*' sort --dtype float32 --engine native
   hlo-frontend conformance --json results.json --html results.html
+  hlo-frontend conformance --plugin acme.py --engine acme --baseline results.json
 """
 
 import argparse
@@ -15,11 +16,14 @@ import jax.numpy as jnp
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from conversion.engines.program import ENGINES
+from conversion.engines.program import OWN_ENGINES, check_engine
+from hlo_frontend.cli.inputs import add_plugin_option
 from hlo_frontend.conformance import run as runner
+from hlo_frontend.conformance.baseline import Baseline
 from hlo_frontend.conformance.results import DTYPES, Plan, Result
 from hlo_frontend.output import atomic_file
 from hlo_frontend.pipeline import TARGETS
+from hlo_frontend.plugins import load_installed_plugins, load_plugin
 
 
 def _dtype(text: str) -> str:
@@ -33,7 +37,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help="a function or a glob; default: all")
     add("--dtype", action="append", type=_dtype, help=f"default: {', '.join(DTYPES)}")
-    add("--engine", action="append", choices=ENGINES, help="default: both")
+    add(
+        "--engine",
+        action="append",
+        metavar="NAME",
+        help="also mlir, iree or that of a plug-in; default: native and numpy",
+    )
     add("--target", choices=TARGETS, default=TARGETS[0])
     add("--seed", type=int, default=0)
     add("--quick", action="store_true", help="one case for each function")
@@ -41,6 +50,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--list", action="store_true", help="print the names, and run nothing")
     add("--json", type=Path, metavar="FILE", help="write every case here")
     add("--html", type=Path, metavar="FILE", help="write a page of functions by dtypes here")
+    add("--save", type=Path, metavar="DIR", help="write each case's IR, inputs and results here")
+    add("--baseline", type=Path, metavar="FILE", help="from --json: fail only on what is new")
+    add_plugin_option(parser)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -53,15 +65,25 @@ def run(options: argparse.Namespace) -> int:
     if options.list:
         print(*names, sep="\n")
         return 0
-    dtypes, engines = tuple(options.dtype or DTYPES), tuple(options.engine or ENGINES)
-    plan = Plan(dtypes, engines, options.target, options.seed, options.quick)
+    dtypes, engines = tuple(options.dtype or DTYPES), tuple(options.engine or OWN_ENGINES)
+    load_installed_plugins()
+    for plugin in options.plugin:
+        load_plugin(plugin)
+    for engine in engines:
+        check_engine(engine)
+    baseline, folder = Baseline(options.baseline), options.save and str(options.save)
+    if options.save:
+        options.save.mkdir(parents=True, exist_ok=True)
+    plan = Plan(
+        dtypes, engines, options.target, options.seed, options.quick, tuple(options.plugin), folder
+    )
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     console, is_hidden = Console(stderr=True), not sys.stderr.isatty()
     with Progress(*columns, console=console, transient=True, disable=is_hidden) as bar:
         task = bar.add_task("checking", total=len(names))
 
         def advance(result: Result) -> None:
-            for case in result.failures:
+            for case in baseline.new_failures(result):
                 where = ", ".join(filter(None, (case.dtype, case.variant, case.engine)))
                 print(f"{case.status}: {result.name} ({where}): {case.message}", flush=True)
             bar.advance(task)
@@ -77,4 +99,9 @@ def run(options: argparse.Namespace) -> int:
             f"jax.{group}: {counts['pass']} of {counts['functions']} functions pass "
             f"({counts['cases']} cases{skipped})"
         )
-    return 0 if summary.ok else 1
+    if options.baseline is None:
+        return 0 if summary.ok else 1
+    new = sum(len(baseline.new_failures(result)) for result in summary.results)
+    mended = sum(map(baseline.mended_count, summary.results))
+    print(f"against the baseline, {new} cases are newly wrong and {mended} newly right")
+    return 0 if not new and any(result.cases for result in summary.results) else 1

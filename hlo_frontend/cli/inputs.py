@@ -65,6 +65,11 @@ def add_form_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-fuse", dest="fuse", action="store_false", help="fuse no ops, and keep tensor.pad"
     )
+    parser.add_argument(
+        "--drop-callbacks",
+        action="store_true",
+        help="leave out the calls back into Python that give no result, such as jax.debug.print",
+    )
 
 
 def add_xla_version_option(parser: argparse.ArgumentParser) -> None:
@@ -106,7 +111,16 @@ def add_engine_options(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="the arguments: .npy files in order, and .npz or .safetensors files by name",
     )
-    parser.add_argument("--engine", choices=("native", "numpy"), default="native")
+    add_engine_option(parser)
+
+
+def add_engine_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--engine",
+        default="native",
+        metavar="NAME",
+        help="native, numpy, mlir, iree, or that of a plug-in; default: native",
+    )
 
 
 def read_program(options: argparse.Namespace) -> ImportedModule:
@@ -172,7 +186,7 @@ def _function_in(file: str, name: str) -> Any:
 def _examples(options: argparse.Namespace, arguments: list[Any]) -> list[Any]:
     import jax
 
-    from hlo_frontend.importers.traced import is_raw
+    from hlo_frontend.importers.leaves import is_raw
 
     if not options.arg and any(map(is_raw, jax.tree.leaves(arguments))):
         options.usage_error("NumPy's files do not name types such as bf16; give each with --arg")

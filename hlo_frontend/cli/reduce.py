@@ -2,12 +2,14 @@
 
 examples:
   hlo-frontend reduce model.mlir -o small.mlir
+  hlo-frontend reduce model.mlir --engine iree -o for-iree.mlir
   hlo-frontend reduce model.mlir --test 'iree-compile {}' --match 'failed to legalize'
   hlo-frontend reduce model.mlir --target upstream --lowered --test 'mlir-opt {} --canonicalize'
 """
 
 import argparse
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,14 +17,17 @@ import numpy as np
 
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
+from conversion.engines.outside import OUTSIDE_ENGINES
 from conversion.engines.program import checked_argument
 from conversion.ir import Error
+from conversion.runtime.arrays import Array
 from hlo_frontend.checking.check import random_trial
 from hlo_frontend.checking.compare import Tolerance
 from hlo_frontend.checking.fragments import Fragment
 from hlo_frontend.checking.inputs import random_inputs
 from hlo_frontend.checking.oracle import OracleError
 from hlo_frontend.checking.shrinking import command_failure, own_failure, reduce
+from hlo_frontend.checking.tool_cases import smallest_tool_case
 from hlo_frontend.checking.verdict import Settings
 from hlo_frontend.cli.check import add_check_options
 from hlo_frontend.cli.inputs import read_program_and_inputs, refuse_shapes
@@ -64,10 +69,15 @@ def run(options: argparse.Namespace) -> int:
 
     source, arrays = read_program_and_inputs(options)
     refuse_shapes(options, source)
-    if source.traced is not None and arrays:
-        arrays = source.traced.flatten(arrays, {})
+    if source.convention is not None and arrays:
+        arrays = source.convention.flatten(arrays, {})
     types = entry_of(Fragment.whole(source.module).home).type.inputs
-    settings = Settings(options.engine, options.target, Tolerance(options.rtol, options.atol))
+    settings = Settings(
+        options.engine,
+        options.target,
+        Tolerance(options.rtol, options.atol),
+        callbacks=source.callbacks,
+    )
 
     def prepare(module: Module) -> object:
         return settings.lower(module) if options.lowered else module
@@ -84,14 +94,30 @@ def run(options: argparse.Namespace) -> int:
             inputs = list(random_trial(source.module, inputs, settings).inputs)
     reduced = reduce(source.module, inputs, symptom, settings)
 
-    beside = options.output.with_suffix(".npz")
-    with atomic_file(options.output) as file:
-        file.write(str(reduced.module).encode())
-    with atomic_file(beside) as file:
-        np.savez(file, *reduced.inputs)
+    case = None
+    if options.test is None and options.engine in OUTSIDE_ENGINES:
+        with suppress(Error):  # the symptom may be our own refusal
+            case = smallest_tool_case(settings.lower(reduced.module), reduced.inputs, settings)
+
     print(f"reduced {_size(source.module)} ops to {_size(reduced.module)}: {reduced.symptom}")
-    print(f"wrote {options.output}, and its inputs to {beside}")
+    if case is None:
+        _save(options.output, reduced.module, reduced.inputs)
+        return 0
+    _save(options.output.with_suffix(".hlo.mlir"), reduced.module, reduced.inputs)
+    print(f"the {options.engine} engine is at fault on the lowered IR: {case.symptom}")
+    _save(options.output, case.module, case.inputs)
+    with atomic_file(expected := options.output.with_suffix(".expected.npz")) as file:
+        np.savez(file, *case.expected)
+    print(f"wrote the right results to {expected}")
     return 0
+
+
+def _save(path: Path, module: Module, inputs: Sequence[Array]) -> None:
+    with atomic_file(path) as file:
+        file.write(str(module).encode())
+    with atomic_file(beside := path.with_suffix(".npz")) as file:
+        np.savez(file, *inputs)
+    print(f"wrote {path}, and its inputs to {beside}")
 
 
 def _size(module: Module) -> int:

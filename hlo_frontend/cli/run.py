@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from conversion.engines.outside import target_for
 from hlo_frontend.cli.inputs import (
     add_engine_options,
     add_form_options,
@@ -44,14 +45,15 @@ def run(options: argparse.Namespace) -> int:
     if options.profile and options.engine != "native":
         options.usage_error("--profile needs the native engine")
     source, arrays = read_program_and_inputs(options)
-    if source.traced is not None and (arrays or not options.profile):
-        arrays = source.traced.flatten(arrays, {})
+    if source.convention is not None and (arrays or not options.profile):
+        arrays = source.convention.flatten(arrays, {})
     lowered = lower(
         source._replace(traced=None),
-        target=options.target,
+        target=target_for(options.engine, options.target),
         xla_version=options.xla_version,
         keep=options.keep,
         fuse=options.fuse,
+        drop_callbacks=options.drop_callbacks,
     )
     if options.profile:
         from hlo_frontend.cli.profile import print_profile

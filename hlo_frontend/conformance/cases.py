@@ -5,7 +5,9 @@ import traceback
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
+from itertools import product
+from pathlib import Path
 from typing import Any
 from zlib import crc32
 
@@ -14,11 +16,14 @@ import jax
 import numpy as np
 
 from conversion.dialects.builtin import Module
+from conversion.engines.outside import target_for
 from conversion.engines.program import Program
+from conversion.engines.tools import EngineFailure, MissingTool
 from conversion.ir import Error
 from conversion.ir.redundancy import structure
 from conversion.rewrite.signatures import original_signature
 from conversion.runtime.arrays import Array
+from hlo_frontend.checking.blame import whose_fault
 from hlo_frontend.checking.check import trial_of
 from hlo_frontend.checking.oracle import OracleError
 from hlo_frontend.checking.report import Report
@@ -27,8 +32,10 @@ from hlo_frontend.checking.verdict import Settings, Trial
 from hlo_frontend.conformance.arguments import SIZE, TYPED, Draw, argument, kind_of
 from hlo_frontend.conformance.catalogue import catalogue
 from hlo_frontend.conformance.results import Case, Plan, Result, Status
+from hlo_frontend.conformance.saving import save_case
+from hlo_frontend.importers.statics import Arguments
 from hlo_frontend.importers.traced import trace
-from hlo_frontend.source import entry_of, resolve
+from hlo_frontend.source import ImportedModule, entry_of, resolve
 
 Runs = Mapping[str, Sequence[Any]]
 """Several lists of arguments for one program, by the name of each case."""
@@ -38,14 +45,14 @@ def run_entry(name: str, plan: Plan) -> Result:
     entry = catalogue()[name]
     cases: list[Case] = []
     with warnings.catch_warnings(action="ignore"), jax.default_device(jax.devices("cpu")[0]):
-        for call in entry.calls[: 1 if plan.is_quick else None]:
-            cases += _run_call(name, partial(call, entry.function), plan)
+        for number, call in enumerate(entry.calls[: 1 if plan.is_quick else None]):
+            cases += _run_call(name, number, partial(call, entry.function), plan)
     if not plan.is_quick:
         jax.clear_caches()
     return Result(name, tuple(cases))
 
 
-def _run_call(name: str, call: Callable[..., Any], plan: Plan) -> Iterator[Case]:
+def _run_call(name: str, number: int, call: Callable[..., Any], plan: Plan) -> Iterator[Case]:
     """Shapes and transformations are varied for the first dtype that JAX takes."""
     parameters, is_first = list(inspect.signature(call).parameters), True
     is_typed = any(kind_of(x) in (*TYPED, "dtype") for x in parameters)
@@ -54,7 +61,7 @@ def _run_call(name: str, call: Callable[..., Any], plan: Plan) -> Iterator[Case]
             continue  # only the width of the default types can matter
         dtype = jax.numpy.dtype(dtype_name)
         with jax.enable_x64(dtype_name in ("int64", "uint64", "float64", "complex128")):
-            subject = _Subject(name, call, parameters, dtype, plan)
+            subject = _Subject(name, number, call, parameters, dtype, plan)
             cases = list(subject.plain())
             if cases and is_first and not plan.is_quick:
                 cases += subject.varied()
@@ -70,12 +77,13 @@ class _Subject:
     def __init__(
         self,
         name: str,
+        number: int,
         call: Callable[..., Any],
         parameters: list[str],
         dtype: np.dtype[Any],
         plan: Plan,
     ) -> None:
-        self._plan, self._dtype = plan, dtype
+        self._name, self._number, self._plan, self._dtype = name, number, plan, dtype
         self._seed = plan.seed, crc32(name.encode())
         self._parameters = [x for x in parameters if x != "dtype"]
         static = {"dtype": dtype} if "dtype" in parameters else {}
@@ -132,25 +140,43 @@ class _Subject:
             return
         assert traced.reference is not None  # only a program with tokens has none
         runs = {label: args for label, args in runs.items() if _is_taken(traced.reference, args)}
-        if not runs:
-            return
-        label, engine = next(iter(runs)), ""
-        try:
-            source = resolve(traced)
-            lowered = Settings(target=self._plan.target).lower(source.module)
-            for engine in self._plan.engines:
-                compiled = self._compile(lowered, engine)
-                for label, args in runs.items():
-                    trial = trial_of(source, compiled, args, Settings(engine, self._plan.target))
-                    report = _judged(trial, compiled(*trial.inputs))
-                    message = "\n".join(report.differences or report.notes)
-                    status: Status = "pass" if report.ok else "mismatch"
-                    yield Case(self._dtype.name, label, engine, status, message)
-        except Error as error:
-            yield Case(self._dtype.name, label, engine, "refused", str(error))
-        except Exception as error:  # a fault of ours, which must not end the run
-            lines = traceback.format_exception(error)
-            yield Case(self._dtype.name, label, engine, "crashed", "".join(lines[-2:]).strip())
+        source, lowered = cache(partial(resolve, traced)), dict[str, Module]()
+        for engine, (label, args) in product(self._plan.engines, runs.items()):
+            settings = Settings(engine, target_for(engine, self._plan.target))
+            try:
+                if settings.target not in lowered:
+                    lowered[settings.target] = settings.lower(source().module)
+                outcome = self._outcome(source(), lowered[settings.target], settings, label, args)
+            except MissingTool:
+                raise
+            except Error as error:
+                outcome = "crashed" if isinstance(error, EngineFailure) else "refused", str(error)
+            except Exception as error:  # a fault of ours, which must not end the run
+                outcome = "crashed", "".join(traceback.format_exception(error)[-2:]).strip()
+            yield Case(self._dtype.name, label, engine, *outcome)
+
+    def _outcome(
+        self,
+        source: ImportedModule,
+        lowered: Module,
+        settings: Settings,
+        label: str,
+        args: Sequence[Any],
+    ) -> tuple[Status, str]:
+        """A case is saved before the engine is tried, since that may not take it."""
+        given: Arguments = tuple(args), {}
+        if self._plan.folder is not None and settings.engine == self._plan.engines[0]:
+            trial = trial_of(source, self._compile(lowered, "numpy"), given, settings)
+            name = f"{self._dtype.name} {self._number} {label}"
+            save_case(Path(self._plan.folder), self._name, name, trial, lowered)
+        compiled = self._compile(lowered, settings.engine)
+        trial = trial_of(source, compiled, given, settings)
+        report = _judged(trial, compiled(*trial.inputs))
+        if report.ok:
+            return "pass", "\n".join(report.notes)
+        return "mismatch", "\n".join(
+            filter(None, (*report.differences, whose_fault(trial, lowered)))
+        )
 
     def _compile(self, module: Module, engine: str) -> Program:
         entry = entry_of(module)

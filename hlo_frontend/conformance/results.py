@@ -25,12 +25,15 @@ class Plan:
     target: str = "linalg-ext"
     seed: int = 0
     is_quick: bool = False  # one case for each function
+    plugins: tuple[str, ...] = ()
+    folder: str | None = None  # where the cases are saved
 
     def command(self, name: str, dtype: str, engine: str) -> str:
         """The command line that repeats one cell."""
         options = f"--dtype {dtype} --target {self.target} --seed {self.seed}"
         engines = f" --engine {engine}" if engine else ""
-        return f"hlo-frontend conformance {shlex.quote(name)} {options}{engines}"
+        plugins = "".join(f" --plugin {shlex.quote(plugin)}" for plugin in self.plugins)
+        return f"hlo-frontend conformance {shlex.quote(name)} {options}{engines}{plugins}"
 
 
 @frozen

@@ -3,15 +3,20 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
+from functools import partial
 from queue import SimpleQueue
 
 import jax
 
+from conversion.engines.isolation import Isolated
+from conversion.engines.outside import OUTSIDE_ENGINES, TOOLS
+from conversion.engines.tools import Run
 from conversion.ir import Error
 from hlo_frontend.child import Child, ChildFailure
 from hlo_frontend.conformance.cases import run_entry
 from hlo_frontend.conformance.catalogue import catalogue
 from hlo_frontend.conformance.results import Case, Plan, Result, Summary
+from hlo_frontend.plugins import load_installed_plugins, load_plugin
 
 _SECONDS_FOR_A_FUNCTION = 1800  # for a hang; `hyp2f1` on all dtypes takes over five minutes
 _FUNCTIONS_FOR_A_PROCESS = 60  # XLA does not give back the memory of what it has compiled
@@ -30,8 +35,29 @@ def select(patterns: Sequence[str]) -> list[str]:
     return [name for name in catalogue() if any(matches(name, x) for x in patterns or ["*"])]
 
 
+def _prepare(plan: Plan) -> None:
+    """A plug-in's engine gets a process of its own, so that its crash costs one case."""
+    _load_plugins(plan)
+    for name in plan.engines:
+        if name in OUTSIDE_ENGINES and OUTSIDE_ENGINES[name] is not TOOLS.get(name):
+            own = partial(_compile_with, name)
+            isolated = partial(Isolated, name, own, prepare=partial(_load_plugins, plan))
+            OUTSIDE_ENGINES[name] = OUTSIDE_ENGINES[name]._replace(compile=isolated)
+
+
+def _load_plugins(plan: Plan) -> None:
+    load_installed_plugins()
+    for plugin in plan.plugins:
+        load_plugin(plugin)
+
+
+def _compile_with(engine: str, text: str) -> Run:
+    return OUTSIDE_ENGINES[engine].compile(text)
+
+
 def run(names: Sequence[str], plan: Plan, jobs: int, progress: Callable[[Result], None]) -> Summary:
-    children = [Child() for _ in range(jobs)]
+    prepare = partial(_prepare, plan)
+    children = [Child(prepare) for _ in range(jobs)]
     idle: SimpleQueue[tuple[int, int]] = SimpleQueue()
     for position in range(jobs):
         idle.put((position, 0))
@@ -40,7 +66,7 @@ def run(names: Sequence[str], plan: Plan, jobs: int, progress: Callable[[Result]
         position, done = idle.get()
         if done and done % _FUNCTIONS_FOR_A_PROCESS == 0:
             children[position].close()
-            children[position] = Child()
+            children[position] = Child(prepare)
         try:
             result = children[position].call(run_entry, name, plan, timeout=_SECONDS_FOR_A_FUNCTION)
         except ChildFailure as failure:

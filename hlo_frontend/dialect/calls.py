@@ -25,6 +25,11 @@ if TYPE_CHECKING:
     from conversion.syntax.parser import Parser
     from conversion.syntax.printer import Printer
 
+ROUTINE = "hlo_frontend.routine"
+"""An attribute of a callback whose Python function is at hand: the name that it is bound to."""
+
+_CALLBACK = re.compile(r"xla_\w*python_[a-z]+_callback")
+
 
 class Composite(CallLike, name="stablehlo.composite"):
     """A named op, with the function that it stands for."""
@@ -68,10 +73,19 @@ class CustomCall(HloOp, name="stablehlo.custom_call"):
         check_call_attributes(self)
 
     @property
+    def is_callback(self) -> bool:
+        """Whether it calls back into the Python process that made the module."""
+        return _CALLBACK.fullmatch(self.target) is not None
+
+    @property
     def has_effects(self) -> bool:
-        """A call that takes or gives a token has one, whether it says so or not."""
+        """A call that takes or gives a token has one, whether it says so or not.
+
+        So does any callback that will run, since even a pure one may raise.
+        """
         types = *self.operand_types, *self.result_types
-        return self.has_side_effect or not self.results or any(map(holds_token, types))
+        is_stated = self.has_side_effect or ROUTINE in self.attributes
+        return is_stated or not self.results or any(map(holds_token, types))
 
     @classmethod
     def parse_computations(cls, parser: Parser, draft: Draft) -> None:

@@ -12,7 +12,7 @@ from conversion.registries import register
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import Refusal, require
 from hlo_frontend.dialect.base import INTEGER, kind_of
-from hlo_frontend.dialect.calls import CustomCall
+from hlo_frontend.dialect.calls import ROUTINE, CustomCall
 from hlo_frontend.lowering.base import lowerings
 from hlo_frontend.lowering.constraints import RunTimeSizes
 from typeconv import TensorType, Type, compatible_shapes
@@ -155,12 +155,12 @@ def plain_attribute(attribute: Any) -> Any:
 
 @lowerings.rule(CustomCall)
 def registered_call(op: CustomCall, new: CustomCall, b: Rewriter) -> Sequence[Value]:
-    if op.target not in CUSTOM_CALLS:
-        raise Refusal(_why_unknown(op.target))
+    if op.target not in CUSTOM_CALLS and ROUTINE not in op.attributes:
+        raise Refusal(_why_unknown(op))
     types = *op.operand_types, *op.result_types
     require(all(isinstance(type, TensorType) for type in types), "it needs ranked tensors")
     call = Call(op, new, b)
-    outcome = CUSTOM_CALLS[op.target](call, b)
+    outcome = CUSTOM_CALLS.get(op.target, _callback)(call, b)
     results = [outcome] if isinstance(outcome, Value) else outcome
     wanted = b.types.convert_signature(op.result_types).converted
     given = [value.type for value in results]
@@ -172,15 +172,21 @@ def registered_call(op: CustomCall, new: CustomCall, b: Rewriter) -> Sequence[Va
     return results
 
 
+def _callback(call: Call, b: Rewriter) -> Sequence[Value]:
+    return call.to_library(call.options[ROUTINE])
+
+
 def _fits(given: Type, wanted: Type) -> bool:
     return given.element is wanted.element and compatible_shapes(given.shape, wanted.shape)
 
 
-def _why_unknown(target: str) -> str:
-    if "callback" in target:
+def _why_unknown(op: CustomCall) -> str:
+    target = op.target
+    if op.is_callback:
+        dropping = "" if op.results else ", or drop such calls with --drop-callbacks"
         return (
-            f"@{target} calls back into Python; remove jax.debug.print, pure_callback and "
-            "io_callback from the function"
+            f"@{target} calls back into Python, which a saved module does not hold; "
+            f"lower the JAX function itself{dropping}"
         )
     if target.startswith(("tpu_custom_call", "mosaic", "triton", "__gpu$xla.gpu.triton")):
         return (

@@ -79,12 +79,6 @@ def test_what_one_cpu_cannot_do_is_refused_with_the_way_out(text, message):
         hf.lower(hf.parse(text))
 
 
-def test_a_callback_is_refused_at_its_line():
-    lowered = jax.jit(lambda x: jax.debug.print("{}", x, ordered=True)).lower(X)
-    with pytest.raises(hf.Error, match=r"(?s)calls back into Python.*test_custom_calls.py"):
-        hf.lower(lowered)
-
-
 def test_a_shape_assertion_fails_with_the_message_of_jax(engine):
     spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("2 * n"), "f")
     program = hf.lower(lambda x: x.reshape(2, -1), spec).compile(engine)

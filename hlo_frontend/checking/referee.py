@@ -1,0 +1,162 @@
+"""Decides between our results and JAX's by a run of the module in f64, on XLA."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from conversion.dialects.builtin import Module
+from conversion.runtime.arrays import Array
+from hlo_frontend.checking import progress
+from hlo_frontend.checking.compare import RTOL, distance, magnitudes, precision_of, rounding_of
+from hlo_frontend.checking.fragments import Fragment
+from hlo_frontend.checking.oracle import OracleError
+from hlo_frontend.checking.perturbation import perturb
+from hlo_frontend.checking.simpler import with_static_shapes
+from hlo_frontend.checking.widening import widen
+from hlo_frontend.source import entry_of
+
+Oracle = Callable[[Module, Sequence[Array]], list[Array]]
+
+FACTOR = 4
+"""Our error may be so many times JAX's."""
+
+_ROUNDING_AT_MOST = {"float64": 1e-2, "float32": 1e-2, "float16": 2.0**-3, "bfloat16": 2.0**-2}
+"""Of the largest element. A greater error of JAX's is a jump, and excuses nothing."""
+
+_ENOUGH_SAMPLES = 32
+_FAR_WORSE = 100
+_SEEDS = 1.37, 2.91, 4.53
+
+
+class Ruling(NamedTuple):
+    wrong: Array  # for each element
+    errors: str  # a clause that gives both
+    xla_differs: bool = False
+    jax_is_right: bool = False  # at each element where we are wrong
+
+
+class Referee:
+    def __init__(self, module: Module, inputs: Sequence[Array], oracle: Oracle) -> None:
+        self._module, self._inputs, self._oracle = module, inputs, oracle
+        self._responses: dict[bool, list[Array]] = {}
+
+    def ruling(self, i: int, ours: Array, theirs: Array, disputed: Array) -> Ruling:
+        """On the elements of result `i` that fail the plain comparison."""
+        precise = self._precise
+        if isinstance(precise, OracleError):
+            return Ruling(disputed, f"there is no referee: {precise.diagnostics[0].message}")
+        exact = theirs if precise is None else _in_range(precise[i], theirs)
+        if exact.shape != theirs.shape:
+            return Ruling(disputed, "a run in f64 gives another shape")
+        our_errors, their_errors = distance(ours, exact), distance(theirs, exact)
+        our_worst, their_worst = our_errors.max(), their_errors.max()
+        errors = f"against a run in f64, our largest error is {our_worst:.3g}"
+        errors += f" and JAX's is {their_worst:.3g}"
+        if precision_of(theirs) not in RTOL:
+            wrong = disputed & (our_errors > 0)
+            return Ruling(wrong, "" if precise is None else errors, not our_worst)
+        plain = rounding_of(exact, theirs.dtype)
+        allowed = plain + FACTOR * _rounding_errors(ours, theirs, exact, our_errors, their_errors)
+        wrong = disputed & (our_errors > allowed)
+        is_open = wrong.any() and not _is_gross(our_worst, their_worst, exact, theirs.dtype)
+        if is_open and (response := self._response(i, theirs)) is not None:
+            wrong &= our_errors > allowed + FACTOR * response
+            if precise is None:
+                errors = f"we are up to {our_worst:.3g} from JAX, and rounding can move the"
+                errors += f" result by {response.max():.3g}"
+        elif precise is None:
+            errors = ""
+        jax_is_right = precise is not None and not (their_errors > plain)[wrong].any()
+        return Ruling(wrong, errors, their_worst > _FAR_WORSE * our_worst, jax_is_right)
+
+    @cached_property
+    def _precise(self) -> list[Array] | OracleError | None:
+        """None if the module has no float narrower than f64: then JAX's own run stands in."""
+        wide = Fragment.whole(self._module).home
+        if not widen(wide):
+            return None
+        progress.report("running the referee, in f64")
+        try:
+            return self._oracle(wide, self._inputs)
+        except OracleError as error:
+            return error
+
+    def _response(self, i: int, like: Array) -> Array | None:
+        """How far each element moves when each op makes a rounding error."""
+        is_f64 = precision_of(like) == "float64"
+        if is_f64 not in self._responses:
+            self._responses[is_f64] = []
+            with suppress(OracleError):
+                self._responses[is_f64] = self._measured_responses(is_f64=is_f64)
+        responses = self._responses[is_f64]
+        return responses[i] if responses and responses[i].shape == like.shape else None
+
+    def _measured_responses(self, *, is_f64: bool) -> list[Array]:
+        """Two runs with the same noise, at two strengths, lie on one side of any jump.
+
+        So their difference is the response to first order, in which `floor` has none.
+        """
+        progress.report("measuring how rounding moves the results")
+        noisy = Fragment.whole(with_static_shapes(self._module, self._inputs)).home
+        largest = perturb(entry_of(noisy), widen(noisy))
+        strength = min(2.0**10, 2.0**-14 / largest) if is_f64 else 2.0**-32 / largest
+
+        def run(factor: float, seed: float) -> list[Array]:
+            return self._oracle(noisy, [*self._inputs, np.asarray(factor), np.asarray(seed)])
+
+        def response(seed: float) -> list[Array]:
+            pairs = zip(run(strength, seed), run(2 * strength, seed), strict=True)
+            return [
+                magnitudes(distance(a, b)) / strength if a.shape == b.shape else np.zeros(a.shape)
+                for a, b in pairs
+            ]
+
+        return [np.max(each, axis=0) for each in zip(*map(response, _SEEDS), strict=True)]
+
+
+def _in_range(precise: Array, like: Array) -> Array:
+    """With an infinity for each value that overflows the result's own type."""
+    if precise.dtype == like.dtype:
+        return precise
+    with np.errstate(all="ignore"):
+        rounded = precise.astype(like.dtype)
+    return precise if np.isfinite(rounded).all() else np.where(np.isinf(rounded), rounded, precise)
+
+
+def _is_gross(our_worst: float, their_worst: float, exact: Array, dtype: np.dtype[Any]) -> bool:
+    """JAX gets many elements right, so the program is too well-conditioned to explain our error."""
+    allowed = rounding_of(exact, dtype).max()
+    is_sample = np.count_nonzero(exact) >= _ENOUGH_SAMPLES
+    return bool(is_sample and 0 < their_worst <= allowed < our_worst / FACTOR**2)
+
+
+def _rounding_errors(
+    ours: Array, theirs: Array, exact: Array, our_errors: Array, their_errors: Array
+) -> Array:
+    """JAX's error at each element, or the largest at any that is no larger than it.
+
+    One error may be small by luck, so its neighbours in size count too. But a larger element
+    excuses a smaller one only where JAX itself loses digits there.
+    """
+    sizes, eps = magnitudes(exact), float(ml_dtypes.finfo(theirs.dtype).eps)
+    ceiling = _ROUNDING_AT_MOST[precision_of(theirs)] * sizes.max()
+    own = np.where(their_errors <= ceiling, their_errors, 0)
+    is_comparable = np.isfinite(our_errors) & np.isfinite(their_errors)
+    our_norm, their_norm = (np.linalg.norm(x[is_comparable]) for x in (our_errors, their_errors))
+    if own.size >= _ENOUGH_SAMPLES and our_norm > FACTOR * their_norm:
+        return own
+    # An error that we share, such as that of a comparison in bf16, says nothing of the noise.
+    samples = np.where(FACTOR * distance(ours, theirs) >= own, own, 0).ravel()
+    sizes = np.maximum(sizes, magnitudes(theirs)).ravel()
+    binades = sizes.view(np.int64) >> 52
+    largest = np.zeros(2048)
+    np.maximum.at(largest, binades, samples)
+    largest = np.maximum.accumulate(largest)
+    counts = np.cumsum(np.bincount(binades))
+    enough = np.searchsorted(counts, min(_ENOUGH_SAMPLES, own.size))
+    binades[(binades < enough) & (own.ravel() > FACTOR * eps * sizes)] = enough
+    return np.asarray(np.maximum(own, largest[binades].reshape(own.shape)))
