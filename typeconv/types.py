@@ -154,16 +154,37 @@ class QuantizedType(Type):
         return self.storage.width
 
     def __str__(self) -> str:
+        pairs = self._spell_pairs()
+        if self.axis is None:
+            return self._spell(f", {pairs[0]}")
+        return self._spell(f":{self.axis}, {{{','.join(pairs)}}}")
+
+    def _spell(self, parameters: str) -> str:
         storage = f"{'u' if self.storage.is_unsigned else 'i'}{self.storage.width}"
         if (self.storage_min, self.storage_max) != (self.storage.min, self.storage.max):
             storage += f"<{self.storage_min}:{self.storage_max}>"
-        pairs = ",".join(
+        return f"!quant.uniform<{storage}:{self.expressed}{parameters}>"
+
+    def _spell_pairs(self) -> list[str]:
+        return [
             FORMATS["f64"].spell(scale) + (f":{zero_point}" if zero_point else "")
             for scale, zero_point in zip(self.scales, self.zero_points, strict=True)
-        )
-        if self.axis is None:
-            return f"!quant.uniform<{storage}:{self.expressed}, {pairs}>"
-        return f"!quant.uniform<{storage}:{self.expressed}:{self.axis}, {{{pairs}}}>"
+        ]
+
+
+@frozen(eq=False, repr=False)
+class SubChannelType(QuantizedType):
+    """One pair for each block of a tensor. `axis` is the first axis that is cut into blocks."""
+
+    blocks: tuple[tuple[int, int], ...] = ()  # each such axis, with the size of its blocks
+    grid: Shape = ()  # how many blocks each axis has. The pairs are in row-major order
+
+    def __str__(self) -> str:
+        items = self._spell_pairs()
+        for n in reversed(self.grid):
+            items = [f"{{{','.join(items[i : i + n])}}}" for i in range(0, len(items), n)]
+        blocks = ",".join(f"{axis}:{size}" for axis, size in self.blocks)
+        return self._spell(f":{{{blocks}}}, {items[0]}")
 
 
 def _spell_size(size: int) -> str:

@@ -1,4 +1,4 @@
-"""The one op of MLIR's `cf` dialect that fits structured control flow."""
+"""The one op of MLIR's `cf` dialect that fits structured control flow. See also `branches`."""
 
 from conversion.interfaces.verification import check_types
 from conversion.ir import Operation, attribute, operand

@@ -20,6 +20,7 @@ from conversion.ir.attribute_kinds import (
     ListOf,
 )
 from conversion.ir.attributes import GIVEN_NAME
+from conversion.ir.blocks import exits_of
 from typeconv import FunctionType, Type
 
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ class FunctionLike(Operation):
                 raise self.error(f"has {len(attributes)} attribute sets for {len(types)} types")
         if self.is_declaration:
             return
-        if not self.body.terminator.is_terminator:
+        if not all(end.is_terminator for end in exits_of(self.body)):
             raise self.error(f"@{self.symbol} must end with a return")
         check_region(self, self.body, self.type.inputs, self.type.results)
 
@@ -141,7 +142,8 @@ class FunctionLike(Operation):
         return text if self.is_declaration else f"{text} {printer.region(self.body, label=False)}"
 
 
-class Func(FunctionLike, name="func.func"): ...
+class Func(FunctionLike, name="func.func"):
+    takes_blocks = True
 
 
 class CallLike(SymbolUser):

@@ -1,7 +1,7 @@
 """Casts between floats, quantized values and the integers that store them."""
 
 from conversion.ir import Operation, Value, operand
-from typeconv import QuantizedType, Type, UnrankedTensorType
+from typeconv import QuantizedType, SubChannelType, Type, UnrankedTensorType
 from typeconv.rules import without_sign
 
 
@@ -28,6 +28,11 @@ def axis_mismatch(type: Type) -> str | None:
         return None
     if isinstance(type, UnrankedTensorType):
         return f"has {type}, but a per-axis type is supported only where the rank is known"
+    if isinstance(element, SubChannelType):
+        fits = len(element.grid) == type.rank and all(
+            type.shape[axis] == size * element.grid[axis] for axis, size in element.blocks
+        )
+        return None if fits else f"has {type}, which needs one scale for each whole block"
     if element.axis >= type.rank:
         return f"has {type}, whose quantized axis is out of range"
     if 0 <= type.shape[element.axis] != len(element.scales):

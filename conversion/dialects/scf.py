@@ -209,3 +209,27 @@ class If(Operation, name="scf.if"):
     def print_branches(self, printer: Printer) -> str:
         branches = (_print_body(printer, branch) for branch in self.regions if branch.first)
         return f"{_print_arrow(self.result_types)} {' else '.join(branches)}"
+
+
+class ExecuteRegion(Operation, name="scf.execute_region"):
+    """Runs its body once. It lets several blocks stand where only one may."""
+
+    body = region()
+    result_count = None
+    takes_blocks = True
+    ends_with = (Yield,)
+    syntax = "$results $body$attrs"
+
+    def verify(self) -> None:
+        check_region(self, self.body, [], self.result_types)
+
+    @classmethod
+    def parse_results(cls, parser: Parser, draft: Draft) -> None:
+        draft.result_types = parser.result_types() if parser.accept("->") else []
+
+    def print_results(self, printer: Printer) -> str:
+        return _print_arrow(self.result_types)
+
+
+CARRIERS = For, While, If, Yield, Condition
+"""The ops that hand on values of any type."""

@@ -22,7 +22,7 @@ from conversion.evaluator.values import (
 from conversion.interfaces.shaped import mix
 from conversion.ir import Operation
 from conversion.runtime.arrays import dtype_of
-from typeconv import QuantizedType, compatible_shapes
+from typeconv import QuantizedType, SubChannelType, compatible_shapes
 
 
 def _checked(op: Operation, shape: list[int]) -> list[int]:
@@ -85,9 +85,12 @@ def quantizing_cast(frame: Frame, op: Operation, source: Any) -> Any:
     assert isinstance(type, QuantizedType)
     x, floats = source.read() if isinstance(source, Tensor) else source, dtype_of(type.expressed)
     shape = [-1 if axis == type.axis else 1 for axis in range(whole.rank)]
+    shape = list(type.grid) if isinstance(type, SubChannelType) else shape
     scale, zero_point = (
         np.reshape(p, shape).astype(floats) for p in (type.scales, type.zero_points)
     )
+    for axis, size in type.blocks if isinstance(type, SubChannelType) else ():
+        scale, zero_point = scale.repeat(size, axis), zero_point.repeat(size, axis)
     if quantizes:
         stored = np.trunc((x / scale + zero_point).astype(np.float64))
         fits = (stored >= type.storage.min) & (stored <= type.storage.max)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from conversion.ir import Operation, Region, Value
+from conversion.ir.blocks import exits_of
 from typeconv import ComplexType, FloatType, IndexType, IntegerType, MemRefType, Signedness, Type
 from typeconv.types import spell_types
 
@@ -30,7 +31,8 @@ def check_region(
     op: Operation, region: Region, arguments: Sequence[Type], yielded: Sequence[Type]
 ) -> None:
     check_types(op, "region arguments", region.args, arguments)
-    check_types(op, "yielded values", region.yielded, yielded)
+    for end in exits_of(region):
+        check_types(op, "yielded values", end.operands, yielded)
 
 
 def check_indices(op: Operation, container: Value, indices: Sequence[Value]) -> None:

@@ -243,7 +243,7 @@ class _Symbol(Kind[str]):
     is_floatless = True
 
     def decode(self, attribute: Attribute) -> str:
-        if not isinstance(attribute, SymbolRef):
+        if not isinstance(attribute, SymbolRef) or attribute.nested:
             raise self.mismatch()
         return attribute.name
 
@@ -306,5 +306,6 @@ INT, INT32, INDEX_INT = Integer(I64), Integer(I32), Integer(INDEX)
 INT_LIST, INT32_LIST, BOOL_LIST = IntegerList(I64), IntegerList(I32), IntegerList(I1)
 SYMBOL = _Symbol()
 SYMBOL_NAME = _SymbolName(str, "a string")
+SYMBOL_PATH = Plain(SymbolRef, "a symbol such as @name or @outer::@name")
 PRESENCE = _Presence()
 TYPED = _Typed()

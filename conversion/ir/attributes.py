@@ -150,7 +150,10 @@ class DictAttr:
 
 @frozen
 class SymbolRef:
+    """`@name`, or `@name::@inner` for a symbol within another."""
+
     name: str
+    nested: tuple[str, ...] = ()
 
 
 @frozen

@@ -75,6 +75,7 @@ class Operation:
     pure: ClassVar[bool] = False  # no effect but its results, and what its regions do
     is_terminator: ClassVar[bool] = False
     isolated: ClassVar[bool] = False  # its regions see no value from outside
+    takes_blocks: ClassVar[bool] = False  # its regions may have several blocks
     scalar_regions: ClassVar[bool] = False  # its regions run once for each element
     verified_by_form: ClassVar[bool] = False  # `verify` reads only its `form`, so may be remembered
     ends_with: ClassVar[tuple[type[Operation], ...]] = ()  # the terminators of its regions
@@ -331,7 +332,7 @@ def _package_of(cls: type) -> str:
 
 
 class Region:
-    """Arguments and a list of ops. All control flow is structured, so there is one block."""
+    """Arguments and a list of ops. It is one block; `blocks.py` tells how it holds more."""
 
     __slots__ = (
         "__weakref__",

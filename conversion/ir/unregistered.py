@@ -17,6 +17,7 @@ class UnregisteredOp(Operation):
     """An op known only by its name. It may have any effect."""
 
     result_count = None
+    takes_blocks = True
     inputs = operands()
     bodies = regions()
     properties = attribute(DICTIONARY, "<properties>", default=None)
@@ -25,17 +26,26 @@ class UnregisteredOp(Operation):
     @property
     def symbols_named(self) -> Iterator[str]:
         """The symbols in its attributes, at any depth."""
-        pending: list[Attribute] = list(self.attributes.values())
-        while pending:
-            match pending.pop():
-                case SymbolRef(name):
-                    yield name
-                case OpaqueAttr(_, str(body)):
-                    yield from (bare or quoted for bare, quoted in _SYMBOL.findall(body))
-                case DictAttr(entries):
-                    pending += (value for _, value in entries)
-                case tuple(members):
-                    pending += members
+        return symbols_named_by(self)
+
+
+def symbols_named_by(op: Operation) -> Iterator[str]:
+    """The symbols in any op's attributes, at any depth, and in syntax that was not read."""
+    fields = op.schema.by_key
+    pending: list[Attribute] = [
+        fields[key].kind.encode(x) if key in fields else x for key, x in op.attributes.items()
+    ]
+    pending.append(OpaqueAttr(op.name, op.attributes.get("<syntax>")))
+    while pending:
+        match pending.pop():
+            case SymbolRef(name):
+                yield name
+            case OpaqueAttr(_, str(body)):
+                yield from (bare or quoted for bare, quoted in _SYMBOL.findall(body))
+            case DictAttr(entries):
+                pending += (value for _, value in entries)
+            case tuple(members):
+                pending += members
 
 
 def refuse_unread_ops(root: Operation) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Hashable
 
+from conversion.ir.blocks import SUCCESSORS, Blocks, defined_in
 from conversion.ir.core import Operation, Region, Value
 from conversion.ir.fields import REQUIRED, Constraint
 
@@ -36,6 +37,10 @@ class _Verifier:
                 raise op.error(f"has regions nested more than {MAX_NESTING} deep")
             _check_terminator(op, region)
             holds_for_form &= self.region(region, set() if op.isolated else visible, depth + 1)
+            if type(op) is Blocks:  # its `verify` says which later blocks may read these
+                visible.update(defined_in(region))
+        if type(op) is Blocks:
+            visible.difference_update(*map(defined_in, op.blocks))
         op.verify()
         if holds_for_form:
             self.valid.add(form)
@@ -45,7 +50,7 @@ class _Verifier:
         defined, holds_for_form = list(region.args), True
         visible.update(defined)
         for op in region:
-            if op.is_terminator and op.next is not None:
+            if (op.is_terminator or SUCCESSORS in op.attributes) and op.next is not None:
                 raise op.error("must be the last operation in its block")
             if not (op.verified_by_form and op in self.repeats):
                 holds_for_form &= self.operation(op, visible, depth)
@@ -56,7 +61,10 @@ class _Verifier:
 
 
 def _check_terminator(op: Operation, region: Region) -> None:
-    if op.ends_with and not isinstance(region.last, op.ends_with):
+    if isinstance(region.last, Blocks):
+        if not op.takes_blocks:
+            raise op.error("expects a region with 1 block")
+    elif op.ends_with and not isinstance(region.last, op.ends_with):
         expected = " or ".join(f"'{terminator.name}'" for terminator in op.ends_with)
         raise op.error(f"expects its region to end with {expected}")
 

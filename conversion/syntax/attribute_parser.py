@@ -25,6 +25,7 @@ from conversion.ir.verifier import MAX_NESTING
 from conversion.syntax import literals
 from conversion.syntax.cursor import STRING, Cursor, token
 from conversion.syntax.resources import Resources, find_resources, resource_key
+from conversion.syntax.sparse import read_sparse
 from conversion.syntax.types import parse_type
 from typeconv import F64, I64, FloatType, FunctionType, IntegerType, Type
 
@@ -136,7 +137,10 @@ class AttributeParser(Cursor):
         if self.at('"'):
             return self.string()
         if self.at("@"):
-            return SymbolRef(self.symbol())
+            path = [self.symbol()]
+            while self.accept("::"):
+                path.append(self.symbol())
+            return SymbolRef(path[0], tuple(path[1:]))
         if self.at("#"):
             return self._dialect_attribute()
         if self.at("{"):
@@ -150,6 +154,8 @@ class AttributeParser(Cursor):
             return self.dense()
         if self.accept("dense_resource"):
             return self.checked(start, self._dense_resource)
+        if self.accept("sparse <"):
+            return self.checked(start, self._sparse)
         if self.accept("opaque <"):  # how constants were elided before 2023
             raise self._elided(self.string(), start)
         if self.accept("array <"):
@@ -226,6 +232,18 @@ class AttributeParser(Cursor):
         if self.text.startswith('"0x', start):
             return literals.read_dense_bytes(self._hexadecimal(start + 3), type)
         return literals.read_dense_list(re.sub(r"//.*", "", self.text[start:end]), type)
+
+    def _sparse(self) -> DenseElements:
+        indices = f"[{self.balanced('[')}]" if self.at("[") else self.take(_NUMBER) or ""
+        if indices:
+            self.expect(",")
+        start, end = self.position, self.text.find(">", self.position)
+        if end < 0:
+            raise ValueError("'sparse<' is never closed")
+        self.move_to(end + 1)
+        is_hexadecimal = self.text.startswith('"0x', start)
+        values = self._hexadecimal(start + 3) if is_hexadecimal else self.text[start:end]
+        return read_sparse(indices, values, self._dense_type())
 
     def _dense_resource(self) -> DenseElements:
         start = self.position

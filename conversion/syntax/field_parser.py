@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from conversion.diagnostics.location import SourceText
 from conversion.ir.attribute_kinds import DICTIONARY, Kind
 from conversion.ir.core import Operation, Region, Value
+from conversion.ir.fields import SEGMENTS
 from conversion.syntax.attribute_parser import AttributeParser
 from conversion.syntax.cursor import SPACE, token
 from typeconv import Type
@@ -20,6 +21,7 @@ T = TypeVar("T")
 VALUE_NAME = r"%[\w$.-]++"
 _VALUE = token(rf"{VALUE_NAME}(?:#\d++)?")
 _NEXT_VALUE = re.compile(rf",{SPACE}(?=%)")
+_OLD_SEGMENTS = "operand_segment_sizes", "odsOperandSegmentSizes"
 
 
 class Argument(NamedTuple):
@@ -98,6 +100,8 @@ class FieldParser(AttributeParser, ABC):
         """A dictionary, or an alias of one, whose entries become the op's attributes."""
         position, fields = self.position, draft.op_class.schema.by_key
         for key, entry in self.attribute_of(DICTIONARY, "attributes").entries:
+            if key in _OLD_SEGMENTS and SEGMENTS in fields:
+                key = SEGMENTS
             try:
                 draft.attributes[key] = fields[key].kind.decode(entry) if key in fields else entry
             except ValueError as error:

@@ -66,8 +66,8 @@ class FieldPrinter(ABC):
                 return f"array<{element}{listed and ': '}{listed}>"
             case DictAttr():
                 return self.dictionary({k: x for k, x in attribute.entries if k != GIVEN_NAME})
-            case SymbolRef(name):
-                return f"@{spell_identifier(name)}"
+            case SymbolRef(name, nested):
+                return "::".join(f"@{spell_identifier(part)}" for part in (name, *nested))
         return str(attribute)
 
     def _member(self, attribute: Attribute) -> str:

@@ -84,6 +84,10 @@ class Format:
 
     def _dictionary(self, keyword: str) -> _Piece:
         def parse(parser: FieldParser, draft: Draft) -> None:
+            if parser.at("<{"):  # properties, as some releases print them in custom syntax
+                parser.expect("<")
+                parser.attributes_into(draft)
+                parser.expect(">")
             if parser.accept(keyword) if keyword else parser.at("{"):
                 parser.attributes_into(draft)
 

@@ -7,8 +7,9 @@ import re
 from collections.abc import Callable, Mapping
 from functools import cache
 from importlib.util import cache_from_source
-from typing import Any
+from typing import Any, NamedTuple
 
+import attrs
 from lark import Lark, Transformer, UnexpectedInput, v_args
 
 from conversion.ir.affine import AffineExpr, AffineMap, as_expr, dim, symbol
@@ -25,6 +26,7 @@ from typeconv import (
     QuantizedType,
     Shape,
     ShapedType,
+    SubChannelType,
     TensorType,
     TupleType,
     Type,
@@ -79,6 +81,11 @@ def _present(items: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(item for item in items if item is not None)
 
 
+class _Grid(NamedTuple):
+    shape: Shape
+    pairs: tuple[tuple[float, int], ...]
+
+
 @v_args(inline=True)
 class _Build(Transformer[Any, Any]):
     def scalar(self, name: str) -> Type:
@@ -93,7 +100,7 @@ class _Build(Transformer[Any, Any]):
         return ComplexType(part)
 
     def tensor(self, sizes: str | None, element: Type, encoding: str | None) -> Type:
-        return TensorType(shape_of(sizes), _element(element), encoding and str(encoding))
+        return TensorType(shape_of(sizes), _element(element), encoding and encoding.strip())
 
     def unranked(self, element: Type) -> Type:
         return UnrankedTensorType(_element(element))
@@ -124,7 +131,7 @@ class _Build(Transformer[Any, Any]):
         expressed: Type,
         axis: str | None,
         pairs: tuple[tuple[float, int], ...],
-    ) -> Type:
+    ) -> QuantizedType:
         storage = self.scalar(re.sub(r"^ui?", "ui", storage_name.removeprefix("s")))
         is_integer = isinstance(storage, IntegerType) and storage is not INDEX
         if not is_integer or not isinstance(expressed, FloatType):
@@ -138,6 +145,29 @@ class _Build(Transformer[Any, Any]):
         scales, zero_points = zip(*pairs, strict=True)
         channel_axis = None if axis is None else int(axis)
         return QuantizedType(storage, expressed, scales, zero_points, low, high, channel_axis)
+
+    def sub_channel(
+        self,
+        storage: str,
+        bounds: tuple[int, int] | None,
+        expressed: Type,
+        blocks: tuple[tuple[int, int], ...],
+        grid: _Grid,
+    ) -> Type:
+        sizes = dict(blocks)
+        if len(sizes) < len(blocks) or not all(x < len(grid.shape) and n for x, n in blocks):
+            raise ValueError("a sub-channel type needs distinct axes, and positive block sizes")
+        if any(count > 1 and axis not in sizes for axis, count in enumerate(grid.shape)):
+            raise ValueError("a sub-channel type has several scales only along its quantized axes")
+        flat = self.quantized(storage, bounds, expressed, str(min(sizes, default=0)), grid.pairs)
+        return SubChannelType(**attrs.asdict(flat, recurse=False), blocks=blocks, grid=grid.shape)
+
+    def grid(self, *items: Any) -> _Grid:
+        if not isinstance(items[0], _Grid):
+            return _Grid((len(items),), items)
+        if len({item.shape for item in items}) > 1:
+            raise ValueError("the lists of scales differ in length")
+        return _Grid((len(items), *items[0].shape), tuple(x for item in items for x in item.pairs))
 
     def layout(self, strides: Shape, offset: int | None) -> tuple[Shape, int]:
         return strides, offset or 0
@@ -157,7 +187,7 @@ class _Build(Transformer[Any, Any]):
     def names(self, *items: Any) -> tuple[Any, ...]:
         return _present(items)
 
-    strides = scales = names
+    strides = scales = blocks = names
 
     def affine_map(
         self, dims: tuple[str, ...], symbols: tuple[str, ...] | None, *results: _Deferred

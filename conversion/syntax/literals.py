@@ -60,6 +60,10 @@ def check_dense_type(type: Type) -> None:
         raise ValueError(f"dense elements need a static shape and numeric elements, not {type}")
 
 
+def count_literals(text: str) -> int:
+    return len(_ELEMENT.findall(text))
+
+
 def read_dense_list(text: str, type: Type) -> DenseElements:
     """From what stands in `dense<...>`: nested lists, or one element for a splat."""
     literals = _ELEMENT.findall(text)

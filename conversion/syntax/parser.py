@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from conversion.diagnostics.location import Location, SourceText
 from conversion.ir.attributes import DictAttr
+from conversion.ir.blocks import SUCCESSORS, Blocks
 from conversion.ir.core import OP_CLASSES, Operation, Region, Value, type_of
 from conversion.ir.fields import SEGMENTS
 from conversion.ir.module import Module
@@ -17,7 +18,9 @@ from conversion.on_demand import ALL_DIALECTS
 from conversion.syntax.cursor import SPACE, token
 from conversion.syntax.field_parser import VALUE_NAME, Argument, Draft, FieldParser
 from conversion.syntax.format import format_of, parse_signature
+from conversion.syntax.labels import LABEL, Layout, find_blocks
 from conversion.syntax.resources import read_section
+from conversion.syntax.statements import end_of_statement, symbol_defined_by
 from typeconv import Type
 
 OP_ALIASES: dict[str, str] = {
@@ -32,7 +35,6 @@ DIALECT_ALIASES: dict[str, str] = {}
 
 _NAMES_IN_LINE = re.compile(rf"({VALUE_NAME}(?:#\d++)?)")
 _DEFINITION = token(VALUE_NAME)
-_LABEL = token(r"\^[\w$.-]++")
 _LINE = re.compile(  # a short one that defines a value, and that the next line does not continue
     rf"(%[^\r\n]{{1,600}}+)\r?\n{SPACE}(?=[%}}]|return\b|[\w\"]++\.)"
 )
@@ -82,6 +84,8 @@ class Parser(FieldParser):
         super().__init__(source, blobs)
         self._known_lines: dict[tuple[str, ...], _KnownLine] = {}
         self.repeats: set[Operation] = set()
+        self._layout: Layout | None = None  # of the region being read, once it branches
+        self._owner: type[Operation] = Module  # of that region
 
     def module(self) -> Module:
         for control in "\0\1\2":  # no text has them, and the printer uses them as marks
@@ -122,24 +126,59 @@ class Parser(FieldParser):
     def region(self, owner: type[Operation], arguments: Sequence[Argument] = ()) -> Region:
         """`{ ... }`. Its arguments are those given, or else those after a `^label`."""
         self.expect("{")
-        if not arguments and self.take(_LABEL):
-            arguments = self.bracketed("(", self.argument, ")") if self.at("(") else []
-            self.expect(":")
-        outer = self._scope
-        self._scope = {} if owner.isolated else outer
+        if not arguments and self.take(LABEL):
+            arguments = self._block_arguments()
+        outer = self._scope, self._layout, self._owner
+        self._scope, self._layout, self._owner = {} if owner.isolated else self._scope, None, owner
         outer_count = len(self._scope)
-        region = Region(argument.type for argument in arguments)
-        for argument, value in zip(arguments, region.args, strict=True):
-            self._define(argument.name, [value], argument.position)
         with self.nested():
-            while not self.at("}"):
-                self._repeat_known_lines(region)
-                if not self.at("}"):
-                    region.insert(self.operation())
+            region = self._block(arguments)
+            if self.at("^"):
+                self._later_blocks(region)
         self.expect("}")
         while len(self._scope) > outer_count:
             self._scope.popitem()
-        self._scope = outer
+        self._scope, self._layout, self._owner = outer
+        return region
+
+    def successor(self) -> int:
+        """A `^label`, as the position of its block."""
+        self._layout = self._layout or find_blocks(self)
+        start, label = self.position, self.need(LABEL, "a block such as ^bb1")
+        if label not in self._layout.numbers:
+            raise self.error(f"no block after the entry of this region is named '{label}'", start)
+        return self._layout.numbers[label]
+
+    def _block_arguments(self) -> list[Argument]:
+        arguments = self.bracketed("(", self.argument, ")") if self.at("(") else []
+        self.expect(":")
+        return arguments
+
+    def _later_blocks(self, region: Region) -> None:
+        if not self._owner.takes_blocks:
+            raise self.error("expected a region with 1 block")
+        location, blocks = Location(self.source, self.position), [Region()]
+        layout = self._layout = self._layout or find_blocks(self)
+        if layout.starts and min(layout.starts) != self.position:
+            raise self.expected("an operation")
+        if (end := region.last) is not None:
+            end.detach()
+            blocks[0].insert(end)
+        for start in layout.starts:
+            self.position = start
+            self.take(LABEL)
+            blocks.append(self._block(self._block_arguments()))
+        self.position = layout.end
+        region.insert(Blocks(regions=blocks, location=location))
+
+    def _block(self, arguments: Sequence[Argument]) -> Region:
+        region = Region(argument.type for argument in arguments)
+        for argument, value in zip(arguments, region.args, strict=True):
+            self._define(argument.name, [value], argument.position)
+        while not self.at(("}", "^")):
+            self._repeat_known_lines(region)
+            if not self.at(("}", "^")):
+                region.insert(self.operation())
         return region
 
     # Operations
@@ -192,15 +231,15 @@ class Parser(FieldParser):
 
     def _read_operation(self) -> Operation:
         start = self.position
-        if self.at("^"):
-            raise self.error("expected a region with 1 block: branches are not supported")
         result_names = []
         if self.at("%"):
             result_names = self.separated(self._result_name)
             self.expect("=")
         if self.at_end or not (self.at('"') or self.text[self.position].isalpha()):
             raise self.expected("an operation")
-        draft, operands = self._generic_form() if self.at('"') else self._custom_form()
+        draft, operands = (
+            self._generic_form() if self.at('"') else self._custom_form(bool(result_names))
+        )
         types = draft.result_types
         if types is None:
             types = draft.op_class.implied_types(operands, draft.attributes)
@@ -222,6 +261,8 @@ class Parser(FieldParser):
         draft = Draft(find_op_class(self.string()))
         operands = self.bracketed("(", self.value, ")")
         draft.fields = {"": operands}
+        if self.at("["):
+            draft.attributes[SUCCESSORS] = tuple(self.bracketed("[", self.successor, "]"))
         if self.accept("<"):
             if issubclass(draft.op_class, UnregisteredOp):
                 draft.attributes["<properties>"] = DictAttr.of(self.dictionary())
@@ -238,11 +279,14 @@ class Parser(FieldParser):
             draft.attributes[SEGMENTS] = counts
         return draft, operands
 
-    def _custom_form(self) -> tuple[Draft, list[Value]]:
+    def _custom_form(self, has_results: bool) -> tuple[Draft, list[Value]]:
         start = self.position
         draft = Draft(find_op_class(self.word()))
         if issubclass(draft.op_class, UnregisteredOp):
-            self._skip_unknown_op(draft, start)
+            if self._owner is Module and not has_results and "." in draft.op_class.name:
+                self._skip_unknown_declaration(draft, start)
+            else:
+                self._skip_unknown_op(draft, start)
         elif draft.op_class.syntax is None:
             raise self.error(f"'{draft.op_class.name}' has only the generic form", start)
         else:
@@ -250,6 +294,15 @@ class Parser(FieldParser):
         if SEGMENTS in draft.op_class.schema.by_key:
             draft.attributes[SEGMENTS] = tuple(map(len, draft.fields.values()))
         return draft, draft.operands
+
+    def _skip_unknown_declaration(self, draft: Draft, start: int) -> None:
+        """Passes an op of a module, of any length. It does no harm unless something uses it."""
+        end = end_of_statement(self, start)
+        draft.op_class = unreadable(draft.op_class.name)
+        draft.attributes["<syntax>"] = text = self.text[start:end]
+        if name := symbol_defined_by(text):
+            draft.attributes["<symbol>"] = name
+        self.move_to(end)
 
     def _skip_unknown_op(self, draft: Draft, start: int) -> None:
         """Passes a one-line op whose syntax we do not know, so that all are refused together.

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from itertools import count
 
 from conversion.diagnostics.strings import quote
+from conversion.ir.blocks import SUCCESSORS, Blocks, successors_of
 from conversion.ir.core import Operation, Region, Value
 from conversion.ir.fields import SEGMENTS
 from conversion.ir.module import Module
@@ -83,16 +84,23 @@ class Printer(FieldPrinter):
         outer_indent = self.indent
         lines = ["{"]
         if label and (region.args or (self.generic and _is_empty_module(region))):
-            pairs = zip(self.name_arguments(region), region.args, strict=True)
-            arguments = ", ".join(f"{name}: {arg.type}" for name, arg in pairs)
-            lines.append(f"{outer_indent}^bb0{arguments and f'({arguments})'}:")
+            lines.append(outer_indent + self._label(0, region))
         self.indent += "  "
-        lines += [
-            self.operation(op) for op in region if bare_end or op.operands or not op.is_terminator
-        ]
+        for op in region:
+            if type(op) is Blocks:
+                for position, block in enumerate(op.blocks):
+                    lines += [outer_indent + self._label(position, block)] if position else []
+                    lines += map(self.operation, block)
+            elif bare_end or op.operands or not op.is_terminator:
+                lines.append(self.operation(op))
         self.indent = outer_indent
         lines.append(f"{outer_indent}}}")
         return "\n".join(lines)
+
+    def _label(self, position: int, block: Region) -> str:
+        pairs = zip(self.name_arguments(block), block.args, strict=True)
+        arguments = ", ".join(f"{name}: {arg.type}" for name, arg in pairs)
+        return f"^bb{position}{arguments and f'({arguments})'}:"
 
     def operation(self, op: Operation) -> str:
         results = f"{self._name_results(op.results)} = " if op.results else ""
@@ -142,14 +150,18 @@ class Printer(FieldPrinter):
         declared: Set[str] = op.schema.by_key.keys()
         if isinstance(op, UnregisteredOp):
             properties = "" if op.properties is None else self.attribute(op.properties)
-            declared = {"<properties>"}  # any text that was not read is kept, as an attribute
+            declared = {"<properties>", SUCCESSORS}  # text that was not read stays an attribute
         else:
-            spelled = declared - ({SEGMENTS} if op.implied_counts(op.operands) else set())
+            spelled = (
+                declared - {SUCCESSORS} - ({SEGMENTS} if op.implied_counts(op.operands) else set())
+            )
             properties = self.op_attributes(op, [key for key in op.attributes if key in spelled])
         regions = ", ".join(map(self.region, op.regions))
         others = self.op_attributes(op, [key for key in op.attributes if key not in declared])
+        targets = ", ".join(f"^bb{target}" for target in successors_of(op))
         return (
-            f"{quote(op.name)}({self.values(op.operands)}){properties and f' <{properties}>'}"
+            f"{quote(op.name)}({self.values(op.operands)}){targets and f'[{targets}]'}"
+            f"{properties and f' <{properties}>'}"
             f"{regions and f' ({regions})'}{others and ' '}{others} : {print_signature(op, self)}"
         )
 

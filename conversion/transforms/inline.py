@@ -7,6 +7,7 @@ from typing import NamedTuple
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import CallLike, Func
 from conversion.ir import Error, Location, Operation, Region, Value
+from conversion.ir.blocks import Blocks
 from conversion.ir.unregistered import UnregisteredOp
 from conversion.ir.verifier import MAX_NESTING
 from conversion.rewrite.passes import register_pass
@@ -20,9 +21,10 @@ def inline_calls(module: Module) -> None:
     """Inlines every call of a defined function, and removes the private functions.
 
     A function that an unregistered op names stays. Any other op that names a function must be
-    rewritten first.
+    rewritten first. A function of several blocks stays too, until `lift-cf-to-scf` has run.
     """
-    inline_all_but(module, ())
+    defined = defined_functions(module)
+    inline_all_but(module, {x for x in defined if isinstance(defined[x].body.last, Blocks)})
 
 
 def inline_all_but(module: Module, spared: Collection[str]) -> None:

@@ -164,6 +164,21 @@ func.func @named(%m1: !m1, %m2: !m2, %m3: !m3, %m4: !m4, %i: memref<?xi32>, %c: 
   return
 }
 
+func.func @branches(%p: i1, %n: i32) -> i32 {
+  %r = scf.execute_region -> i32 {
+    cf.cond_br %p weights([1, 9]), ^one(%n : i32), ^two
+  ^one(%a: i32):
+    scf.yield %a : i32
+  ^two:
+    cf.br ^one(%n : i32)
+  }
+  cf.switch %r : i32, [default: ^done(%n : i32), 3: ^done(%r : i32), -1: ^more]
+^more:
+  return %n : i32
+^done(%x: i32):
+  return %x : i32
+}
+
 module attributes {transform.with_named_sequence} {
   transform.named_sequence @script(%op: !transform.any_op {transform.consumed}) {
     %0 = transform.structured.specialize %op : (!transform.any_op) -> !transform.any_op

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from conversion.dialects import quant
 from conversion.emit import Builder, Scalar
 from conversion.ir import AffineMap, DenseElements, Operation, Value
+from conversion.ir.affine import dim
 from conversion.rewrite.rules import RuleSet, require
-from typeconv import QuantizedType, TensorType, Type
+from typeconv import QuantizedType, SubChannelType, TensorType, Type
 from typeconv.rules import without_sign
 
 Formula = Callable[[Scalar, Scalar, Scalar], Scalar]
@@ -46,11 +47,14 @@ def per_axis(
     b: Builder, formula: Formula, source: Value, type: QuantizedType, integer: Type, element: Type
 ) -> Value:
     assert type.axis is not None
+    rank, shape, places = source.type.rank, [len(type.scales)], [dim(type.axis)]
+    if isinstance(type, SubChannelType):
+        shape = [type.grid[axis] for axis, _ in sorted(type.blocks)]
+        places = [dim(axis) // size for axis, size in sorted(type.blocks)]
     tables = [
-        b.materialize(DenseElements.of(numbers, number_type, [len(numbers)]))
+        b.materialize(DenseElements.of(numbers, number_type, shape))
         for numbers, number_type in ((type.scales, type.expressed), (type.zero_points, integer))
     ]
-    rank = source.type.rank
-    maps = [AffineMap.identity(rank), *[AffineMap.projection(rank, [type.axis])] * 2]
+    maps = [AffineMap.identity(rank), *[AffineMap.of(rank, places)] * 2]
     result = b.map([source, *tables], element, formula, shape=b.shape(source), maps=maps)
     return b.cast(result, shaped_like(source, element))
