@@ -19,6 +19,7 @@ from typeconv import (
     FloatType,
     IntegerType,
     QuantizedType,
+    SubChannelType,
     TensorType,
     TupleType,
     Type,
@@ -117,6 +118,11 @@ class HloOp(Operation):
     gives_tensors: ClassVar[bool] = True  # and never a tuple or a token
     takes_per_axis: ClassVar[bool] = False  # quantized tensors with a scale for each index
 
+    @property
+    def takes_sub_channel(self) -> bool:
+        """Whether its quantized tensors may have a scale for each block."""
+        return not self.gives_tensors
+
     def infer(self, sizes: Sizes) -> Type | Sequence[Type]:
         """Checks the operands and attributes, and gives the result types that they imply."""
         return self.result_types
@@ -134,6 +140,8 @@ class HloOp(Operation):
                 raise self.error(problem)
             if quantized_axis(type) is not None:
                 self.check(self.takes_per_axis, f"takes one scale for a whole tensor, not {type}")
+                if isinstance(type.element, SubChannelType) and not self.takes_sub_channel:
+                    raise self.error(f"cannot work on {type}, which has a scale for each block")
                 if problem := axis_mismatch(type):
                     raise self.error(problem)
         self.check_constraints(Sizes(self))

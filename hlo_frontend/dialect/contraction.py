@@ -15,7 +15,7 @@ from hlo_frontend.dialect.precision import (
     check_precision_config,
 )
 from hlo_frontend.dialect.sizes import Sizes
-from typeconv import QuantizedType, TensorType, Type
+from typeconv import QuantizedType, SubChannelType, TensorType, Type
 
 if TYPE_CHECKING:
     from conversion.syntax.field_parser import Draft
@@ -44,6 +44,10 @@ def check_quantized_product(op: HloOp, rhs_axes: Sequence[int], result_axes: Seq
         return
     if not isinstance(rhs, QuantizedType) or type(lhs) is not type(result):
         raise op.error("must have quantized elements in all its types, or in rhs alone")
+    if isinstance(rhs, SubChannelType) and rhs.expressed is lhs:
+        return  # the weights are dequantized first, so their blocks may lie along any axis
+    if SubChannelType in (type(rhs), type(result)):
+        raise op.error("takes a scale for each block only in rhs, beside an lhs of floats")
     for tensor, axes in zip(types, ((), rhs_axes, result_axes), strict=True):
         if quantized_axis(tensor) not in (None, *axes):
             raise op.error(f"cannot have {tensor} quantized along that axis")
@@ -62,6 +66,7 @@ class Product(HloOp):
     precision = attribute(PRECISIONS, "precision_config", default=())
     algorithm = attribute(DOT_ALGORITHM, default=None)
     takes_per_axis = True
+    takes_sub_channel = True
     shows = ("precision_config", "algorithm")
 
     def verify(self) -> None:

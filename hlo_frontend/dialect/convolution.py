@@ -107,6 +107,7 @@ class AnyConvolution(Sliding):
     batch_groups = attribute(INT, "batch_group_count")
     precision = attribute(PRECISIONS, "precision_config", default=())
     takes_per_axis = True
+    takes_sub_channel = True
 
     def verify(self) -> None:
         super().verify()

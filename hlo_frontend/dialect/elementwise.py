@@ -408,6 +408,7 @@ class UniformQuantize(HloOp, name="stablehlo.uniform_quantize"):
 
     source = operand(TensorType)
     takes_per_axis = True
+    takes_sub_channel = True
     syntax = "$source$attrs : $same_type"
 
     def infer(self, sizes: Sizes) -> Type:
@@ -421,6 +422,7 @@ class UniformQuantize(HloOp, name="stablehlo.uniform_quantize"):
 class UniformDequantize(HloOp, name="stablehlo.uniform_dequantize"):
     source = operand(TensorType)
     takes_per_axis = True
+    takes_sub_channel = True
     syntax = "$source$attrs : $same_type"
 
     def infer(self, sizes: Sizes) -> Type:

@@ -23,6 +23,7 @@ from hlo_frontend.dialect.base import (
     scalar_tensor,
 )
 from hlo_frontend.dialect.sizes import Sizes
+from hlo_frontend.dialect.type_limits import largest_shape
 from typeconv import DYNAMIC, I32, QuantizedType, TensorType, Type
 from typeconv.rules import without_sign
 
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 class Constant(HloOp, name="stablehlo.constant"):
     value = attribute(DENSE)
     takes_per_axis = True
+    takes_sub_channel = True
     syntax = "$value"
 
     def infer(self, sizes: Sizes) -> Type:
@@ -82,8 +84,9 @@ class Shaping(HloOp):
     def result_shape(self, sizes: Sizes) -> Sequence[Dim]:
         result = self.result.type
         if "output_shape" not in self.schema.operands:
-            self.check(result.is_static, f"needs a static result, not {result}")
-            return result.shape
+            is_bounded = self.operands and DYNAMIC not in largest_shape(result)
+            self.check(result.is_static or is_bounded, f"needs a static result, not {result}")
+            return result.shape if result.is_static else sizes.shape(self.result)
         given = self.index_vector(sizes, "output shape", self.operands[-1], result.rank)
         return sizes.declared(given, result, f"has an output shape that is not one of {result}")
 

@@ -12,7 +12,7 @@ from functools import cached_property
 from conversion.emit import Builder, Dim, Scalar, equal, where
 from conversion.emit.tensors import static
 from conversion.ir import DenseElements, Operation, Value
-from typeconv import DYNAMIC, INDEX, QuantizedType, TensorType, Type
+from typeconv import DYNAMIC, INDEX, QuantizedType, SubChannelType, TensorType, Type
 
 _CONSTANTS = "stablehlo.constant", "chlo.constant", "arith.constant"
 
@@ -66,6 +66,8 @@ class Sizes:
     def tensor(self, shape: Sequence[Dim], element: Type) -> TensorType:
         """The type of a tensor, which must have as many places along an axis as it has scales."""
         type = TensorType(static(shape), element)
+        if isinstance(element, SubChannelType):
+            return type  # its quantized axes are static, so the verifier has checked them
         if isinstance(element, QuantizedType) and element.axis is not None:
             self.require(element.axis < len(shape), f"has no quantized axis in {type}")
             fits = equal(shape[element.axis], len(element.scales))

@@ -48,6 +48,12 @@ def exceeds_bounds(type: Type, bounded: Type) -> bool:
     return any(bound.isdecimal() and size > int(bound) for bound, size in pairs)
 
 
+def largest_shape(type: Type) -> list[int]:
+    """Each dynamic size that has a bound is replaced by it."""
+    pairs = zip(_spelled_bounds(type) or ["?"] * type.rank, type.shape, strict=False)
+    return [int(bound) if bound.isdecimal() else size for bound, size in pairs]
+
+
 def _is_specified(element: Type) -> bool:
     if isinstance(element, QuantizedType):
         return element.storage.width in (2, 4, 8, 16, 32)

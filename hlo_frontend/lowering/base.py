@@ -8,7 +8,7 @@ from conversion.ir.redundancy import structure
 from conversion.ir.sharing import share_if_possible
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import RuleSet
-from hlo_frontend.dialect.shapes import WITNESS
+from hlo_frontend.dialect.shapes import SHAPE, SIZE, WITNESS
 from hlo_frontend.lowering.scalar.conversion import convert
 from hlo_frontend.lowering.scalar.quantized import from_real, to_real
 from hlo_frontend.lowering.scalar.table import BODIES
@@ -18,8 +18,10 @@ from typeconv import (
     I1,
     I32,
     I64,
+    INDEX,
     FloatType,
     QuantizedType,
+    TensorType,
     Type,
     TypeConverter,
     compatible_shapes,
@@ -33,11 +35,14 @@ ABOVE_OURS = 100
 """The benefit of a plug-in's rules."""
 
 
-def _witness(type: Type, converter: TypeConverter) -> Type | None:
-    return I1 if type is WITNESS else None
+_SHAPE_TYPES: dict[Type, Type] = {WITNESS: I1, SIZE: INDEX, SHAPE: TensorType((DYNAMIC,), INDEX)}
 
 
-tensor_types = TypeConverter(signless, quantized_storage, drop_encoding, _witness)
+def _shape_types(type: Type, converter: TypeConverter) -> Type | None:
+    return _SHAPE_TYPES.get(type)
+
+
+tensor_types = TypeConverter(signless, quantized_storage, drop_encoding, _shape_types)
 
 
 def stays_scalar(b: Builder, type: Type) -> bool:

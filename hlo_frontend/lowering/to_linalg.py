@@ -1,6 +1,8 @@
 """The conversion of all remaining HLO to linalg, tensor and scf."""
 
-from conversion.dialects import iree, tensor
+from collections.abc import Collection
+
+from conversion.dialects import iree, scf, tensor
 from conversion.dialects.builtin import Module, UnrealizedCast
 from conversion.dialects.linalg_ext import ExtOp
 from conversion.emit import Builder
@@ -8,8 +10,9 @@ from conversion.ir import Operation, Value
 from conversion.rewrite.conversion import Conversion, Mode, Rewriter, Target
 from conversion.rewrite.materializations import across_rank_zero
 from conversion.rewrite.passes import register_pass
-from conversion.rewrite.rules import Refusal
-from conversion.rewrite.signatures import has_legal_types, signature_rules
+from conversion.rewrite.rules import Refusal, RuleSet
+from conversion.rewrite.signatures import has_legal_types, retype, signature_rules
+from conversion.transforms.unused_symbols import drop_unused
 from hlo_frontend.lowering import (
     algebra,
     bits,
@@ -66,23 +69,41 @@ def detensorizing_cast(op: UnrealizedCast, new: UnrealizedCast, b: Rewriter) -> 
     return value
 
 
-def conversion_to_linalg() -> Conversion:
+_CARRIERS = (
+    *scf.CARRIERS, tensor.Empty, tensor.Extract, tensor.ExtractSlice, tensor.FromElements,
+    tensor.Insert, tensor.InsertSlice, tensor.CollapseShape, tensor.ExpandShape,
+)  # fmt: skip
+"""Ops that may stand beside HLO, and then have its unsigned, quantized or bounded types."""
+
+_carrier_rules = RuleSet()
+_carrier_rules.rule(*_CARRIERS)(retype)
+
+
+def conversion_to_linalg(retyped: Collection[type[Operation]] = ()) -> Conversion:
+    """Only the `retyped` carriers are asked for their types, since asking each would be slow."""
     legality = (
         Target()
         .legal(*OUTPUT_DIALECTS)
         .legal("func", tensor.Dim, tensor.Cast, when=lambda op: has_legal_types(op, tensor_types))
+        .legal(*retyped, when=lambda op: has_legal_types(op, tensor_types))
         .legal(UnrealizedCast, when=_keeps_container)
         .illegal(*HLO_DIALECTS)
     )
-    rules = signature_rules + lowerings
+    rules = signature_rules + _carrier_rules + lowerings
     return Conversion(legality, rules, tensor_types, adapt_shape, prologue=check_constraints)
 
 
 @register_pass("hlo-to-linalg")
 def hlo_to_linalg(module: Module, *, allow_unregistered: bool = False) -> None:
     """Lowers every HLO op. With `allow_unregistered`, ops of foreign dialects may stay."""
-    ext_ops = [op for op in module.skim() if isinstance(op, ExtOp)]
-    conversion_to_linalg().apply(module, Mode.PARTIAL if allow_unregistered else Mode.FULL)
+    if not allow_unregistered:
+        drop_unused(module)
+    ops = module.skim()
+    ext_ops = [op for op in ops if isinstance(op, ExtOp)]
+    present = set(map(type, ops)).intersection(_CARRIERS)
+    carriers = (op for op in ops if type(op) in present) if present else ()
+    retyped = {type(op) for op in carriers if not has_legal_types(op, tensor_types)}
+    conversion_to_linalg(retyped).apply(module, Mode.PARTIAL if allow_unregistered else Mode.FULL)
     for op in ext_ops:
         if op.parent is not None:
             op.set_regions(map(Builder().sealed, op.regions))

@@ -2,7 +2,9 @@
 
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
+from conversion.dialects.scf import ExecuteRegion
 from conversion.ir import Operation
+from conversion.ir.blocks import Blocks
 from conversion.rewrite.greedy import apply_greedily
 from conversion.rewrite.passes import register_pass
 from conversion.transforms.inline import inline_all_but
@@ -24,7 +26,15 @@ def normalize(module: Module, *, xla_version: str = DEFAULT_XLA_VERSION) -> None
     """Inlines calls, flattens tuples, and rewrites each op that has a more general equal."""
     rules = normal_rules + one_device_rules
     ops = module.skim()
-    types, draws = _types_in(ops), Rng in set(map(type, ops))
+    types, kinds = _types_in(ops), set(map(type, ops))
+    if Blocks in kinds or ExecuteRegion in kinds:
+        from hlo_frontend.normalize.branches import raise_branches  # few modules need it
+
+        raise_branches(module)
+    if any(isinstance(type, TensorType) and type.encoding for type in types):
+        from hlo_frontend.normalize.bounded import bounded_rules
+
+        rules += bounded_rules
     if any(isinstance(type.element, QuantizedType) for type in types):
         rules += quantized_rules
     if module.attributes.get("jax.uses_shape_polymorphism"):
@@ -34,14 +44,28 @@ def normalize(module: Module, *, xla_version: str = DEFAULT_XLA_VERSION) -> None
         take_platform_branches(module)
     show_argument_names(module)
     inline_all_but(module, kept := kept_functions(module))
+    if has_globals(module):  # those that functions other than the entry store to
+        from hlo_frontend.normalize.global_values import freeze_globals, refuse_globals
+
+        freeze_globals(module)
+        inline_all_but(module, kept)
+        refuse_globals(module)
     if not all(isinstance(type, TensorType) for type in types):
         flatten_tuples_in(module)
-    if draws:
+    if Rng in kinds:
         number_streams(module)
     if kept:  # only now do two functions that draw random numbers differ
         settle_kept_functions(module)
     mark_older_values(module, xla_version)
     clean_signatures(module)
+
+
+def has_globals(module: Module) -> bool:
+    """Or other ops of their dialects, which need not be loaded to tell."""
+    return any(
+        has_globals(op) if isinstance(op, Module) else op.name.startswith(("ml_program.", "util."))
+        for op in module.body
+    )
 
 
 def _types_in(ops: list[Operation]) -> set[Type]:

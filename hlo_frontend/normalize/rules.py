@@ -10,7 +10,7 @@ from conversion.ir import Operation, Region, Value, VerificationError
 from conversion.ir.core import OP_CLASSES
 from conversion.ir.verifier import verify
 from conversion.rewrite.rules import Refusal, RuleSet, require
-from hlo_frontend.dialect import chlo, legacy
+from hlo_frontend.dialect import chlo, legacy, shapes
 from hlo_frontend.dialect.base import Return, all_compatible
 from hlo_frontend.dialect.calls import Composite, CustomCall
 from hlo_frontend.dialect.contraction import DotGeneral
@@ -19,6 +19,7 @@ from hlo_frontend.dialect.elementwise import BitcastConvert, Copy
 from hlo_frontend.dialect.movement import DynamicBroadcastInDim, Reshape, Transpose
 from hlo_frontend.dialect.sharding import Annotation, Computation
 from hlo_frontend.lowering.custom_calls import CUSTOM_CALLS
+from typeconv import TensorType
 
 normal_rules = RuleSet()
 symbolic_rules = RuleSet()
@@ -96,8 +97,10 @@ def _as_region(function: Operation | None) -> Region:
 def inline_region(op: Operation, b: Builder) -> Sequence[Value]:
     """A manual computation sees whole operands only if it is for one device."""
     [body] = op.regions
-    require(all_compatible(body.arg_types, op.operand_types), "its body takes other types")
-    mapping = dict(zip(body.args, op.operands, strict=True))
+    captures = isinstance(op, legacy.Fusion) and not body.args  # it reads its operands directly
+    fits = captures or all_compatible(body.arg_types, op.operand_types)
+    require(fits, "its body takes other types")
+    mapping = dict(zip(body.args, op.operands, strict=False))
     for inner in body.body():
         b.insert(inner.clone(mapping, op.location))
     results = [mapping.get(value, value) for value in body.yielded]
@@ -145,6 +148,18 @@ def bitcast_to_reshape(op: legacy.Bitcast, b: Builder) -> Value:
         value = b.emit(BitcastConvert, [value], value.type.with_element(result.element))
     value = b.emit(Reshape, [value], result.with_shape(result.shape[i] for i in result_order))
     return permuted(value, [result_order.index(axis) for axis in range(result.rank)])
+
+
+@normal_rules.rule(shapes.ValueOf, shapes.ShapeOf)
+def take_from_pair(op: Operation, b: Builder) -> Value:
+    pair = op.operands[0].producer
+    if not isinstance(pair, shapes.WithShape):
+        raise Refusal("its operand does not come from 'shape.with_shape'")
+    if isinstance(op, shapes.ShapeOf):
+        return b.emit(shapes.Broadcast, [pair.shape], op.result.type)
+    if isinstance(pair.source.type, TensorType):
+        return b.cast(pair.source, op.result.type)
+    return b.emit(shapes.ValueOf, [pair.source], op.result.type)
 
 
 @symbolic_rules.rule(DynamicBroadcastInDim)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from conversion.dialects import scf
 from conversion.dialects.builtin import Module
 from conversion.emit import Builder
 from conversion.ir import Value
@@ -25,7 +26,7 @@ def drop_tokens(type: Type, converter: TypeConverter) -> Sequence[Type] | None:
 
 flat_types = TypeConverter(flatten_tuples, drop_tokens, lambda type, _: awaited(type))
 tuple_rules = RuleSet() + signature_rules
-tuple_rules.rule(HloOp, Return)(retype)
+tuple_rules.rule(HloOp, Return, *scf.CARRIERS)(retype)
 
 
 @tuple_rules.rule(Tuple, TokenSource, AsyncDone)
@@ -57,5 +58,6 @@ def _as_declared(b: Builder, value: Value, type: Type) -> Value | None:
 
 
 def flatten_tuples_in(module: Module) -> None:
-    target = Target().legal(HloOp, Return, "func", when=lambda op: has_legal_types(op, flat_types))
+    kinds = HloOp, Return, "func", *scf.CARRIERS
+    target = Target().legal(*kinds, when=lambda op: has_legal_types(op, flat_types))
     Conversion(target, tuple_rules, flat_types, _as_declared).apply(module)
