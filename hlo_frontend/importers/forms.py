@@ -1,6 +1,7 @@
 """The forms in which modules are saved, and how their first bytes tell them apart."""
 
 import re
+from codecs import BOM_UTF8
 from enum import Enum
 
 HEAD_BYTES = 1 << 16
@@ -8,19 +9,31 @@ HEAD_BYTES = 1 << 16
 
 BYTECODE_MAGIC = b"ML\xefR"
 
-_HLO_TEXT = re.compile(
-    rb"(?:\xef\xbb\xbf)?(?:\s++|//[^\n]*+|/\*.*?\*/)*+(?:HloModule|ENTRY)\s", re.DOTALL
+SAVED_MODEL_FILE = "saved_model.pb"
+
+_SPACE = rb"(?:\s++|//[^\n]*+|/\*.*?\*/)*+"
+_COMPUTATION = rb"%?[\w.-]++\s*+(?:\([^\n]*\)\s*+->[^\n]*?)?\{" + _SPACE
+_INSTRUCTION = rb"(?:ROOT\s++)?%?[\w.-]++\s*+=[\s(]*+(?:[a-z][a-z0-9]*+\[|\))"
+_HLO_TEXT = re.compile(  # without a header it begins with a computation, or with an instruction
+    rb"(?:\xef\xbb\xbf)?%s(?:(?:HloModule|ENTRY)\s|(?:%s)?%s)"
+    % (_SPACE, _COMPUTATION, _INSTRUCTION),
+    re.DOTALL,
 )
+_BARE_COMPUTATION = re.compile(_SPACE + rb"(?!HloModule\s)" + _COMPUTATION, re.DOTALL)
+_BARE_INSTRUCTION = re.compile(_SPACE + _INSTRUCTION, re.DOTALL)
+_VHLO_FUNCTION = re.compile(rb'^(?:[^/"\n]|"builtin\.module")*?"?vhlo\.func_v\d', re.MULTILINE)
 _LARGEST_ROOT_OFFSET = 1 << 12
 
 
 class Form(Enum):
     MLIR_TEXT = "MLIR text"
+    VHLO_TEXT = "VHLO text"
     BYTECODE = "MLIR bytecode"
     ARTIFACT = "a StableHLO portable artifact"
     EXPORT = "a serialized jax.export"
     HLO_TEXT = "HLO text"
     HLO_PROTO = "an HLO proto"
+    SAVED_MODEL = "a SavedModel"
 
 
 def form_of(head: bytes) -> Form:
@@ -28,6 +41,8 @@ def form_of(head: bytes) -> Form:
         return Form.ARTIFACT if producer_of(head).startswith("StableHLO") else Form.BYTECODE
     if _HLO_TEXT.match(head):
         return Form.HLO_TEXT
+    if head.startswith(b"\x08\x01\x12"):  # its version, which is 1, and the tag of its graphs
+        return Form.SAVED_MODEL
     # A proto's first tag reads as a newline, but its second is a byte that no text has.
     if head.startswith(b"\n") and b"\x12" in head:
         return Form.HLO_PROTO
@@ -35,7 +50,15 @@ def form_of(head: bytes) -> Form:
     root = int.from_bytes(head[:4], "little")
     if 8 <= root < min(len(head), _LARGEST_ROOT_OFFSET) and root % 4 == 0 and head[root]:
         return Form.EXPORT
-    return Form.MLIR_TEXT
+    return Form.VHLO_TEXT if b"vhlo." in head and _VHLO_FUNCTION.search(head) else Form.MLIR_TEXT
+
+
+def with_header(hlo_text: bytes) -> bytes:
+    """Without one, XLA's parser takes only one instruction, or computations with no signature."""
+    text = hlo_text.removeprefix(BOM_UTF8)
+    if _BARE_INSTRUCTION.match(text) and b"parameter(" in text:
+        return b"HloModule main ENTRY main { " + text + b"\n}"
+    return b"HloModule main " + text if _BARE_COMPUTATION.match(text) else text
 
 
 def producer_of(bytecode: bytes) -> str:

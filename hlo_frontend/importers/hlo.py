@@ -5,6 +5,7 @@ import re
 from conversion.ir import Error
 
 _ELISION = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|//[^\n]*+|/\*[^\n]*?\*/|(\{\s*+\.\.\.\s*+\})')
+_SIGNED_STORAGE = re.compile(rb"(storage_type\s*=\s*)s(?=i\d)")
 
 
 def refuse_elided_constants(text: str) -> None:
@@ -31,6 +32,11 @@ def module_proto_in(data: bytes) -> bytes:
     while first.startswith(b"\n") and b"\x12" in first:
         data, first = first, _first_field(first)
     return data
+
+
+def with_signless_storage(proto: bytes) -> bytes:
+    """PyTorch/XLA's quantize calls say `si8`, which XLA takes for unsigned. No length changes."""
+    return _SIGNED_STORAGE.sub(rb"\1 ", proto) if b"mhlo.uniform_" in proto else proto
 
 
 def _first_field(message: bytes) -> bytes:

@@ -4,6 +4,7 @@ jaxlib can kill its process on a damaged file, so this module is imported only i
 """
 
 import re
+from codecs import BOM_UTF8
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +18,27 @@ from jaxlib.mlir.dialects import chlo, mhlo, sdy, stablehlo
 from conversion.ir import Error
 from conversion.syntax.blobs import hexadecimal
 from hlo_frontend.importers.exports import Convention, read_export
-from hlo_frontend.importers.forms import BYTECODE_MAGIC, Form, form_of, producer_of
-from hlo_frontend.importers.hlo import module_proto_in, refuse_elided_constants
+from hlo_frontend.importers.forms import BYTECODE_MAGIC, Form, form_of, producer_of, with_header
+from hlo_frontend.importers.hlo import (
+    module_proto_in,
+    refuse_elided_constants,
+    with_signless_storage,
+)
 
 _JAXLIB = f"jaxlib {jaxlib.version.__version__}"
 _FAILURES = ir.MLIRError, ValueError, RuntimeError
+_OWN_PROPERTIES_SINCE = 5  # the version of bytecode in which each op began to encode its own
 _LARGE_BYTES = 1 << 23
 _HAS_BUFFER = re.compile(r"tensor<(?:\d+x)+(?:f|u?i)(?:8|16|32|64)>")  # in MLIR's Python bindings
 _NEWER_HLO_SYNTAX = re.compile(rb"%[\w.-]+#\d")
+_UNKNOWN_DIALECT = re.compile(
+    r"dialect ['`](\w+)' (?:is unknown|not found|does not implement)", re.I
+)
+_EMPTY_LITERAL = re.compile(r"LiteralProto repeated field, has 0|proto\.\w+\(\)\.size\(\)")
+_BROKEN_ENCODING = re.compile(  # as MLIR's and protobuf's readers say it
+    r"when only|end of the bytecode|null-terminated"
+    r"|section|invalid \w+ index|Failed to deserialize Hlo"
+)
 
 
 def write_as_text(form: Form, source: Path, destination: Path) -> Convention:
@@ -36,7 +50,7 @@ def write_as_text(form: Form, source: Path, destination: Path) -> Convention:
     try:
         module = _read(form, data, context)
     except _FAILURES as failure:
-        raise _explain(data, failure) from None
+        raise _explain(form, data, failure) from None
     is_large = len(data) >= _LARGE_BYTES
     del data
     large = _set_aside_large_constants(module) if is_large else {}
@@ -98,26 +112,82 @@ def _context() -> Any:
 
 def _read(form: Form, data: bytes, context: Any) -> Any:
     if form is Form.HLO_TEXT:
-        text = data.decode("utf-8-sig")
+        text = with_header(data).decode()
         refuse_elided_constants(text)
         data = _hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto()
     if form in (Form.HLO_TEXT, Form.HLO_PROTO):
-        data = _jax.mlir.hlo_to_stablehlo(module_proto_in(data))
-    if form_of(data[:64]) is not Form.ARTIFACT:
-        module = ir.Module.parse(data, context)
+        data = _jax.mlir.hlo_to_stablehlo(with_signless_storage(module_proto_in(data)))
+    if form is Form.VHLO_TEXT:
+        data = data.removeprefix(BOM_UTF8)
+    elif form_of(data[:64]) is not Form.ARTIFACT:
+        module = _parse(data, context)
         # Artifacts of early 2023 name MLIR as their producer, so only their ops give them away.
         if not any(op.operation.name.startswith("vhlo.") for op in module.body):
             return module
-    return stablehlo.deserialize_portable_artifact(context, data)
+    try:
+        return stablehlo.deserialize_portable_artifact(context, data)
+    except ValueError:
+        _parse(data, context)  # unlike that call, this one says what is wrong
+        raise
 
 
-def _explain(data: bytes, failure: Exception) -> Error:
+def _parse(data: bytes, context: Any) -> Any:
+    """Ops of a dialect that jaxlib lacks can be read, unless they have an encoding of their own."""
+    if b"\0quant\0" in data:  # among the strings of the bytecode
+        _load_quant(context)
+    try:
+        return ir.Module.parse(data, context)
+    except ir.MLIRError as failure:
+        if not _UNKNOWN_DIALECT.search(str(failure)):
+            raise
+        context.allow_unregistered_dialects = True
+        try:
+            module = ir.Module.parse(data, context)
+        except ir.MLIRError:
+            raise failure from None
+        version = data[len(BYTECODE_MAGIC)] >> 1 if data.startswith(BYTECODE_MAGIC) else 0
+        if version >= _OWN_PROPERTIES_SINCE and _has_unknown_ops(module):
+            raise  # their properties would be misread
+        return module
+
+
+def _has_unknown_ops(module: Any) -> bool:
+    names = set()
+
+    def visit(op: Any) -> Any:
+        names.add(op.name)
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(visit)
+    return not all(map(module.context.is_registered_operation, names))
+
+
+def _load_quant(context: Any) -> None:
+    """No call of jaxlib registers the `quant` dialect, but reading an artifact loads it."""
+    text = "func.func @main(%x: tensor<!quant.uniform<i8:f32, 1.0>>) { return }"
+    artifact = stablehlo.serialize_portable_artifact_str(text, stablehlo.get_current_version())
+    stablehlo.deserialize_portable_artifact(context, artifact)
+
+
+def _explain(form: Form, data: bytes, failure: Exception) -> Error:
     lines = [line.strip()[:300] for line in str(failure).splitlines()]
     details = [f"jaxlib says: {' '.join(lines[:3])}"]
+    if lacking := _UNKNOWN_DIALECT.search(str(failure)):
+        details.append("save it as MLIR text, with the tool that wrote it")
+        return Error(f"uses the dialect '{lacking[1]}', which {_JAXLIB} lacks", notes=details)
+    if form is Form.HLO_PROTO and _EMPTY_LITERAL.search(str(failure)):
+        note = (
+            "TensorFlow leaves them out at the stage optimized_hlo_proto_serialized; "
+            "save the stage optimized_hlo_serialized or stablehlo instead"
+        )
+        return Error("has constants that are elided, so their values are not in it", notes=[note])
     if _is_newer_than_jaxlib(data, str(failure)):
         details.append("upgrade jax and jaxlib to the version that wrote it, or a later one")
         return Error(f"is too new for the installed {_JAXLIB}", notes=details)
-    return Error(f"is damaged or cut short: {_JAXLIB} cannot read it", notes=details)
+    is_text = form in (Form.HLO_TEXT, Form.VHLO_TEXT)
+    if not is_text and _BROKEN_ENCODING.search(str(failure)):
+        return Error(f"is damaged or cut short: {_JAXLIB} cannot read it", notes=details)
+    return Error(f"is refused by {_JAXLIB}", notes=details)
 
 
 def _is_newer_than_jaxlib(data: bytes, message: str) -> bool:

@@ -5,17 +5,40 @@ from typing import BinaryIO
 
 import hlo_frontend.dialect.all  # noqa: F401 (it registers its ops with the parser)
 from conversion.dialects.builtin import Module
+from conversion.dialects.func import Func
 from conversion.ir import Error
+from conversion.ir.unregistered import refuse_unread_ops
 from conversion.rewrite.passes import paused_collector
 from conversion.syntax.blobs import split_off_blobs
 from conversion.syntax.parser import parse_module
+from conversion.transforms.unused_symbols import drop_unused, is_unread
+from hlo_frontend.normalize.normalize import has_globals
 from hlo_frontend.plugins import load_installed_plugins
 
 
 def parse_text(text: str, name: str, blobs: Sequence[bytes] = ()) -> Module:
     load_installed_plugins()
     with paused_collector():
-        return parse_module(text.removeprefix("\ufeff"), name, blobs)
+        module = parse_module(text.removeprefix("\ufeff"), name, blobs)
+    if not all(type(op) is Func for op in module.body):
+        module = _only_the_program(module)
+    return module
+
+
+def _only_the_program(module: Module) -> Module:
+    """Without what XLA would refuse: a wrapper, constant globals, unused ops in unknown syntax."""
+    while isinstance(inner := module.body.first, Module) and inner is module.body.last:
+        inner.detach()
+        module = inner
+    if any(isinstance(op, Func) for op in module.body):
+        drop_unused(module, is_unread)
+    elif any(map(is_unread, module.body)):
+        refuse_unread_ops(module)  # the program is in a foreign dialect
+    if has_globals(module):
+        from hlo_frontend.normalize.global_values import freeze_globals  # few modules need it
+
+        freeze_globals(module)
+    return module
 
 
 def read_text(head: bytes, rest: BinaryIO, name: str) -> Module:
