@@ -16,6 +16,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from typing import IO, Any, NamedTuple, TypeVar
 
+from conversion.diagnostics.posix import require_posix
 from conversion.ir import Diagnostic, Error
 
 T = TypeVar("T")
@@ -111,6 +112,7 @@ class Child:
 
 
 def _start() -> _Process:
+    require_posix("running jaxlib or a worker in a child process")
     ours, theirs = Pipe()
     folders = map(os.path.abspath, sys.path)
     log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (it lives as long as the process)

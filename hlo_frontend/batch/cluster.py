@@ -2,16 +2,20 @@
 
 import pickle
 import threading
+import time
 import uuid
+import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from conversion.ir import Error
 from hlo_frontend.batch.fingerprints import require_release
+from hlo_frontend.batch.plan import companions
 from hlo_frontend.batch.task import Limits, Options, Outcome, Worker
 
 _CONNECT_SECONDS = 10
+_POLL_SECONDS = 0.5
 _TASKS_PER_THREAD = 2  # one runs while the next travels
 
 _on_this_thread = threading.local()
@@ -32,6 +36,35 @@ class Cluster:
             self._client: Any = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise Error(f"cannot reach a Dask scheduler at {address}: {error}") from None
+        self._address, self._patience = address, limits.seconds
+        try:
+            self._wait_for_a_worker()
+        except BaseException:
+            self.close()
+            raise
+
+    def _wait_for_a_worker(self) -> None:
+        """For as long as one file may take."""
+        problem = f"the Dask scheduler at {self._address} has no workers"
+        seconds, start = self._patience, time.monotonic()
+        if not self._client.nthreads():
+            limit = "" if seconds is None else f" for up to {seconds:g} s"
+            warnings.warn(f"{problem}; waiting{limit}", stacklevel=1)
+        while not self._client.nthreads():
+            if seconds is not None and time.monotonic() - start > seconds:
+                note = f"start one with `dask worker {self._address}`"
+                raise Error(f"{problem} after {seconds:g} s", notes=[note])
+            time.sleep(_POLL_SECONDS)
+
+    def _result_of(self, future: Any) -> Any:
+        """The last worker may also be lost on the way."""
+        while True:
+            try:
+                return future.result(timeout=10 * _POLL_SECONDS)
+            except TimeoutError:
+                if future.done():
+                    return future.result()
+                self._wait_for_a_worker()
 
     @property
     def capacity(self) -> int:
@@ -40,9 +73,10 @@ class Cluster:
     def convert(self, source: Path, name: str, destination: Path) -> Outcome:
         from distributed import KilledWorker
 
-        arguments = source.read_bytes(), name, *self._batch
+        beside = {str(x.relative_to(source.parent)): x.read_bytes() for x in companions(source)}
+        arguments = source.read_bytes(), name, *self._batch, *([beside] if beside else [])
         try:
-            answer = self._client.submit(_convert_bytes, *arguments, pure=False).result()
+            answer = self._result_of(self._client.submit(_convert_bytes, *arguments, pure=False))
         except KilledWorker:
             return Outcome.of_failure(Error("each Dask worker that took it was lost").about(name))
         except Error:
@@ -59,7 +93,12 @@ class Cluster:
 
 
 def _convert_bytes(
-    data: bytes, name: str, batch: str, settings: bytes, release: str
+    data: bytes,
+    name: str,
+    batch: str,
+    settings: bytes,
+    release: str,
+    beside: dict[str, bytes] | None = None,
 ) -> tuple[Outcome, bytes]:
     """On a Dask worker. Each of its threads keeps a Worker, which takes the crashes for it.
 
@@ -76,5 +115,8 @@ def _convert_bytes(
     with TemporaryDirectory(prefix="hlo-frontend-") as folder:
         source, destination = Path(folder, "input"), Path(folder, "output")
         source.write_bytes(data)
+        for relative, content in (beside or {}).items():
+            Path(folder, relative).parent.mkdir(exist_ok=True)
+            Path(folder, relative).write_bytes(content)
         outcome = worker.convert(source, name, destination)
         return outcome, destination.read_bytes() if outcome.has_output else b""

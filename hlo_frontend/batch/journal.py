@@ -1,6 +1,5 @@
 """The record, in the output folder, that lets a run go on where an earlier one stopped."""
 
-import fcntl
 import hashlib
 import json
 import os
@@ -81,6 +80,8 @@ class Journal:
         partial.replace(self.folder / output)
 
     def _take_over(self) -> None:
+        import fcntl  # Windows has none, and is told so before it gets here
+
         try:
             fcntl.flock(self._guard, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

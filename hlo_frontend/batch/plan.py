@@ -11,18 +11,21 @@ from typing import NamedTuple
 
 from conversion.ir import Error
 from hlo_frontend.batch.journal import Journal
-from hlo_frontend.importers.forms import HEAD_BYTES, Form, form_of
+from hlo_frontend.importers.forms import HEAD_BYTES, SAVED_MODEL_FILE, Form, form_of
+from hlo_frontend.importers.parts import Part, parts_in_file
 
 ENDINGS = ".mlir", ".mlirbc", ".stablehlo", ".mhlo", ".vhlo", ".hlo", ".pb", ".jaxexport"
 SHARED_ENDINGS = ".txt", ".bin"
 """Much else has these too, so such a file must also begin like a module."""
 
+_BESIDE_A_SAVED_MODEL = "fingerprint.pb", "keras_metadata.pb"
 _MLIR_WORDS = re.compile(rb"^\s*(?:func\.func|func @|module (?:[@{]|attr)|\"builtin\.module)", re.M)
 
 
 class Job(NamedTuple):
     input: Path
     output: str  # relative to the output folder
+    part: Part | None = None  # if the file holds several modules
 
 
 def plan(paths: Sequence[Path], include: Sequence[str], journal: Journal) -> list[Job]:
@@ -41,14 +44,27 @@ def plan(paths: Sequence[Path], include: Sequence[str], journal: Journal) -> lis
                 taken.add(real.casefold())
     root = os.path.commonpath([os.path.abspath(p if p.is_dir() else p.parent) for p in paths])
     # Inputs that can keep their own name choose first.
-    names = sorted(inputs, key=lambda name: (not name.endswith(".mlir"), name))
-    outputs = {name: _claim(os.path.relpath(name, root), folder, taken) for name in names}
-    return [Job(inputs[name], outputs[name]) for name in sorted(inputs)]
+    parts = {name: found for name in inputs if len(found := parts_in_file(inputs[name])) > 1}
+    jobs: dict[str, list[Job]] = {}
+    for name in sorted(inputs, key=lambda x: (x in parts or not x.endswith(".mlir"), x)):
+        stem = os.path.relpath(name, root).removesuffix(".mlir")
+        pieces = {f".{n}": part for n, part in enumerate(parts.get(name, ()), 1)}
+        jobs[name] = [
+            Job(inputs[name], _claim(stem + number, folder, taken), pieces.get(number))
+            for number in pieces or [""]
+        ]
+    return [job for name in sorted(inputs) for job in jobs[name]]
 
 
-def _claim(relative: str, folder: Path, taken: set[str]) -> str:
+def companions(path: Path) -> list[Path]:
+    """The other files that a module is read from: the variables of a SavedModel."""
+    return (
+        sorted(path.parent.glob("variables/variables.*")) if path.name == SAVED_MODEL_FILE else []
+    )
+
+
+def _claim(stem: str, folder: Path, taken: set[str]) -> str:
     """The first name that is no input and no other output, on any file system."""
-    stem = relative.removesuffix(".mlir")
     for infix in chain(["", ".linalg"], (f".linalg.{number}" for number in count(2))):
         output = f"{stem}{infix}.mlir"
         key = os.path.realpath(folder / output).casefold()
@@ -76,6 +92,8 @@ def _matches(path: Path, root: Path, patterns: Sequence[str]) -> bool:
 
 def _is_module(path: Path) -> bool:
     ending = path.suffix.lower()
+    if path.name in _BESIDE_A_SAVED_MODEL and path.with_name(SAVED_MODEL_FILE).exists():
+        return False
     if ending not in SHARED_ENDINGS or not path.is_file():
         return ending in ENDINGS
     try:

@@ -12,11 +12,12 @@ from queue import SimpleQueue
 
 import psutil
 
+from conversion.diagnostics.posix import require_posix
 from conversion.ir import Error
 from hlo_frontend.batch.cluster import Cluster
 from hlo_frontend.batch.fingerprints import take_fingerprint
 from hlo_frontend.batch.journal import Journal, digest_of
-from hlo_frontend.batch.plan import ENDINGS, SHARED_ENDINGS, Job, plan
+from hlo_frontend.batch.plan import ENDINGS, SHARED_ENDINGS, Job, companions, plan
 from hlo_frontend.batch.report import FileReport, Report
 from hlo_frontend.batch.task import Limits, Options, Outcome, Worker
 from hlo_frontend.normalize.xla_version import DEFAULT_XLA_VERSION
@@ -53,6 +54,7 @@ def convert(
     `timeout` (seconds) and `memory_limit` (bytes; by default half of this machine's) are for each
     file. `progress` hears of each file as it ends, and of how many there are in all.
     """
+    require_posix("a batch")
     roots = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     if not roots or (jobs is not None and jobs < 1):
         raise Error("a batch needs at least one path and one job")
@@ -100,10 +102,10 @@ def _run_all(
     for converter in converters:
         idle.put(converter)
 
-    def convert_when_idle(source: Path, destination: Path) -> Outcome:
+    def convert_when_idle(source: Path, name: str, destination: Path) -> Outcome:
         converter = idle.get()
         try:
-            return converter.convert(source, str(source), destination)
+            return converter.convert(source, name, destination)
         finally:
             idle.put(converter)
 
@@ -128,20 +130,28 @@ def _run_all(
 
 
 def _run_one(
-    job: Job, convert: Callable[[Path, Path], Outcome], journal: Journal, settings: str
+    job: Job, convert: Callable[[Path, str, Path], Outcome], journal: Journal, settings: str
 ) -> Outcome:
     if not job.input.is_file() and job.input.exists() and not job.input.is_dir():
         return Outcome.of_failure(Error("it is not a regular file").about(str(job.input)))
-    recipe = hashlib.sha256(f"{digest_of(job.input)}{settings}".encode()).hexdigest()
+    text = job.part and job.part.read_from(job.input)
+    files = () if text else (job.input, *companions(job.input))
+    recipe = hashlib.sha256(
+        (text or b"") + "".join([*map(digest_of, files), settings]).encode()
+    ).hexdigest()
     if journal.is_current(job.output, recipe):
         return Outcome("skipped")
     partial = partial_path(journal.folder / job.output)
     if not partial.parent.is_dir():
         partial.parent.mkdir(parents=True, exist_ok=True)
+    piece = partial_path(partial)
     try:
-        outcome = convert(job.input, partial)
+        if text:
+            piece.write_bytes(text)
+        outcome = convert(piece if text else job.input, str(job.input), partial)
         if outcome.has_output:
             journal.commit(partial, job.output, recipe if outcome.status == "converted" else None)
     finally:
         partial.unlink(missing_ok=True)
+        piece.unlink(missing_ok=True)
     return outcome

@@ -107,7 +107,7 @@ def _convert(source: Path, name: str, destination: Path, options: Options) -> Ou
     form: dict[str, Any] = {"target": options.target, "keep": options.keep, "fuse": options.fuse}
     try:
         with paused_collector(), source.open("rb") as file:
-            module = read_stream(file, name, options.platform)
+            module = read_stream(file, name, options.platform, source.parent)
             locate_weights(module, source)
             if options.entry is not None:
                 publish(module, options.entry)

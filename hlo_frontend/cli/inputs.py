@@ -7,13 +7,14 @@ import re
 import runpy
 import sys
 from contextlib import redirect_stdout
+from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from conversion.dialects.builtin import Module
 from conversion.ir import Error
 from conversion.syntax.types import parse_type
-from hlo_frontend.importers.files import read_stream
+from hlo_frontend.importers.files import folder_of, read_stream
 from hlo_frontend.normalize.refinement.shapes import GivenShapes
 from hlo_frontend.normalize.xla_version import DEFAULT_XLA_VERSION, parse_xla_version
 from hlo_frontend.pipeline import TARGETS
@@ -127,23 +128,39 @@ def refuse_shapes(options: argparse.Namespace, source: ImportedModule) -> None:
         options.usage_error("here, --arg goes with an INPUT of the form file.py:function")
 
 
-def _read(options: argparse.Namespace, files: Inputs | None) -> tuple[ImportedModule, list[Any]]:
-    file, _, name = options.program.rpartition(":")
+def read_part(options: argparse.Namespace, text: bytes, name: str) -> ImportedModule:
+    """As `read_program`, for one of the modules in a file."""
+    module = read_stream(BytesIO(text), name, options.platform, folder_of(options.program))
+    return _with_options(options, ImportedModule(module))
+
+
+def load_plugins(options: argparse.Namespace) -> None:
     with redirect_stdout(sys.stderr):  # what the user's code prints is no part of our output
         for plugin in options.plugin:
             load_plugin(plugin)
+
+
+def _with_options(options: argparse.Namespace, source: ImportedModule) -> ImportedModule:
+    if options.entry is not None:
+        publish(source.module, options.entry)
+    if source.traced is None and options.arg:
+        return source._replace(shapes=_shapes(options, source.module))
+    return source
+
+
+def _read(options: argparse.Namespace, files: Inputs | None) -> tuple[ImportedModule, list[Any]]:
+    file, _, name = options.program.rpartition(":")
+    load_plugins(options)
+    with redirect_stdout(sys.stderr):
         if file.endswith(".py"):
             function = _function_in(file, name)
             arguments = files.for_function(function) if files else []
             source = resolve(function, _examples(options, arguments), options.platform)
         else:
             source = _saved_module(options)
-    if options.entry is not None:
-        publish(source.module, options.entry)
+    source = _with_options(options, source)
     if source.traced is None:
         arguments = files.for_module(source.module) if files else []
-        if options.arg:
-            source = source._replace(shapes=_shapes(options, source.module))
     return source, arguments
 
 
