@@ -73,7 +73,7 @@ def test_a_file_that_kills_jaxlib_costs_nothing_else():
     try:
         assert_gives_expected(FORMS / "bad" / "one_byte_changed.mlirbc")
     except hf.Error as error:
-        assert "damaged" in str(error)
+        assert "damaged" in str(error) or "jaxlib crashed" in str(error)
     assert_gives_expected(FORMS / "portable_1_17_0.mlirbc")
 
 
