@@ -135,10 +135,8 @@ def _run_one(
     if not job.input.is_file() and job.input.exists() and not job.input.is_dir():
         return Outcome.of_failure(Error("it is not a regular file").about(str(job.input)))
     text = job.part and job.part.read_from(job.input)
-    files = () if text else (job.input, *companions(job.input))
-    recipe = hashlib.sha256(
-        (text or b"") + "".join([*map(digest_of, files), settings]).encode()
-    ).hexdigest()
+    content = text or "".join(map(digest_of, [job.input, *companions(job.input)])).encode()
+    recipe = hashlib.sha256(content + settings.encode()).hexdigest()
     if journal.is_current(job.output, recipe):
         return Outcome("skipped")
     partial = partial_path(journal.folder / job.output)

@@ -97,11 +97,10 @@ def _module_file(path: Path) -> Path:
 
 def read_bytes(path: str) -> tuple[bytes, str]:
     """A file's content, and its name. `-` is stdin."""
-    name = "<stdin>" if path == "-" else path
     try:
-        return sys.stdin.buffer.read() if path == "-" else _module_file(
-            Path(path)
-        ).read_bytes(), name
+        if path == "-":
+            return sys.stdin.buffer.read(), "<stdin>"
+        return _module_file(Path(path)).read_bytes(), path
     except OSError as error:
         raise _unreadable(path, error) from None
 

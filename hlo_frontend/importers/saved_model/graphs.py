@@ -13,7 +13,7 @@ Meaning = Callable[[Any, dict[str, Any], list[Any]], Sequence[Any]]
 
 _CALLS = "PartitionedCall", "StatefulPartitionedCall"
 _IDENTITIES = (
-    "CheckNumerics", "DisableCopyOnRead", "EnsureShape", "Identity", "IdentityN", "NoOp",
+    "DisableCopyOnRead", "EnsureShape", "Identity", "IdentityN", "NoOp",
     "PreventGradient", "Snapshot", "StopGradient", "XlaSharding",
 )  # fmt: skip
 
