@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 def parse(text: str | bytes, *, name: str = "<input>") -> Module:
     """Reads and verifies MLIR or HLO text, or a saved module's bytes. Errors call it `name`."""
     if isinstance(text, str):
-        if form_of(text[:HEAD_BYTES].encode(errors="replace")) is not Form.HLO_TEXT:
+        if form_of(text[:HEAD_BYTES].encode(errors="replace")) is Form.MLIR_TEXT:
             return parse_text(text, name)
         text = text.encode()
     return read_stream(BytesIO(text), name)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from conversion.diagnostics.posix import require_posix
 from conversion.ir import ExecutionError
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ def load_program(path: str | os.PathLike[str]) -> Compiled:
 
     It needs neither jax nor llvmlite. A library is machine code: load only one that you trust.
     """
+    require_posix("loading a library")
     from conversion.runtime.loader import load_library  # it imports NumPy
 
     return Compiled(load_library(Path(path)))

@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
+from conversion.diagnostics.posix import require_posix
 from conversion.dialects.builtin import Module
 from conversion.dialects.linalg_ext import LibraryCall
 from conversion.rewrite.passes import paused_collector
@@ -94,6 +95,7 @@ class Lowered:
 
         `name` begins its functions' names. By default it is for this processor and its threads.
         """
+        require_posix("compiling a library")
         from conversion.codegen.library.saving import prefix_for, save
         from conversion.codegen.options import Options
         from conversion.engines.native import artifact_for

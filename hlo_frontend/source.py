@@ -104,12 +104,12 @@ def entry_of(module: Module, name: str | None = None) -> Func:
         name = public[0]
     if (name or "main") in functions:
         return functions[name or "main"]
-    notes = (
-        [f"name the entry, one of: {', '.join(functions)}"]
-        if functions
-        else ["it defines no function at all: is the file empty?"]
-    )
-    raise Error(f"the module has no function @{name or 'main'}", module.location, notes)
+    note = "it defines no function at all: is the file empty?"
+    if functions:
+        note = f"name the entry, one of: {', '.join(functions)}"
+    elif any(isinstance(op, Module) for op in module.body):
+        note = "it holds several modules; `lower --split-input-file` and `batch` convert each"
+    raise Error(f"the module has no function @{name or 'main'}", module.location, [note])
 
 
 class Parameter(NamedTuple):

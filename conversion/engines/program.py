@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from conversion.codegen.options import Options
+from conversion.diagnostics.posix import require_posix
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
 from conversion.engines.outside import OUTSIDE_ENGINES, outside_executable
@@ -71,6 +72,7 @@ def build(
         from conversion.engines.reference import Reference
 
         return Reference(module, function.symbol, routines or {})
+    require_posix("the native engine")
     from conversion.engines.native import native_executable
 
     return native_executable(module, Options(function.symbol, donate), routines)

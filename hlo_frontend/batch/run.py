@@ -41,7 +41,9 @@ def convert(
     xla_version: str = DEFAULT_XLA_VERSION,
     keep: Sequence[str] = (),
     fuse: bool = True,
+    drop_callbacks: bool = False,
     check: bool = False,
+    engine: str = "native",
     plugins: Sequence[str] = (),
     jobs: int | None = None,
     timeout: float | None = DEFAULT_TIMEOUT,
@@ -61,8 +63,9 @@ def convert(
     include, keep, plugins = ([x] if isinstance(x, str) else x for x in (include, keep, plugins))
     steps_for(target, xla_version=xla_version)  # a wrong option is no fault of each file
     fingerprint, imported = take_fingerprint(plugins := tuple(plugins))
+    form = tuple(keep), fuse, drop_callbacks
     options = Options(
-        target, entry, platform, xla_version, tuple(keep), fuse, check, plugins, fingerprint
+        target, entry, platform, xla_version, *form, check, engine, plugins, fingerprint
     )
     limits = Limits(timeout, memory_limit or psutil.virtual_memory().total // 2)
     settings = repr((options, imported))

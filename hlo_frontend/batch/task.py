@@ -6,11 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from conversion.dialects.builtin import Module
+from conversion.engines.tools import MissingTool
 from conversion.ir import ConversionError, Diagnostic, Error, ParseError, VerificationError
 from conversion.rewrite.passes import paused_collector
 from conversion.weights.record import locate_weights
 from hlo_frontend.api import check
 from hlo_frontend.batch.fingerprints import Fingerprint, load_as_fingerprinted
+from hlo_frontend.checking.report import Report
 from hlo_frontend.child import Child, ChildFailure
 from hlo_frontend.importers.files import read_stream
 from hlo_frontend.pipeline import lower
@@ -29,7 +32,9 @@ class Options(NamedTuple):
     xla_version: str
     keep: tuple[str, ...]
     fuse: bool
+    drop_callbacks: bool
     check: bool
+    engine: str
     plugins: tuple[str, ...]
     fingerprint: Fingerprint
 
@@ -91,6 +96,10 @@ class Worker:
 
 def _prepare(options: Options) -> None:
     load_as_fingerprinted(options.plugins, options.fingerprint)
+    if options.check:
+        from conversion.engines.program import check_engine  # it imports NumPy
+
+        check_engine(options.engine)
     gc.freeze()
 
 
@@ -104,7 +113,7 @@ def convert_file(source: Path, name: str, destination: Path, options: Options) -
 
 def _convert(source: Path, name: str, destination: Path, options: Options) -> Outcome:
     has_output = False
-    form: dict[str, Any] = {"target": options.target, "keep": options.keep, "fuse": options.fuse}
+    form: dict[str, Any] = {x: getattr(options, x) for x in ("keep", "fuse", "drop_callbacks")}
     try:
         with paused_collector(), source.open("rb") as file:
             module = read_stream(file, name, options.platform, source.parent)
@@ -112,12 +121,21 @@ def _convert(source: Path, name: str, destination: Path, options: Options) -> Ou
             if options.entry is not None:
                 publish(module, options.entry)
             program = ImportedModule(module, is_borrowed=options.check)
-            lowered = lower(program, xla_version=options.xla_version, **form)
+            lowered = lower(program, target=options.target, xla_version=options.xla_version, **form)
             with destination.open("wb") as output:
                 lowered.write(output)
         has_output = True
-        if options.check and not (report := check(module, **form)).ok:
+        if options.check and not (report := _checked(module, options, form)).ok:
             return Outcome("mismatch", True, f"{name}: {report}", ("a mismatch with JAX",))
         return Outcome("converted")
+    except MissingTool:  # no fault of this file
+        raise
     except Error as error:
         return Outcome.of_failure(error.about(name), has_output=has_output)
+
+
+def _checked(module: Module, options: Options, form: dict[str, Any]) -> Report:
+    from conversion.engines.outside import target_for  # it imports NumPy
+
+    target = target_for(options.engine, options.target)
+    return check(module, engine=options.engine, target=target, **form)

@@ -17,7 +17,12 @@ from pathlib import Path
 from conversion.ir import Error
 from hlo_frontend.batch import FileReport, convert
 from hlo_frontend.batch.run import DEFAULT_TIMEOUT
-from hlo_frontend.cli.inputs import add_form_options, add_lowering_options, add_xla_version_option
+from hlo_frontend.cli.inputs import (
+    add_engine_option,
+    add_form_options,
+    add_lowering_options,
+    add_xla_version_option,
+)
 from hlo_frontend.output import atomic_file
 from hlo_frontend.pages import printable
 
@@ -39,6 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_xla_version_option(parser)
     add_form_options(parser)
     add("--check", action="store_true", help="also compare each module with JAX")
+    add_engine_option(parser)
     add("--jobs", "-j", type=_count, metavar="N", help="default: one for each core")
     add(
         "--timeout",
@@ -78,7 +84,7 @@ def _size(text: str) -> int:
 
 
 def run(options: argparse.Namespace) -> int:
-    names = "include target entry platform xla_version keep fuse check"
+    names = "include target entry platform xla_version keep fuse drop_callbacks check engine"
     names += " jobs timeout memory_limit scheduler"
     settings = {name: getattr(options, name) for name in names.split()}
     with _progress_bar() as progress:

@@ -8,13 +8,19 @@ examples:
 import argparse
 from pathlib import Path
 
-from hlo_frontend.cli.inputs import add_program_options, add_xla_version_option, read_program
+from hlo_frontend.cli.inputs import (
+    add_callback_option,
+    add_program_options,
+    add_xla_version_option,
+    read_program,
+)
 from hlo_frontend.pipeline import lower
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_program_options(parser)
     add_xla_version_option(parser)
+    add_callback_option(parser)
     parser.add_argument(
         "-o", dest="output", type=Path, required=True, metavar="OUT", help="NAME.so or NAME.o"
     )
@@ -34,7 +40,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     if Path(options.program).resolve() == options.output.resolve():
         options.usage_error("the output would replace the input")
-    lowered = lower(read_program(options), target=options.target, xla_version=options.xla_version)
+    lowered = lower(
+        read_program(options),
+        target=options.target,
+        xla_version=options.xla_version,
+        drop_callbacks=options.drop_callbacks,
+    )
     lowered.compile_to(
         options.output,
         name=options.name,

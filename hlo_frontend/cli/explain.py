@@ -32,6 +32,7 @@ def run(options: argparse.Namespace) -> int:
         xla_version=options.xla_version,
         keep=options.keep,
         fuse=options.fuse,
+        drop_callbacks=options.drop_callbacks,
     )
     with output_file(options.output) as file:
         file.write(explanation.html.encode())

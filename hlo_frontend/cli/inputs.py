@@ -66,6 +66,10 @@ def add_form_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-fuse", dest="fuse", action="store_false", help="fuse no ops, and keep tensor.pad"
     )
+    add_callback_option(parser)
+
+
+def add_callback_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--drop-callbacks",
         action="store_true",

@@ -100,6 +100,7 @@ def _lower_into(file: BinaryIO | Path, source: ImportedModule, options: argparse
         weights=options.weights,
         keep=options.keep,
         fuse=options.fuse,
+        drop_callbacks=options.drop_callbacks,
         transform=options.transform,
         allow_unregistered=options.allow_unregistered_dialect,
     )
