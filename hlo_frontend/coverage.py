@@ -33,7 +33,7 @@ def _heading(kind: type[Operation]) -> str:
     if issubclass(kind, Transfer):
         return "Refused: they need the host or another device"
     if issubclass(kind, Collective | ProcessId | ManualComputation):
-        return "On one device only"
+        return "Between devices, which become one program"
     if issubclass(kind, Elementwise):
         return f"Elementwise, on {_elements(kind)}"
     return f"Other ops of {kind.name.partition('.')[0]}"

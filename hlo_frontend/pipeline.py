@@ -20,7 +20,7 @@ from conversion.targets import foreign
 from conversion.transforms import assertions, cleanup, dps, fusion, quant, sums
 from conversion.transforms import simplify as simplify_linalg
 from conversion.weights.record import callers_inputs, weights_file
-from hlo_frontend import simplify
+from hlo_frontend import devices, simplify
 from hlo_frontend.importers.files import read_file
 from hlo_frontend.lowered import Lowered
 from hlo_frontend.lowering import to_linalg, to_linalg_ext
@@ -38,6 +38,7 @@ PASS_MODULES = (
     assertions,
     casts,
     cleanup,
+    devices,
     dps,
     foreign,
     fusion,
@@ -70,6 +71,7 @@ def steps_for(
     steps = [
         *([Step("hlo-keep-as-calls", {"names": keep})] if keep else []),
         Step("hlo-normalize", {"xla_version": xla_version}),
+        Step("hlo-merge-devices"),
         *([] if shapes is None else [Step("hlo-refine-shapes", {"shapes": spell_shapes(shapes)})]),
         Step("cse"),  # JAX repeats each constant and its broadcast, which is a third of all ops
         Step("hlo-simplify"),

@@ -3,12 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from conversion.ir import Value, attribute, operand, operands, region
-from conversion.ir.attribute_kinds import DENSE, INT
+from conversion.ir import (
+    Attribute,
+    DenseElements,
+    DictAttr,
+    OpaqueAttr,
+    Value,
+    attribute,
+    operand,
+    operands,
+    region,
+)
+from conversion.ir.attribute_kinds import INT, INT_LIST, SYMBOL, Kind
 from conversion.syntax.types import parse_type
 from hlo_frontend.dialect.attribute_kinds import PAIRS
 from hlo_frontend.dialect.base import HloOp, is_promotable, scalar_tensor
@@ -17,6 +27,13 @@ from typeconv import OpaqueType, TensorType, TupleType, Type, unsigned
 
 TOKENS = OpaqueType("!stablehlo.token"), OpaqueType("!mhlo.token")
 _FUTURE = re.compile(r"!stablehlo\.future<(.*)>", re.DOTALL)
+_HANDLE = re.compile(r"\bhandle\s*=\s*(-?\d+)")
+
+RAGGED_ALL_TO_ALL = "ragged_all_to_all"
+"""The one collective that is a custom call."""
+
+DEVICE_GRID = "hlo.device_grid"
+"""An attribute of a module that is normalized, but whose devices are not yet merged."""
 
 
 def holds_token(type: Type) -> bool:
@@ -82,6 +99,25 @@ class AsyncDone(HloOp, name="stablehlo.async_done"):
         return held or ()
 
 
+class BundleStart(HloOp, name="mhlo.async_start"):
+    """Starts a call. MHLO's bundle is to a function what StableHLO's future is to a region."""
+
+    inputs = operands()
+    callee = attribute(SYMBOL, "called_computation")
+    gives_tensors = False
+
+
+class BundleUpdate(HloOp, name="mhlo.async_update"):
+    bundle = operand()
+    gives_tensors = False
+
+
+class BundleDone(HloOp, name="mhlo.async_done"):
+    bundle = operand()
+    result_count = None
+    gives_tensors = False
+
+
 class Transfer(HloOp):
     """Moves data in or out of the program."""
 
@@ -128,11 +164,6 @@ class Collective(HloOp):
         """With a dynamic root, the last operand only names the roots."""
         return self.inputs[:-1] if "has_dynamic_root" in self.attributes else self.inputs
 
-    @property
-    def processes(self) -> set[int]:
-        """Those that the op names. With none, it is about all."""
-        raise NotImplementedError
-
     def infer(self, sizes: Sizes) -> list[Type]:
         self.check(self.sent, "needs at least one operand")
         self.check_count("results", self.results, len(self.sent))
@@ -146,27 +177,48 @@ class Collective(HloOp):
         return [value.type.element for value in self.sent]
 
 
+def channel_in(attributes: Mapping[str, Any]) -> int:
+    """The id of a collective's channel, or 0."""
+    channel = attributes.get("channel_handle", attributes.get("channel_id"))
+    if isinstance(channel, DictAttr):  # the spelling before 2022
+        channel = channel.as_dict().get("handle")
+    if isinstance(channel, OpaqueAttr) and (handle := _HANDLE.search(channel.body or "")):
+        return int(handle[1])
+    return 0 if channel is None else INT.decode(channel)
+
+
+def rows_of(table: DenseElements) -> list[list[int]]:
+    """Replica groups. One that is shorter than the others is filled up with -1."""
+    ids, width = INT_LIST.decode(table), max([1, *table.type.shape[-1:]])
+    rows = ([x for x in ids[i : i + width] if x != -1] for i in range(0, len(ids), width))
+    return [row for row in rows if row]
+
+
+class _ReplicaGroups(Kind[DenseElements | OpaqueAttr]):
+    description = "a table of integers, or the axes of a mesh"
+    is_floatless = True
+
+    def decode(self, attribute: Attribute) -> DenseElements | OpaqueAttr:
+        if isinstance(attribute, DenseElements):
+            INT_LIST.decode(attribute)
+            return attribute
+        if isinstance(attribute, OpaqueAttr) and attribute.name.endswith("replica_group_mesh_axes"):
+            return attribute
+        raise self.mismatch()
+
+
 class Grouped(Collective):
-    groups = attribute(DENSE, "replica_groups")
+    groups = attribute(_ReplicaGroups(), "replica_groups")
     may_be_ragged: ClassVar[bool] = True
 
-    @property
-    def processes(self) -> set[int]:
-        return set(self._members)
-
-    @property
-    def _members(self) -> list[int]:
-        """A group that is shorter than the others is filled up with -1."""
-        return [int(process.real) for process in self.groups.values() if process != -1]
-
     def infer(self, sizes: Sizes) -> list[Type]:
-        members, groups = self._members, self.groups.type
-        is_table = groups.rank == 2 or groups.size == 0
-        self.check(
-            is_table and len(set(members)) == len(members), "needs rows of distinct replicas"
-        )
-        is_ragged = len(members) < groups.size
-        self.check(self.may_be_ragged or not is_ragged, "needs groups of one size")
+        if isinstance(self.groups, DenseElements):
+            members, table = [x for row in rows_of(self.groups) for x in row], self.groups.type
+            is_table = table.rank == 2 or table.size == 0
+            self.check(
+                is_table and len(set(members)) == len(members), "needs rows of distinct replicas"
+            )
+            self.check(self.may_be_ragged or len(members) == table.size, "needs groups of one size")
         if "use_global_device_ids" in self.attributes:
             self.check("channel_handle" in self.attributes, "needs a channel to use global ids")
         return super().infer(sizes)
@@ -197,17 +249,34 @@ class AllGather(Grouped, name="stablehlo.all_gather"):
     may_be_ragged = False
 
 
-class AllToAll(Grouped, name="stablehlo.all_to_all"):
-    split_dimension = attribute(INT)
-    concat_dimension = attribute(INT)
-    split_count = attribute(INT)
+class AnyAllToAll(Grouped):
+    split_dimension = attribute(INT, default=None)
+    concat_dimension = attribute(INT, default=None)
+    split_count = attribute(INT, default=None)
     may_be_ragged = False
 
+    @property
+    def group_size(self) -> int:
+        return len(self.inputs) if self.split_count is None else self.split_count
+
     def infer(self, sizes: Sizes) -> list[Type]:
-        self.check(self.split_count > 0, "needs a positive split count", "C4")
-        is_whole = not self.groups.type.size or self.groups.type.shape[-1] == self.split_count
-        self.check(is_whole, "needs groups as large as its split count", "C8")
+        given = self.split_dimension, self.concat_dimension, self.split_count
+        self.check(given.count(None) in (0, 3), "needs both dimensions and a split count, or none")
+        self.check(self.group_size > 0, "needs a positive split count", "C4")
+        if isinstance(self.groups, DenseElements):
+            is_whole = all(len(row) == self.group_size for row in rows_of(self.groups))
+            self.check(is_whole, "needs groups as large as its split count", "C8")
         return super().infer(sizes)
+
+
+class AllToAll(AnyAllToAll, name="stablehlo.all_to_all"):
+    def infer(self, sizes: Sizes) -> list[Type]:
+        self.check(self.split_count is not None, "requires the attribute 'split_count'")
+        return super().infer(sizes)
+
+
+class MhloAllToAll(AnyAllToAll, name="mhlo.all_to_all"):
+    """Without dimensions, it sends one whole operand to each member of the group."""
 
 
 class CollectiveBroadcast(Grouped, name="stablehlo.collective_broadcast"):
@@ -221,10 +290,6 @@ class CollectivePermute(Collective, name="stablehlo.collective_permute"):
     """A process that no pair sends to gets zeros."""
 
     pairs = attribute(PAIRS, "source_target_pairs")
-
-    @property
-    def processes(self) -> set[int]:
-        return {process for pair in self.pairs for process in pair}
 
     def infer(self, sizes: Sizes) -> list[Type]:
         for ends in zip(*self.pairs, strict=True):

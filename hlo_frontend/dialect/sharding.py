@@ -1,11 +1,10 @@
-"""Shardy's annotations. They say where data lives, which changes no value."""
+"""Shardy's ops. All but a manual computation say where data lives, which changes no value."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from conversion.interfaces.traits import Terminator
 from conversion.ir import (
     Attribute,
     OpaqueAttr,
@@ -25,6 +24,7 @@ from conversion.ir.attribute_kinds import (
     Kind,
     NumberedKeyword,
 )
+from hlo_frontend.dialect import base
 from hlo_frontend.dialect.base import HloOp
 from hlo_frontend.dialect.movement import Constant
 from hlo_frontend.dialect.sizes import Sizes
@@ -34,6 +34,12 @@ if TYPE_CHECKING:
     from conversion.syntax.field_parser import Draft
     from conversion.syntax.parser import Parser
     from conversion.syntax.printer import Printer
+
+
+GSPMD_CALLS = "SPMDFullToShardShape", "SPMDShardToFullShape"
+TO_SHARES = GSPMD_CALLS[0], "xla.sdy.GlobalToLocalShape"
+TO_WHOLE = GSPMD_CALLS[1], "xla.sdy.LocalToGlobalShape"
+"""The custom calls that stand for the start and for the end of a manual computation."""
 
 
 class _Bracketed(Kind[str]):
@@ -114,13 +120,77 @@ class ShardingGroup(Annotation, name="sdy.sharding_group"):
     syntax = "$source group_id=$group_id$attrs : $type(source)"
 
 
+class FuncDataFlowEdge(Annotation, name="sdy.func_data_flow_edge"):
+    syntax = "$source$attrs : $type(source)"
+
+
+class ExplicitCollective(Annotation):
+    """It moves the shares of a tensor. Its operand and its result are both the whole tensor.
+
+    An unreduced tensor stands for the total of its terms, so a reduction changes nothing either.
+    """
+
+    out_sharding = attribute(_SHARDING)
+    syntax = "$axes $source out_sharding=$out_sharding$attrs : $type(source)"
+
+
+_AXES = _Bracketed("#sdy", "{}", "axis_ref_list{%s}")
+_AXES_BY_DIMENSION = _Bracketed("#sdy", "[]", "list_of_axis_ref_lists[%s]")
+
+
+class AllGather(ExplicitCollective, name="sdy.all_gather"):
+    axes = attribute(_AXES_BY_DIMENSION, "gathering_axes")
+
+
+class AllSlice(ExplicitCollective, name="sdy.all_slice"):
+    axes = attribute(_AXES_BY_DIMENSION, "slicing_axes")
+
+
+class AllToAll(ExplicitCollective, name="sdy.all_to_all"):
+    axes = attribute(_Bracketed("#sdy", "[]", "all_to_all_param_list[%s]"), "params")
+
+
+class CollectivePermute(ExplicitCollective, name="sdy.collective_permute"):
+    syntax = "$source out_sharding=$out_sharding$attrs : $type(source)"
+
+
+class ReplicatedToUnreduced(ExplicitCollective, name="sdy.replicated_to_unreduced"):
+    axes = attribute(_AXES)
+
+
+class ShardedToUnreduced(ExplicitCollective, name="sdy.sharded_to_unreduced"):
+    axes = attribute(_AXES_BY_DIMENSION)
+
+
+class ExplicitReduction(ExplicitCollective):
+    reduction = attribute(NumberedKeyword("sum max min", I32), "reduction_op", default="sum")
+    syntax = "$reduction$axes $source out_sharding=$out_sharding$attrs : $type(source)"
+
+    @classmethod
+    def parse_reduction(cls, parser: Parser, draft: Draft) -> None:
+        if not parser.at(("{", "[")):
+            kind = cls.schema.attributes["reduction"].kind
+            draft.attributes["reduction_op"] = parser.attribute_of(kind, "reduction_op")
+
+    def print_reduction(self, printer: Printer) -> str:
+        return "" if self.reduction == "sum" else f"{self.reduction} "
+
+
+class AllReduce(ExplicitReduction, name="sdy.all_reduce"):
+    axes = attribute(_AXES, "reduction_axes")
+
+
+class ReduceScatter(ExplicitReduction, name="sdy.reduce_scatter"):
+    axes = attribute(_AXES_BY_DIMENSION, "reduce_scatter_axes")
+
+
 class Domain(Annotation, name="mhlo.domain"): ...
 
 
-class Return(Terminator, name="sdy.return"): ...
+class Return(base.Return, name="sdy.return"): ...
 
 
-class Computation(HloOp):
+class AnyComputation(HloOp):
     inputs = operands()
     in_shardings = attribute(_SHARDINGS, default=None)
     out_shardings = attribute(_SHARDINGS, default=None)
@@ -139,6 +209,10 @@ class Computation(HloOp):
         return f"({arguments}) {printer.region(self.body, label=False)}"
 
 
+class Computation(AnyComputation):
+    """It means the same as its body."""
+
+
 _PLACED = "($inputs){ in_shardings=$in_shardings}{ out_shardings=$out_shardings}"
 
 
@@ -147,7 +221,7 @@ class NamedComputation(Computation, name="sdy.named_computation"):
     syntax = f"<$label>{_PLACED} $body$attrs : $signature"
 
 
-class ManualComputation(Computation, name="sdy.manual_computation"):
+class ManualComputation(AnyComputation, name="sdy.manual_computation"):
     """`shard_map`: the body sees one device's share of each operand."""
 
     manual_axes = attribute(_Bracketed("#sdy", "{}", "manual_axes{%s}"))

@@ -2,17 +2,21 @@
 
 import re
 from collections.abc import Sequence
+from typing import NoReturn
 
 from conversion.dialects import linalg_ext as ext
 from conversion.emit import Builder, Dim, Scalar, minimum, where
 from conversion.ir import Operation, Value
 from conversion.rewrite.conversion import Rewriter
-from conversion.rewrite.rules import require
+from conversion.rewrite.rules import Refusal, require
 from hlo_frontend.dialect import chlo
 from hlo_frontend.dialect.base import INTEGER, kind_of
+from hlo_frontend.dialect.distributed import DEVICE_GRID, RAGGED_ALL_TO_ALL
+from hlo_frontend.dialect.sharding import TO_SHARES, TO_WHOLE
 from hlo_frontend.dialect.windows import windows_of
 from hlo_frontend.lowering.base import apply_region
 from hlo_frontend.lowering.custom_calls import Call, custom_call
+from hlo_frontend.lowering.distributed import NOT_MERGED
 from hlo_frontend.lowering.scalar import compute
 from hlo_frontend.lowering.sizes import dims_from, pairs_from, size_from
 from hlo_frontend.lowering.to_linalg_ext import empty_like, top_of
@@ -36,8 +40,6 @@ def shape_assertion(call: Call, b: Builder) -> Sequence[Value]:
 
 @custom_call(
     "Sharding",
-    "SPMDFullToShardShape",
-    "SPMDShardToFullShape",
     "LayoutConstraint",
     "MoveToDevice",
     "MoveToHost",
@@ -46,6 +48,19 @@ def shape_assertion(call: Call, b: Builder) -> Sequence[Value]:
 )
 def placement(call: Call, b: Builder) -> Sequence[Value]:
     return call.operands
+
+
+@custom_call(*TO_SHARES, *TO_WHOLE)
+def share_of_one_device(call: Call, b: Builder) -> Sequence[Value]:
+    """It is the whole tensor. Where there are more devices, `hlo-merge-devices` takes these."""
+    around = b.before.ancestors() if b.before else ()
+    require(all(DEVICE_GRID not in op.attributes for op in around), NOT_MERGED)
+    return call.operands
+
+
+@custom_call(RAGGED_ALL_TO_ALL)
+def ragged_all_to_all(call: Call, b: Builder) -> NoReturn:
+    raise Refusal(NOT_MERGED)
 
 
 @custom_call("dce_sink")

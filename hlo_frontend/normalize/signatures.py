@@ -8,6 +8,7 @@ from conversion.dialects.func import Call, Func
 from conversion.ir import UNIT, Attribute, DenseElements, DictAttr, Operation
 from conversion.ir.attributes import GIVEN_NAME
 from conversion.rewrite.signatures import DONATED, ORIGINAL_TYPE, annotate
+from hlo_frontend.dialect.distributed import DEVICE_GRID
 from hlo_frontend.dialect.movement import Constant
 from hlo_frontend.dialect.sharding import Mesh
 from typeconv import Type, TypeConverter
@@ -23,7 +24,7 @@ def clean_signatures(module: Module) -> None:
     """Drops sharding, layout and aliasing hints, and notes the types that will lose their sign."""
     _drop_hints(module)
     for function in module.body:
-        if isinstance(function, Mesh):
+        if isinstance(function, Mesh) and DEVICE_GRID not in module.attributes:
             function.erase()
         if not isinstance(function, Func):
             continue

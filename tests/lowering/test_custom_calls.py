@@ -61,7 +61,7 @@ def test_a_lowering_that_gives_the_wrong_type_is_refused(scale):
                 "stablehlo.all_gather",
                 [X],
                 "tensor<8xf32>",
-                "all_gather_dim = 0, replica_groups = dense<[[0, 1]]> : tensor<1x2xi64>",
+                "all_gather_dim = 0, replica_groups = dense<[[0]]> : tensor<1x1xi64>",
             ),
             "needs several devices",
         ),
@@ -135,10 +135,10 @@ func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
 }"""  # noqa: E501
 
 
-def test_shardy_is_dropped_unless_it_splits_the_data(engine):
+def test_shardy_is_dropped_where_it_splits_no_data(engine):
     printed = str(hf.parse(SHARDY.replace("SIZE", "4")))
     np.testing.assert_array_equal(run_text(printed, X, engine=engine)[0], -X)
-    with pytest.raises(hf.Error, match="needs several devices"):
+    with pytest.raises(hf.Error, match="is declared to give tensor<2xf32>"):
         hf.lower(hf.parse(SHARDY.replace("SIZE", "2")))
 
 

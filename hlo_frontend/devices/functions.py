@@ -1,0 +1,87 @@
+"""Gives each public function the body, and if need be the signature, of all its devices at once."""
+
+from collections.abc import Sequence
+
+from conversion.dialects.builtin import Module
+from conversion.dialects.func import Func, Return
+from conversion.ir import DictAttr, Error, Region, Value
+from conversion.ir.redundancy import eliminate_dead_code
+from conversion.rewrite.signatures import ORIGINAL_TYPE
+from conversion.transforms.inline import MAX_INLINED_OPS, defined_functions
+from hlo_frontend.devices.copies import Copies
+from hlo_frontend.devices.emitter import Emitter
+from hlo_frontend.devices.grid import Grid, blaming
+from hlo_frontend.devices.lockstep import Lockstep
+from hlo_frontend.devices.meshes import Meshes, meshes_of
+from hlo_frontend.devices.survey import grid_of
+from hlo_frontend.dialect.base import quantized_axis
+from hlo_frontend.dialect.distributed import DEVICE_GRID
+from hlo_frontend.dialect.sharding import Mesh
+from typeconv import FunctionType, TensorType, Type
+
+
+def merge_functions(module: Module) -> None:
+    grid, meshes = grid_of(module), meshes_of(module)
+    for function in defined_functions(module).values():
+        if function.is_public:
+            with blaming(function):
+                _merge(function, grid, meshes)
+    for op in module.body:
+        if isinstance(op, Mesh):
+            op.erase()
+    del module.attributes[DEVICE_GRID]
+
+
+def with_leading_axis(type: Type, grid: Grid) -> Type:
+    """What the merged program takes or gives in place of a type."""
+    if grid.leading_size == 1:
+        return type
+    if not isinstance(type, TensorType) or type.encoding or quantized_axis(type) is not None:
+        raise ValueError(f"cannot give {type} a leading axis of devices")
+    return type.with_shape((grid.leading_size, *type.shape))
+
+
+def _merge(function: Func, grid: Grid, meshes: Meshes) -> None:
+    old = function.body
+    if (count := len(old.skim())) * grid.size > MAX_INLINED_OPS:
+        raise ValueError(
+            f"has {count:,} ops for each of {grid.size:,} devices, "
+            f"which is past the limit of {MAX_INLINED_OPS:,} in all"
+        )
+    inputs, results = (
+        tuple(with_leading_axis(type, grid) for type in types)
+        for types in (function.type.inputs, function.type.results)
+    )
+    b = Emitter(body := Region(inputs))
+    b.location, copies = function.location, Copies(grid, b)
+    span = grid.size // grid.leading_size  # so many devices in a row share their arguments
+    for arg, given in zip(old.args, body.args, strict=True):
+        rows = b.unstack(given) if grid.leading_size > 1 else [given]
+        copies[arg] = [rows[device // span] for device in copies.devices]
+    Lockstep(old, copies, meshes).run(old, per_device=grid.is_partitioned)
+    b.location = old.terminator.location
+    b.insert(Return([_returned(b, copies[x], span) for x in old.yielded]))
+    eliminate_dead_code(body)
+    function.set_regions([body])
+    function.set_attribute("function_type", FunctionType(inputs, results))
+    for key in function.attributes.keys() & {"arg_attrs", "res_attrs"}:
+        function.set_attribute(key, tuple(_renoted(x, grid) for x in function.attributes[key]))
+
+
+def _returned(b: Emitter, copies: Sequence[Value], span: int) -> Value:
+    rows = copies[::span]
+    if any(x is not rows[device // span] for device, x in enumerate(copies)):
+        raise Error(
+            "a result differs between partitions, though the arguments are whole tensors",
+            b.location,
+            ["move each collective and partition_id into a manual computation"],
+        )
+    return b.stack(rows) if len(rows) > 1 else rows[0]
+
+
+def _renoted(attributes: DictAttr, grid: Grid) -> DictAttr:
+    """Normalization has noted the types that callers see."""
+    entries = attributes.as_dict()
+    if isinstance(type := entries.get(ORIGINAL_TYPE), Type):
+        entries[ORIGINAL_TYPE] = with_leading_axis(type, grid)
+    return DictAttr.of(entries)
