@@ -4,7 +4,7 @@ XLA aborts its process on some modules, so it runs in a child.
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from conversion.dialects.builtin import Module
@@ -13,7 +13,10 @@ from conversion.ir import Error, Region
 from conversion.rewrite.greedy import apply_greedily
 from conversion.rewrite.rules import RuleSet
 from conversion.runtime.arrays import Array
+from hlo_frontend.checking.virtual_devices import execute, make_devices, prepare_for_devices
 from hlo_frontend.child import Child, ChildFailure
+from hlo_frontend.devices.grid import Grid
+from hlo_frontend.devices.survey import grid_of
 from hlo_frontend.dialect.elementwise import Convert
 from hlo_frontend.normalize.rules import normal_rules
 from hlo_frontend.normalize.tuples import flatten_tuples_in
@@ -21,6 +24,8 @@ from hlo_frontend.source import entry_of
 from typeconv import FunctionType, TensorType
 
 _xla = Child()
+_xla_by_device_count: dict[int, Child] = {}  # a process cannot change its number of devices
+_FEWEST_DEVICES = 8  # so that most modules share one process
 
 
 class OracleError(Error):
@@ -37,12 +42,28 @@ def run_on_xla(module: Module, inputs: Sequence[Array]) -> list[Array]:
     )
     flatten_tuples_in(module)
     is_dynamic = not all(x.type.is_static for op in module.walk() for x in op.operands)
-    _make_main(module, entry, inputs)
+    grid = grid_of(module)
     try:
+        if grid.size > 1:
+            return _run_on_devices(module, entry, inputs, grid, is_dynamic)
+        _make_main(module, entry, inputs)
         return _xla.call(_execute, str(module), list(inputs), is_dynamic)
     except ChildFailure as failure:
         message, _, notes = failure.diagnostics[0]
         raise OracleError(f"XLA cannot run the module: it {message}", notes=notes) from None
+
+
+def _run_on_devices(
+    module: Module, entry: Func, inputs: Sequence[Array], grid: Grid, is_dynamic: bool
+) -> list[Array]:
+    is_stacked = grid.leading_size > 1
+    _make_main(module, entry, [x[0] for x in inputs] if is_stacked else inputs)
+    uses_shardy = prepare_for_devices(module, grid)
+    count = max(grid.size, _FEWEST_DEVICES)
+    if count not in _xla_by_device_count:
+        _xla_by_device_count[count] = Child(partial(make_devices, count))
+    arguments = str(module), list(inputs), grid, uses_shardy, is_dynamic
+    return _xla_by_device_count[count].call(_execute_on_devices, *arguments)
 
 
 def _is_mhlo(kind: type) -> bool:
@@ -96,5 +117,17 @@ def _execute(text: str, inputs: Sequence[Array], is_dynamic: bool) -> list[Array
     try:
         program = _compiled(refine_shapes(text) if is_dynamic else text, device)
         return [np.asarray(x) for x in program.execute([jax.device_put(x, device) for x in inputs])]
+    except (RuntimeError, ValueError) as error:
+        raise OracleError(f"XLA cannot run the module: {str(error).splitlines()[0]}") from None
+
+
+def _execute_on_devices(
+    text: str, inputs: Sequence[Array], grid: Grid, uses_shardy: bool, is_dynamic: bool
+) -> list[Array]:
+    from hlo_frontend.importers.jaxlib_bridge import bind_lapack, refine_shapes
+
+    bind_lapack()
+    try:
+        return execute(refine_shapes(text) if is_dynamic else text, inputs, grid, uses_shardy)
     except (RuntimeError, ValueError) as error:
         raise OracleError(f"XLA cannot run the module: {str(error).splitlines()[0]}") from None
