@@ -8,13 +8,15 @@ from math import prod
 from typing import NamedTuple
 
 from hlo_frontend.devices.grid import check_device_count
+from hlo_frontend.devices.meshes import read_axes, read_mesh, split_list
 
 _LIST = r"([\d,]+)"
 _TILED = re.compile(
     rf"devices=\[{_LIST}\](?:<=\[{_LIST}\](?:T\({_LIST}\))?|{_LIST})"
     r"(?:(last_tile_dim_replicate)|last_tile_dims=\{([a-z,]*)\})?"
 )
-_UNTILED = re.compile(r"(replicated|maximal|manual|unreduced)(?:device=\d+)?")
+_NAMED = re.compile(r"mesh(\[[^]]*\]),\[([^]]*)\]((?:,(?:replicated|manual|unreduced)=\{[^}]*\})*)")
+_UNTILED = re.compile(r"(?:mesh\[[^]]*\],)?(replicated|maximal|manual|unreduced)(?:device=\d+)?")
 _REMARKS = re.compile(r"\s|metadata=.*|shard_(?:as|like) \d+", re.DOTALL)
 
 # The members of `OpSharding.Type`, and the numbers of the message's fields.
@@ -67,6 +69,8 @@ def read_tiling(text: str, device_count: int) -> Tiling:
 
 def _from_text(text: str, device_count: int) -> Tiling | None:
     text = _REMARKS.sub("", text[1:-1])
+    if named := _NAMED.fullmatch(text.replace("'", '"')):
+        return _from_axes(*named.groups())
     if untiled := _UNTILED.fullmatch(text):
         return Tiling([device_count], range(device_count), [untiled[1]])
     if not (tiled := _TILED.fullmatch(text)):
@@ -76,6 +80,20 @@ def _from_text(text: str, device_count: int) -> Tiling | None:
     )
     subgroups = ["replicated"] if tiled[5] else re.findall(r"\w+", tiled[6] or "")
     return Tiling(shape, listed or _transposed_iota(iota, order), subgroups)
+
+
+def _from_axes(mesh_text: str, dimensions: str, rest: str) -> Tiling:
+    """From `mesh['x'=2,'y'=4], [{'y'}, {}], manual={'x'}`, which is how Shardy would put it."""
+    mesh, listed = read_mesh(mesh_text, {}), dict(re.findall(r"(\w+)=(\{.*?\})", rest))
+    subgroups = ["manual", "unreduced"]
+    by_axis = list(
+        map(read_axes, [*split_list(dimensions), *(listed.get(x, "") for x in subgroups)])
+    )
+    copies = mesh.groups_along([axis for axes in by_axis for axis in axes])
+    devices = [device for tile in zip(*copies, strict=True) for device in tile]
+    return Tiling(
+        [*map(mesh.size_along, by_axis), len(copies)], devices, [*subgroups, "replicated"]
+    )
 
 
 def _transposed_iota(shape: Sequence[int], order: Sequence[int]) -> list[int]:
