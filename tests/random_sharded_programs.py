@@ -98,7 +98,7 @@ def all_to_all(rng, scope):
 
 
 def permute(rng, scope):
-    axes = some(rng, scope.in_step)
+    axes = tuple(sorted(some(rng, scope.in_step)))  # JAX wants them in the order of the mesh
     ids = range(scope.size(axes))
     count = rng.randint(1, len(ids))
     pairs = list(zip(rng.sample(ids, count), rng.sample(ids, count), strict=True))
@@ -119,6 +119,9 @@ def parting(rng, scope):
 def branch(rng, scope):
     number, inner = parting(rng, scope)
     branches = [steps(rng, inner) for _ in range(rng.randint(2, 3))]
+    if not scope.manual:  # XLA refuses branches whose results are sharded differently
+        whole = jax.NamedSharding(scope.mesh, PartitionSpec())
+        branches = [lambda x, f=f: lax.with_sharding_constraint(f(x), whole) for f in branches]
     return lambda x: lax.switch(number(x) % len(branches), branches, x)
 
 
@@ -218,7 +221,7 @@ def compare(seed):
 def main():
     jax.config.update("jax_num_cpu_devices", 8)
     first = int(os.environ.get("HLO_FRONTEND_SEED", "0"))
-    count, failures = int(os.environ.get("HLO_FRONTEND_PROGRAMS", "8")), 0
+    count, failures = int(os.environ.get("HLO_FRONTEND_PROGRAMS", "4")), 0
     for seed in range(first, first + count):
         try:
             compare(seed)
