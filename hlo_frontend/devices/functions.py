@@ -14,10 +14,9 @@ from hlo_frontend.devices.grid import Grid, blaming
 from hlo_frontend.devices.lockstep import Lockstep
 from hlo_frontend.devices.meshes import Meshes, meshes_of
 from hlo_frontend.devices.survey import grid_of
-from hlo_frontend.dialect.base import quantized_axis
 from hlo_frontend.dialect.distributed import DEVICE_GRID
 from hlo_frontend.dialect.sharding import Mesh
-from typeconv import FunctionType, TensorType, Type
+from typeconv import FunctionType, Type
 
 
 def merge_functions(module: Module) -> None:
@@ -32,15 +31,6 @@ def merge_functions(module: Module) -> None:
     del module.attributes[DEVICE_GRID]
 
 
-def with_leading_axis(type: Type, grid: Grid) -> Type:
-    """What the merged program takes or gives in place of a type."""
-    if grid.leading_size == 1:
-        return type
-    if not isinstance(type, TensorType) or type.encoding or quantized_axis(type) is not None:
-        raise ValueError(f"cannot give {type} a leading axis of devices")
-    return type.with_shape((grid.leading_size, *type.shape))
-
-
 def _merge(function: Func, grid: Grid, meshes: Meshes) -> None:
     old = function.body
     if (count := len(old.skim())) * grid.size > MAX_INLINED_OPS:
@@ -49,7 +39,7 @@ def _merge(function: Func, grid: Grid, meshes: Meshes) -> None:
             f"which is past the limit of {MAX_INLINED_OPS:,} in all"
         )
     inputs, results = (
-        tuple(with_leading_axis(type, grid) for type in types)
+        tuple(grid.with_leading_axis(type) for type in types)
         for types in (function.type.inputs, function.type.results)
     )
     b = Emitter(body := Region(inputs))
@@ -83,5 +73,5 @@ def _renoted(attributes: DictAttr, grid: Grid) -> DictAttr:
     """Normalization has noted the types that callers see."""
     entries = attributes.as_dict()
     if isinstance(type := entries.get(ORIGINAL_TYPE), Type):
-        entries[ORIGINAL_TYPE] = with_leading_axis(type, grid)
+        entries[ORIGINAL_TYPE] = grid.with_leading_axis(type)
     return DictAttr.of(entries)

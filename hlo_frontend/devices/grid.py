@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from conversion.ir import Attribute, DictAttr, Error, Operation
 from conversion.ir.attribute_kinds import DICTIONARY, INT
+from hlo_frontend.dialect.base import quantized_axis
+from typeconv import TensorType, Type
 
 MAX_DEVICES = 1024
 
@@ -27,6 +29,14 @@ class Grid(NamedTuple):
     def is_partitioned(self) -> bool:
         """Whether each partition has arguments of its own, and not a share of common ones."""
         return self.leading_size > self.replicas
+
+    def with_leading_axis(self, type: Type) -> Type:
+        """What the merged program takes or gives in place of a type."""
+        if self.leading_size == 1:
+            return type
+        if not isinstance(type, TensorType) or type.encoding or quantized_axis(type) is not None:
+            raise Error(f"{type} cannot have a leading axis of devices")
+        return type.with_shape((self.leading_size, *type.shape))
 
     def as_attribute(self) -> DictAttr:
         return DictAttr.of({key: INT.encode(count) for key, count in self._asdict().items()})

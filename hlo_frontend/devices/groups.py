@@ -30,8 +30,10 @@ def is_collective(op: Operation) -> bool:
 
 def _options(op: Operation) -> Mapping[str, Any]:
     """A custom call has in its configuration what an op has as attributes."""
+    if not isinstance(op, CustomCall):
+        return op.attributes
     config = op.attributes.get("mhlo.backend_config", op.attributes.get("backend_config"))
-    return config.as_dict() if isinstance(config, DictAttr) else op.attributes
+    return config.as_dict() if isinstance(config, DictAttr) else {}
 
 
 def strategy_of(op: Operation) -> Strategy:
