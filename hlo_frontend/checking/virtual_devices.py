@@ -20,22 +20,23 @@ from typeconv import FunctionType, Type
 
 
 def prepare_for_devices(module: Module, grid: Grid) -> bool:
-    """Makes `main` take and give whole tensors. Says whether Shardy must partition it, or GSPMD."""
+    """Makes the module one that XLA can partition. Says whether by Shardy, or else by GSPMD."""
     main = module.symbols()["main"]
     assert isinstance(main, Func)
     module.attributes.pop(DEVICE_GRID, None)
     module.set_attribute("mhlo.num_replicas", INT32.encode(grid.replicas))
     module.set_attribute("mhlo.num_partitions", INT32.encode(grid.partitions))
-    for key in ("arg_attrs", "res_attrs"):  # XLA chooses their shardings anew, and even ones
-        main.attributes.pop(key, None)
     ops = module.walk()
+    uses_shardy = not any(target_of(op) in sharding.GSPMD_CALLS for op in ops)
+    if uses_shardy:  # it chooses their shardings anew. GSPMD may split an argument by its own
+        for key in ("arg_attrs", "res_attrs"):
+            main.attributes.pop(key, None)
     if grid.is_partitioned:
         for op in ops:
             op.attributes.pop(OWN_SHARDING, None)
         for key in ("mhlo.spmd_parameters_shardings", "mhlo.spmd_output_sharding"):
             module.attributes.pop(key, None)
         _make_manual(main, grid.partitions)
-    uses_shardy = not any(target_of(op) in sharding.GSPMD_CALLS for op in ops)
     if grid.replicas > 1 and grid.partitions > 1:  # jaxlib aborts on a tiled result of a replica
         results = (_replicated(type, grid, uses_shardy) for type in main.type.results)
         main.set_attribute("res_attrs", tuple(results))

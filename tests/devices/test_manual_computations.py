@@ -111,6 +111,13 @@ def test_gspmd_agrees_with_xla():
     assert_text_matches(in_module(text, 1, 4), X, engine="numpy")
 
 
+def test_gspmd_splits_an_argument_by_its_own_sharding():
+    text = gspmd("{devices=[2,1]1,0}", "tensor<2x4xf32>").replace("Shape(%0)", "Shape(%w)")
+    text = text.replace("xf32>) ->", 'xf32> {mhlo.sharding = "{devices=[2,1]0,1}"}) ->', 1)
+    np.testing.assert_array_equal(run_text(text, X)[0], with_owners([[0], [1]])[[2, 3, 0, 1]])
+    assert_text_matches(text, X, engine="numpy")
+
+
 def test_gspmd_pads_tiles_that_are_uneven():
     text = gspmd("{devices=[2]1,0}", "tensor<2xf32>", whole="tensor<3xf32>")
     np.testing.assert_array_equal(run_text(text, X[0, :3])[0], [2, 3, 3])
