@@ -209,10 +209,18 @@ def program(seed):
     return lambda x: second(first(x)), x
 
 
-def compare(seed):
+def with_result_of_jax(seed):
+    """None for the few programs that JAX or XLA has a fault of its own on."""
     function, x = program(seed)
-    lowered = jax.jit(function).lower(x)
-    expected = np.asarray(lowered.compile()(x))
+    traced = jax.jit(function).trace(x)
+    try:
+        lowered = traced.lower()
+        return lowered, x, np.asarray(lowered.compile()(x))
+    except (ValueError, jax.errors.JaxRuntimeError):
+        return None
+
+
+def compare(lowered, x, expected):
     found = hf.lower(lowered).compile("numpy")(x)
     scale = max(1, np.abs(expected).max())
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4 * scale, strict=True)
@@ -221,15 +229,22 @@ def compare(seed):
 def main():
     jax.config.update("jax_num_cpu_devices", 8)
     first = int(os.environ.get("HLO_FRONTEND_SEED", "0"))
-    count, failures = int(os.environ.get("HLO_FRONTEND_PROGRAMS", "4")), 0
-    for seed in range(first, first + count):
+    count = int(os.environ.get("HLO_FRONTEND_PROGRAMS", "4"))
+    agreeing = failing = 0
+    for seed in range(first, first + 2 * count):
+        if agreeing + failing == count:
+            break
+        if (case := with_result_of_jax(seed)) is None:
+            print(f"JAX cannot run program {seed}, so a later one takes its place", flush=True)
+            continue
         try:
-            compare(seed)
+            compare(*case)
+            agreeing += 1
         except Exception:
-            failures += 1
+            failing += 1
             print(f"program {seed} fails:\n{traceback.format_exc(limit=-2)}", flush=True)
-    print(f"{count - failures} of {count} programs agree with JAX")
-    return failures > 0
+    print(f"{agreeing} of {count} programs agree with JAX")
+    return agreeing < count
 
 
 if __name__ == "__main__":
