@@ -37,7 +37,7 @@ from hlo_frontend.dialect import distributed as hlo
 from hlo_frontend.dialect.calls import CustomCall
 from hlo_frontend.dialect.control import GetTupleElement, Tuple
 from hlo_frontend.dialect.random import Rng
-from hlo_frontend.dialect.sharding import GSPMD_CALLS, TO_SHARES, ManualComputation, Mesh
+from hlo_frontend.dialect.sharding import GSPMD_CALLS, TO_SHARES, ManualComputation, Mesh, Placement
 from typeconv import TupleType, Type
 
 _ROUND_TRIP_BODY = "manual_computation_body"
@@ -105,8 +105,11 @@ def grid_of(module: Module) -> Grid:
         )
         partitions = max([partitions, *manual_counts])
         check_device_count(replicas * partitions)
-    is_partitioned = not manual_counts and (replicas > 1 or any(map(_concerns_partitions, ops)))
-    return Grid(replicas, partitions, replicas * partitions if is_partitioned else replicas)
+    grid = Grid(replicas, partitions, leading_size=replicas)
+    if manual_counts or any(isinstance(op, Placement) for op in module.body.skim()):
+        return grid  # it is yet to be partitioned
+    is_partitioned = replicas > 1 or any(_tells_devices_apart(op, grid, meshes) for op in ops)
+    return grid._replace(leading_size=grid.size) if is_partitioned else grid
 
 
 def _declared(module: Module, what: str) -> int | None:
@@ -127,10 +130,13 @@ def _tile_counts(module: Module) -> list[int]:
     return [prod(map(int, x.split(","))) for text in texts for x in _TILE_SHAPE.findall(text)]
 
 
-def _concerns_partitions(op: Operation) -> bool:
-    if is_collective(op):
-        return strategy_of(op) is not Strategy.CROSS_REPLICA
-    return isinstance(op, hlo.PartitionId)
+def _tells_devices_apart(op: Operation, grid: Grid, meshes: Meshes) -> bool:
+    """Of a `shard_map` over axes of size 1, JAX leaves only collectives with groups of one."""
+    if not is_collective(op):
+        return isinstance(op, hlo.PartitionId)
+    with blaming(op):
+        groups = device_groups(op, grid, meshes)
+    return len(groups) not in (0, grid.size) or any(len(set(group)) > 1 for group in groups)
 
 
 def _ids_needed(op: Operation, meshes: Meshes) -> int:

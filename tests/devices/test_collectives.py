@@ -182,6 +182,12 @@ def test_a_module_that_never_asks_about_its_devices_keeps_its_signature():
     np.testing.assert_array_equal(run_text(text, X[0])[0], -X[0])
 
 
+def test_a_module_whose_partitions_are_each_a_group_keeps_its_signature():
+    attributes = f"{table([[0], [1]])}, {GLOBAL_IDS}"
+    text = in_module(collective("all_reduce", [X], attributes, combining()), 1, 2)
+    np.testing.assert_array_equal(run_text(text, X[0])[0], X[0], strict=True)
+
+
 @pytest.mark.parametrize("name", ["all_reduce", "all_gather", "all_to_all"])
 def test_the_cost_is_linear_in_the_devices(name):
     def ops_for(count):
