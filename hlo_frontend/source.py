@@ -120,13 +120,19 @@ class Parameter(NamedTuple):
 
 def parameters_of(module: Module) -> list[Parameter]:
     """What a caller will give the entry once it is lowered: no token, tuple or weight."""
+    from hlo_frontend.devices.survey import grid_of  # lowering itself may not need it
+
     show_argument_names(module)
-    entry = entry_of(module)
+    entry, grid = entry_of(module), grid_of(module)
     weights, types = weight_arguments(entry), original_signature(entry).inputs
     entries = entry.argument_attributes or [DictAttr()] * len(types)
     names = [str(attributes.as_dict().get(ARGUMENT_NAME, "")) for attributes in entries]
     return [
-        Parameter(names[i] if leaf is type else "", leaf, bool(entry.body.args[i].uses))
+        Parameter(
+            names[i] if leaf is type else "",
+            grid.with_leading_axis(leaf),
+            bool(entry.body.args[i].uses),
+        )
         for i, type in enumerate(types)
         for leaf in _arrays_in(type)
         if i not in weights

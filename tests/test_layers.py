@@ -13,10 +13,10 @@ LAYERS = {
     "hlo_frontend": """
         __main__ __init__ cli batch conformance testing extend api coverage checking explaining
         pipeline weights lowered compiled staging arguments source importers normalize simplify
-        devices lowering dialect plugins pages child output flatbuffer jaxlib_release version
+        devices lowering dialect plugins pages output flatbuffer jaxlib_release version
     """,
     "conversion": """
-        __init__ execute catalogue engines weights codegen evaluator targets schedule opt algorithms
+        __init__ execute catalogue engines child weights codegen evaluator targets schedule opt algorithms
         transforms rewrite emit dialects interfaces syntax ir runtime
         diagnostics registries on_demand
     """,

@@ -7,10 +7,10 @@ from functools import cache
 from itertools import count
 from typing import Any
 
+from conversion.child import Child, ChildFailure
 from conversion.engines.tools import Compiler, EngineFailure, Run
 from conversion.ir import Error
 from conversion.runtime.arrays import Array
-from hlo_frontend.child import Child, ChildFailure
 
 _TIMEOUT, _DEFAULT_SECONDS = "HLO_FRONTEND_ENGINE_TIMEOUT", 600
 

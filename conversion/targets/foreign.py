@@ -19,7 +19,11 @@ _STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 @register_pass("quote-foreign-attributes")
 def quote_foreign_attributes(module: Module, *, for_iree: bool = False) -> None:
     """Turns each attribute of a dialect that stock MLIR, or IREE, lacks into a string."""
-    known = _OF_IREE if for_iree else _OF_MLIR
+    quote_attributes_except(module, _OF_IREE if for_iree else _OF_MLIR)
+
+
+def quote_attributes_except(module: Module, known: str) -> None:
+    """`known` is a regular expression for the names of dialects."""
 
     @cache
     def has_extras(shared: Region) -> bool:

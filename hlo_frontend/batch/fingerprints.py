@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import conversion
 import typeconv
+from conversion.child import Child, ChildFailure
 from conversion.ir import Error
-from hlo_frontend.child import Child, ChildFailure
 from hlo_frontend.jaxlib_release import jaxlib_release
 from hlo_frontend.plugins import installed_plugins, load_plugin, plugin_versions
 from hlo_frontend.version import __version__

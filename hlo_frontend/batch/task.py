@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from conversion.child import Child, ChildFailure
 from conversion.dialects.builtin import Module
 from conversion.engines.tools import MissingTool
 from conversion.ir import ConversionError, Diagnostic, Error, ParseError, VerificationError
@@ -14,7 +15,6 @@ from conversion.weights.record import locate_weights
 from hlo_frontend.api import check
 from hlo_frontend.batch.fingerprints import Fingerprint, load_as_fingerprinted
 from hlo_frontend.checking.report import Report
-from hlo_frontend.child import Child, ChildFailure
 from hlo_frontend.importers.files import read_stream
 from hlo_frontend.pipeline import lower
 from hlo_frontend.source import ImportedModule, publish

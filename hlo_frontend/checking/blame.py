@@ -8,8 +8,9 @@ from conversion.dialects.builtin import Module
 from conversion.engines.outside import OUTSIDE_ENGINES, text_for_engine
 from conversion.ir import Error, Operation
 from conversion.rewrite.passes import PassManager
+from conversion.runtime.arrays import Array
 from conversion.syntax.parser import parse_module
-from hlo_frontend.checking.compare import agree_roughly
+from hlo_frontend.checking.compare import agree, agree_roughly
 from hlo_frontend.checking.fragments import Fragment, Known, arguments_of, runs_inside
 from hlo_frontend.checking.oracle import OracleError, run_on_xla
 from hlo_frontend.checking.report import Culprit
@@ -105,7 +106,7 @@ def first_departure(fragment: Fragment, known: Known, settings: Settings) -> Dep
         suspects = dict.fromkeys(
             value.producer
             for value, result in zip(traced.results, ours, strict=True)
-            if value.producer and not agree_roughly(result, theirs[value])
+            if value.producer and not _agree(result, theirs[value], settings)
         )
         for op in islice(suspects, _SUSPECTS):
             if departs(Fragment(fragment.home, [op], op.results), theirs, settings):
@@ -115,6 +116,11 @@ def first_departure(fragment: Fragment, known: Known, settings: Settings) -> Dep
                 return Departure(op, theirs)
     last = _first_in_company(fragment, known, settings)
     return None if last is None else Departure(last, theirs)
+
+
+def _agree(ours: Array, theirs: Array, settings: Settings) -> bool:
+    tolerance = settings.tolerance
+    return agree_roughly(ours, theirs) if tolerance.is_default else agree(ours, theirs, tolerance)
 
 
 def _first_in_company(fragment: Fragment, known: Known, settings: Settings) -> Operation | None:

@@ -8,9 +8,11 @@ from typing import NamedTuple
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Call, CallLike, Func, Return
 from conversion.ir import Operation, Region, Value
+from conversion.rewrite.passes import PassManager
 from conversion.runtime.arrays import Array
 from conversion.transforms.inline import inline_call, plan_inlining
 from hlo_frontend.checking.oracle import run_on_xla
+from hlo_frontend.devices.survey import grid_of
 from hlo_frontend.dialect.calls import CustomCall
 from hlo_frontend.dialect.control import Branching, If, While
 from hlo_frontend.dialect.movement import Constant
@@ -35,6 +37,8 @@ class Fragment(NamedTuple):
         """The entry function of a copy that has no calls or tuples."""
         plan_inlining(module)  # for its limits
         home = module.clone()
+        if grid_of(home).size > 1:  # a piece of one device's code means nothing by itself
+            PassManager(["hlo-normalize", "hlo-merge-devices"]).run(home)
         flatten_tuples_in(home)
         body, symbols = entry_of(home).body, home.symbols()
         pending = body.walk()

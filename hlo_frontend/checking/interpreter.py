@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from conversion.child import Child
 from conversion.dialects.builtin import Module
 from conversion.ir import DenseElements, Error
 from conversion.ir.arrays import array_of
 from conversion.runtime.arrays import Array
 from conversion.syntax.parser import parse_module
 from hlo_frontend.checking.fragments import Fragment
-from hlo_frontend.child import Child
 from hlo_frontend.dialect.calls import CustomCall
 from hlo_frontend.importers.borrowing import bytes_of
 from hlo_frontend.normalize.signatures import fix_argument

@@ -1,31 +1,25 @@
-"""XLA on CPU, which says what a saved module should give. It never produces our results.
+"""XLA on CPU, which says what a module should give. It never produces our results.
 
-XLA aborts its process on some modules, so it runs in a child.
+XLA aborts its process on some modules, so by default it runs in a child.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import Any
 
+from conversion.child import Child, ChildFailure
 from conversion.dialects.builtin import Module
-from conversion.dialects.func import Call, Func, Return
-from conversion.ir import Error, Region
-from conversion.rewrite.greedy import apply_greedily
-from conversion.rewrite.rules import RuleSet
+from conversion.ir import Error
 from conversion.runtime.arrays import Array
+from hlo_frontend.checking.for_xla import as_xla_reads, hoist_large_constants, make_main
 from hlo_frontend.checking.virtual_devices import execute, make_devices, prepare_for_devices
-from hlo_frontend.child import Child, ChildFailure
 from hlo_frontend.devices.grid import Grid
 from hlo_frontend.devices.survey import grid_of
-from hlo_frontend.dialect.elementwise import Convert
-from hlo_frontend.normalize.rules import normal_rules
-from hlo_frontend.normalize.tuples import flatten_tuples_in
-from hlo_frontend.source import entry_of
-from typeconv import FunctionType, TensorType
+from hlo_frontend.importers.callbacks import Callback
 
-_xla = Child()
-_xla_by_device_count: dict[int, Child] = {}  # a process cannot change its number of devices
-_FEWEST_DEVICES = 8  # so that most modules share one process
+_children: dict[int, Child] = {}  # a process cannot change its number of devices
+_FEWEST_DEVICES = 8  # so that most modules for several share one process
 
 
 class OracleError(Error):
@@ -34,100 +28,76 @@ class OracleError(Error):
 
 def run_on_xla(module: Module, inputs: Sequence[Array]) -> list[Array]:
     """The flat results of a module's entry function."""
-    module = module.clone()
-    entry = entry_of(module)
-    # XLA writes fusions and bitcasts into its own dumps, but does not take them back.
-    apply_greedily(
-        module, RuleSet(rule for rule in normal_rules if _is_mhlo(rule.root)), fold=False
-    )
-    flatten_tuples_in(module)
-    is_dynamic = not all(x.type.is_static for op in module.walk() for x in op.operands)
-    grid = grid_of(module)
+    module = as_xla_reads(module)
+    grid, is_dynamic = grid_of(module), _is_dynamic(module)
+    make_main(module, [x[0] for x in inputs] if grid.leading_size > 1 else inputs)
+    count = 1 if grid.size == 1 else max(grid.size, _FEWEST_DEVICES)
+    child = _children.setdefault(count, Child(partial(make_devices, count)))
     try:
-        if grid.size > 1:
-            return _run_on_devices(module, entry, inputs, grid, is_dynamic)
-        _make_main(module, entry, inputs)
-        return _xla.call(_execute, str(module), list(inputs), is_dynamic)
+        if grid.size == 1:
+            arguments = [*inputs, *hoist_large_constants(module)]
+            return child.call(_execute, str(module), arguments, is_dynamic)
+        uses_shardy = prepare_for_devices(module, grid)
+        return child.call(_execute_on_devices, str(module), inputs, is_dynamic, grid, uses_shardy)
     except ChildFailure as failure:
         message, _, notes = failure.diagnostics[0]
         raise OracleError(f"XLA cannot run the module: it {message}", notes=notes) from None
 
 
-def _run_on_devices(
-    module: Module, entry: Func, inputs: Sequence[Array], grid: Grid, is_dynamic: bool
+def run_on_xla_here(
+    module: Module, inputs: Sequence[Array], callbacks: Mapping[str, Callback]
 ) -> list[Array]:
-    is_stacked = grid.leading_size > 1
-    _make_main(module, entry, [x[0] for x in inputs] if is_stacked else inputs)
-    uses_shardy = prepare_for_devices(module, grid)
-    count = max(grid.size, _FEWEST_DEVICES)
-    if count not in _xla_by_device_count:
-        _xla_by_device_count[count] = Child(partial(make_devices, count))
-    arguments = str(module), list(inputs), grid, uses_shardy, is_dynamic
-    return _xla_by_device_count[count].call(_execute_on_devices, *arguments)
+    """For a module that JAX has made in this process. No weight is copied, and callbacks run."""
+    if grid_of(module).size > 1:
+        return run_on_xla(module, inputs)
+    is_dynamic = _is_dynamic(module := as_xla_reads(module))
+    make_main(module, inputs)
+    by_index = {callback.index: callback.results for callback in callbacks.values()}
+    functions = tuple(by_index.get(i, tuple) for i in range(max(by_index, default=-1) + 1))
+    arguments = [*inputs, *hoist_large_constants(module)]
+    return _execute(str(module), arguments, is_dynamic, functions)
 
 
-def _is_mhlo(kind: type) -> bool:
-    return getattr(kind, "name", "").startswith("mhlo.")
+def _is_dynamic(module: Module) -> bool:
+    return not all(x.type.is_static for op in module.skim() for x in op.operands)
 
 
-def _make_main(module: Module, entry: Func, inputs: Sequence[Array]) -> None:
-    """XLA runs `main`, and needs the shapes of its arguments to be static."""
-    if entry.symbol == "main" and all(type.is_static for type in entry.type.inputs):
-        entry.set_attribute("sym_visibility", "public")
-        return
-    for op in module.walk():
-        if isinstance(op, Func):
-            op.set_attribute("sym_visibility", "private")
-        for key in ("sym_name", "callee"):
-            if op.attributes.get(key) == "main":
-                op.set_attribute(key, "main.saved")
-    body = Region(
-        type.with_shape(array.shape) if isinstance(type, TensorType) else type
-        for type, array in zip(entry.type.inputs, inputs, strict=True)
-    )
-    arguments = list(body.args)
-    for position, type in enumerate(entry.type.inputs):
-        if arguments[position].type is not type:
-            body.insert(Convert([arguments[position]], [type]))
-            arguments[position] = body.terminator.result
-    call = Call(arguments, entry.type.results, {"callee": entry.symbol})
-    body.insert(call)
-    body.insert(Return(call.results))
-    signature = FunctionType(tuple(body.arg_types), entry.type.results)
-    module.body.insert(Func((), (), {"sym_name": "main", "function_type": signature}, [body]))
-
-
-@lru_cache(maxsize=2)  # a check runs one module on several inputs
-def _compiled(text: str | bytes, device: Any) -> Any:
-    return device.client.compile_and_load(text, [device])
-
-
-def _execute(text: str, inputs: Sequence[Array], is_dynamic: bool) -> list[Array]:
-    import jax
+@lru_cache(maxsize=1)  # the response to rounding takes several runs of one module
+def _compiled(text: str | bytes, device: Any, callbacks: Sequence[Callable[..., Any]]) -> Any:
     import jax.extend
+
+    options = jax.extend.backend.get_compile_options(1, 1)
+    return device.client.compile_and_load(text, [device], options, list(callbacks))
+
+
+def _execute(
+    text: str,
+    inputs: Sequence[Array],
+    is_dynamic: bool,
+    callbacks: Sequence[Callable[..., Any]] = (),
+) -> list[Array]:
+    import jax
     import numpy as np
 
-    from hlo_frontend.importers.jaxlib_bridge import bind_lapack, refine_shapes
-
-    jax.config.update("jax_platforms", "cpu")
-    jax.config.update("jax_enable_x64", True)
-    bind_lapack()
-    backend = jax.extend.backend.get_backend("cpu")
-    device = backend.devices()[0]
-    try:
-        program = _compiled(refine_shapes(text) if is_dynamic else text, device)
+    with _ready(text, is_dynamic) as code, jax.enable_x64(True):
+        program = _compiled(code, device := jax.devices("cpu")[0], callbacks)
         return [np.asarray(x) for x in program.execute([jax.device_put(x, device) for x in inputs])]
-    except (RuntimeError, ValueError) as error:
-        raise OracleError(f"XLA cannot run the module: {str(error).splitlines()[0]}") from None
 
 
 def _execute_on_devices(
-    text: str, inputs: Sequence[Array], grid: Grid, uses_shardy: bool, is_dynamic: bool
+    text: str, inputs: Sequence[Array], is_dynamic: bool, grid: Grid, uses_shardy: bool
 ) -> list[Array]:
+    with _ready(text, is_dynamic) as code:
+        return execute(code, inputs, grid, uses_shardy)
+
+
+@contextmanager
+def _ready(text: str, is_dynamic: bool) -> Iterator[str | bytes]:
+    """Gives the module with static shapes, and turns XLA's errors into ours."""
     from hlo_frontend.importers.jaxlib_bridge import bind_lapack, refine_shapes
 
     bind_lapack()
     try:
-        return execute(refine_shapes(text) if is_dynamic else text, inputs, grid, uses_shardy)
+        yield refine_shapes(text) if is_dynamic else text
     except (RuntimeError, ValueError) as error:
         raise OracleError(f"XLA cannot run the module: {str(error).splitlines()[0]}") from None

@@ -8,7 +8,8 @@ from itertools import count
 
 from conversion.dialects.func import Func
 from conversion.emit import Builder
-from conversion.ir import DenseElements, DictAttr, Operation, Region, Value
+from conversion.ir import DenseElements, Operation, Region, Value
+from hlo_frontend.checking.for_xla import add_argument
 from hlo_frontend.dialect import chlo, movement
 from hlo_frontend.dialect import elementwise as hlo
 from hlo_frontend.dialect.base import Return
@@ -17,7 +18,7 @@ from hlo_frontend.dialect.control import ControlFlow
 from hlo_frontend.dialect.fourier import Fft
 from hlo_frontend.dialect.indexing import AnyGather
 from hlo_frontend.dialect.reduction import Reduce
-from typeconv import BF16, F16, F32, F64, I1, ComplexType, FunctionType, TensorType, Type
+from typeconv import BF16, F16, F32, F64, I1, ComplexType, TensorType, Type
 
 NOISE: dict[Type, float] = {BF16: 2.0**-8, F16: 2.0**-11, F32: 2.0**-19, F64: 2.0**-48}
 """One rounding for 16 bits, whose sums are kept in f32. 32 of them for the others."""
@@ -31,12 +32,8 @@ def perturb(function: Func, old_types: Mapping[Value, Type]) -> float:
 
     Gives the largest noise that it used, for a factor of 1.
     """
-    function.body.args += [Value(_SCALAR), Value(_SCALAR)]
-    inputs = tuple(function.body.arg_types)
-    function.set_attribute("function_type", FunctionType(inputs, function.type.results))
-    if function.argument_attributes:
-        function.set_attribute("arg_attrs", (*function.argument_attributes, *[DictAttr()] * 2))
-    perturber = _Perturber(old_types, *function.body.args[-2:])
+    factor, seed = add_argument(function, _SCALAR), add_argument(function, _SCALAR)
+    perturber = _Perturber(old_types, factor, seed)
     perturber.visit(function.body)
     return perturber.largest
 

@@ -12,10 +12,11 @@ from conversion.dialects.builtin import Module
 from conversion.runtime.arrays import Array
 from hlo_frontend.checking import progress
 from hlo_frontend.checking.compare import RTOL, distance, magnitudes, precision_of, rounding_of
+from hlo_frontend.checking.for_xla import as_xla_reads
 from hlo_frontend.checking.fragments import Fragment
 from hlo_frontend.checking.oracle import OracleError
 from hlo_frontend.checking.perturbation import perturb
-from hlo_frontend.checking.simpler import with_static_shapes
+from hlo_frontend.checking.static_shapes import with_static_shapes
 from hlo_frontend.checking.widening import widen
 from hlo_frontend.source import entry_of
 
@@ -76,7 +77,7 @@ class Referee:
     @cached_property
     def _precise(self) -> list[Array] | OracleError | None:
         """None if the module has no float narrower than f64: then JAX's own run stands in."""
-        wide = Fragment.whole(self._module).home
+        wide = as_xla_reads(self._module)
         if not widen(wide):
             return None
         progress.report("running the referee, in f64")

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from conversion.child import kill_family
 from conversion.dialects.builtin import Module
 from conversion.engines.tools import MissingTool
 from conversion.ir import Error, Operation, Value
@@ -20,7 +21,6 @@ from hlo_frontend.checking.fragments import Fragment, Known, arguments_of, runs_
 from hlo_frontend.checking.inputs import random_inputs
 from hlo_frontend.checking.oracle import OracleError
 from hlo_frontend.checking.verdict import Settings, Trial
-from hlo_frontend.child import kill_family
 from hlo_frontend.dialect.control import ControlFlow
 
 Symptom = Callable[[Module, Sequence[Array]], str | None]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,9 +21,11 @@ from hlo_frontend.checking.compare import Tolerance, agree_roughly, differs
 from hlo_frontend.checking.factorizations import law_of, satisfies
 from hlo_frontend.checking.fragments import Fragment, arguments_of
 from hlo_frontend.checking.interpreter import interpret
-from hlo_frontend.checking.oracle import OracleError, run_on_xla
-from hlo_frontend.checking.referee import Referee, Ruling
+from hlo_frontend.checking.oracle import OracleError, run_on_xla, run_on_xla_here
+from hlo_frontend.checking.referee import Oracle, Referee, Ruling
 from hlo_frontend.checking.report import Report
+from hlo_frontend.checking.static_shapes import with_static_shapes
+from hlo_frontend.devices.survey import grid_of
 from hlo_frontend.dialect.control import While
 from hlo_frontend.dialect.movement import Constant
 from hlo_frontend.dialect.random import Rng
@@ -93,7 +95,20 @@ class Trial:
         return Fragment.whole(self.module)
 
     def _on_xla(self, module: Module, inputs: Sequence[Array]) -> list[Array]:
-        return run_on_xla(module, inputs)
+        run: Oracle = run_on_xla
+        if self._reference is not None or self.settings.callbacks:
+            run = partial(run_on_xla_here, callbacks=self.settings.callbacks)
+        try:
+            return run(module, inputs)
+        except OracleError:
+            if not any(op.name.startswith("shape.") for op in module.skim()):
+                raise
+        return run(with_static_shapes(module, inputs), inputs)
+
+    @cached_property
+    def _is_merged(self) -> bool:
+        """Then `whole` is the work of our own pass, and so can be no evidence for it."""
+        return grid_of(self.module).size > 1
 
     def report(self, ours: Sequence[Array] | None = None, paths: Sequence[str] = ()) -> Report:
         ours = self.settings.compile(self.module)(*self.inputs) if ours is None else ours
@@ -150,7 +165,7 @@ class Trial:
     @cached_property
     def _second_reference(self) -> tuple[str, list[Array]] | None:
         """Eager JAX is not asked where there is a loop, since it would run that in Python."""
-        if (interpreted := interpret(self.whole, self.inputs)) is not None:
+        if not self._is_merged and (interpreted := interpret(self.whole, self.inputs)):
             return "StableHLO's interpreter", interpreted
         if self._reference and not any(isinstance(op, While) for op in self.module.skim()):
             progress.report("running JAX op by op")
@@ -194,7 +209,7 @@ class Trial:
         """Ours must keep their laws, and JAX must give our results when it goes on from ours."""
         whole = self.whole
         laws = {op: law for op in whole.ops if (law := law_of(op))}
-        if not laws:
+        if not laws or self._is_merged:
             return False
         known = arguments_of(whole, self.inputs)
         matrices = [op.operands[0] for op in laws]

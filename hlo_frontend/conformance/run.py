@@ -8,11 +8,11 @@ from queue import SimpleQueue
 
 import jax
 
+from conversion.child import Child, ChildFailure
 from conversion.engines.isolation import Isolated
 from conversion.engines.outside import OUTSIDE_ENGINES, TOOLS
 from conversion.engines.tools import Run
 from conversion.ir import Error
-from hlo_frontend.child import Child, ChildFailure
 from hlo_frontend.conformance.cases import run_entry
 from hlo_frontend.conformance.catalogue import catalogue
 from hlo_frontend.conformance.results import Case, Plan, Result, Summary

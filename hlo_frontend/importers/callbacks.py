@@ -17,6 +17,7 @@ from hlo_frontend.dialect.distributed import holds_token
 class Callback:
     """A routine around the function that JAX made of a user's callback."""
 
+    index: int  # by which the module names it
     function: Callable[..., Sequence[Any]]
     dtypes: Sequence[np.dtype[Any]]  # of its arguments, which the engines hold without a sign
     is_ordered: bool  # the function takes and gives a token first
@@ -42,7 +43,9 @@ def bind_callbacks(module: Module, functions: Sequence[Callable[..., Any]]) -> d
             index = op.attributes["mhlo.backend_config"].as_dict()["index"].value
             types = [type for type in op.operand_types if not holds_token(type)]
             dtypes, name = [dtype_of(x.element) for x in types], f"{CALLBACK_PREFIX}{index}"
-            routines[name] = Callback(functions[index], dtypes, len(types) < len(op.operands))
+            routines[name] = Callback(
+                index, functions[index], dtypes, len(types) < len(op.operands)
+            )
             op.set_attribute(ROUTINE, name)
     return routines
 

@@ -5,10 +5,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
+from conversion.child import Child, ChildFailure
 from conversion.diagnostics.posix import require_posix
 from conversion.dialects.builtin import Module
 from conversion.ir import Error
-from hlo_frontend.child import Child, ChildFailure
 from hlo_frontend.importers.conventions import restore_arguments, specialize_platform
 from hlo_frontend.importers.exports import Convention
 from hlo_frontend.importers.forms import Form

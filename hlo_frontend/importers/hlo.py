@@ -8,6 +8,14 @@ _ELISION = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|//[^\n]*+|/\*[^\n]*?\*/|(\{\s*+\.
 _SIGNED_STORAGE = re.compile(rb"(storage_type\s*=\s*)s(?=i\d)")
 
 
+def device_counts(text: str) -> dict[str, int]:
+    """The attributes for what the header says of devices. jaxlib leaves them out."""
+    header = re.search(r"^\s*HloModule\b.*", text, re.MULTILINE)
+    names = {"replica_count": "mhlo.num_replicas", "num_partitions": "mhlo.num_partitions"}
+    found = re.findall(rf",\s*({'|'.join(names)})=(\d{{1,9}})\b", header[0] if header else "")
+    return {names[key]: int(count) for key, count in found}
+
+
 def refuse_elided_constants(text: str) -> None:
     """jaxlib would read `{...}` without complaint, and make up the values."""
     matches = _ELISION.finditer(text) if "..." in text else ()

@@ -20,6 +20,7 @@ from conversion.syntax.blobs import hexadecimal
 from hlo_frontend.importers.exports import Convention, read_export
 from hlo_frontend.importers.forms import BYTECODE_MAGIC, Form, form_of, producer_of, with_header
 from hlo_frontend.importers.hlo import (
+    device_counts,
     module_proto_in,
     refuse_elided_constants,
     with_signless_storage,
@@ -51,6 +52,9 @@ def write_as_text(form: Form, source: Path, destination: Path) -> Convention:
         module = _read(form, data, context)
     except _FAILURES as failure:
         raise _explain(form, data, failure) from None
+    if form is Form.HLO_TEXT:
+        for key, count in device_counts(data.decode("utf-8-sig")).items():
+            module.operation.attributes[key] = ir.Attribute.parse(f"{count} : i32", context)
     is_large = len(data) >= _LARGE_BYTES
     del data
     large = _set_aside_large_constants(module) if is_large else {}

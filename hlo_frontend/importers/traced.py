@@ -185,7 +185,7 @@ def _from_export(exported: jax.export.Exported, text: str, arrays: Sequence[Arra
     return Traced(
         text,
         Convention(exported.fun_name, exported.in_tree, exported.out_tree, dtypes, kept, tokens),
-        None if tokens else exported.call,
+        exported.call if exported.nr_devices == 1 and not tokens else None,
         exported.platforms,
         arrays=arrays,
     )

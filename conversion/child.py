@@ -26,7 +26,7 @@ _LAST_WORDS_BYTES = 1 << 14
 _SERVE = """
 import sys
 sys.path[:] = sys.argv[2:]  # not by PYTHONPATH, where a user's types.py would stop Python's start
-from hlo_frontend.child import serve
+from conversion.child import serve
 serve(int(sys.argv[1]))
 """
 

@@ -1,4 +1,4 @@
-"""Simpler forms of a module, for XLA, which does not read all that we do."""
+"""A module for the shapes of its inputs, where XLA cannot work them out or noise needs them."""
 
 from collections.abc import Sequence
 
