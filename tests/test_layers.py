@@ -16,8 +16,8 @@ LAYERS = {
         devices lowering dialect plugins pages output flatbuffer jaxlib_release version
     """,
     "conversion": """
-        __init__ execute catalogue engines child weights codegen evaluator targets schedule opt algorithms
-        transforms rewrite emit dialects interfaces syntax ir runtime
+        __init__ execute catalogue engines child weights codegen evaluator targets schedule opt
+        algorithms transforms rewrite emit dialects interfaces syntax ir runtime
         diagnostics registries on_demand
     """,
 }

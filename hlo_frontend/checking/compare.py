@@ -98,7 +98,13 @@ def distance(ours: Array, theirs: Array) -> Array:
 
 def differs(ours: Array, theirs: Array, tolerance: Tolerance) -> Array:
     """For each element, whether it is off by more than is allowed."""
-    return np.asarray(distance(ours, theirs) > tolerance.allowed(theirs))
+    if not tolerance.is_default or theirs.dtype != np.float32:
+        return np.asarray(distance(ours, theirs) > tolerance.allowed(theirs))
+    with np.errstate(all="ignore"):  # most of a large result is settled without widening it
+        doubtful = np.asarray(~(np.abs(ours - theirs) < np.abs(theirs) * (RTOL["float32"] / 2)))
+    ours, theirs = ours[doubtful], theirs[doubtful]
+    doubtful[doubtful.copy()] = distance(ours, theirs) > tolerance.allowed(theirs)
+    return doubtful
 
 
 def type_difference(ours: Array, theirs: Array) -> str | None:

@@ -145,7 +145,7 @@ class Trial:
             return _Finding(f"XLA flushes subnormal numbers to zero, and so {text}")
         if not is_wrong:
             return _Finding(f"XLA differs from the referee, and so {text}; {ruling.errors}")
-        if self._second_reference is not None:
+        if tolerance.is_default and self._second_reference is not None:
             name, second = self._second_reference[0], self._second_reference[1][i]
             if second.shape == ours.shape and not differs(ours, second, tolerance)[wrong].any():
                 return _Finding(f"XLA differs from {name}, which gives our values, and so {text}")
