@@ -49,7 +49,7 @@ def logits(weights, tokens):
 
 
 weights = load_file(hf_hub_download(MODEL, "model.safetensors"))
-tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json")).compile()
 tokens = np.int32(tokenizer.encode("It is well known that the capital city of France is").ids)
 print(report := hf.check(logits, weights, tokens))
 word = tokenizer.decode(

@@ -4,11 +4,15 @@ The response of a result to it shows how ill-conditioned each of its elements is
 """
 
 from collections.abc import Mapping
-from itertools import count
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
 
 from conversion.dialects.func import Func
 from conversion.emit import Builder
 from conversion.ir import DenseElements, Operation, Region, Value
+from conversion.runtime.arrays import Array
 from hlo_frontend.checking.for_xla import add_argument
 from hlo_frontend.dialect import chlo, movement
 from hlo_frontend.dialect import elementwise as hlo
@@ -18,31 +22,41 @@ from hlo_frontend.dialect.control import ControlFlow
 from hlo_frontend.dialect.fourier import Fft
 from hlo_frontend.dialect.indexing import AnyGather
 from hlo_frontend.dialect.reduction import Reduce
-from typeconv import BF16, F16, F32, F64, I1, ComplexType, TensorType, Type
+from typeconv import BF16, F16, F32, F64, ComplexType, TensorType, Type
 
 NOISE: dict[Type, float] = {BF16: 2.0**-8, F16: 2.0**-11, F32: 2.0**-19, F64: 2.0**-48}
 """One rounding for 16 bits, whose sums are kept in f32. 32 of them for the others."""
 
+_SLACK = 4096  # so that the largest values too get different parts of a table
 _SCALAR = TensorType((), F64)
 _EXACT = AnyGather, hlo.Abs, hlo.Negate, hlo.Select, hlo.Maximum, hlo.Minimum, hlo.Clamp
 
 
-def perturb(function: Func, old_types: Mapping[Value, Type]) -> float:
-    """The function gets two more arguments: a factor on the noise, and a seed.
+class Table(NamedTuple):
+    """An argument of random factors near 1, of which each op takes a part."""
 
-    Gives the largest noise that it used, for a factor of 1.
-    """
-    factor, seed = add_argument(function, _SCALAR), add_argument(function, _SCALAR)
-    perturber = _Perturber(old_types, factor, seed)
+    noise: float
+    length: int
+
+    def drawn(self, seed: int, strength: float) -> Array:
+        return 1 + np.random.default_rng(seed).uniform(-1, 1, self.length) * (self.noise * strength)
+
+
+def perturb(function: Func, old_types: Mapping[Value, Type]) -> list[Table]:
+    """The function takes these tables after its own arguments."""
+    perturber = _Perturber(function, old_types)
     perturber.visit(function.body)
-    return perturber.largest
+    return list(perturber.tables)
 
 
 class _Perturber:
-    def __init__(self, old_types: Mapping[Value, Type], factor: Value, seed: Value) -> None:
-        self._old_types, self._factor, self._seed = dict(old_types), factor, seed
-        self._streams = count(1)
-        self.largest = NOISE[F64]
+    def __init__(self, function: Func, old_types: Mapping[Value, Type]) -> None:
+        self._function, self._old_types = function, dict(old_types)
+        self._noisy_values: set[Value] = set()
+        self._offsets = Random(0)
+        values = (x for op in function.body.walk() for x in (*op.operands, *op.results))
+        self._length = _SLACK + max((x.type.size for x in values if _is_wide(x)), default=0)
+        self.tables: dict[Table, Value] = {}
 
     def visit(self, region: Region) -> None:
         for op in region.body():
@@ -61,8 +75,8 @@ class _Perturber:
         """An op of many steps is only expected to be exact for operands that are close."""
         if isinstance(op, chlo.Arrowed) or not isinstance(op, hlo.Elementwise):
             for position, value in enumerate(op.operands):
-                if _is_wide(value):
-                    op.set_operand(position, self._noisy(Builder.ahead_of(op), value, value))
+                if _is_wide(value) and value not in self._noisy_values:
+                    op.set_operand(position, self._noisy(Builder.ahead_of(op), value))
         for result in filter(_is_wide, op.results):
             assert op.next is not None
             b, uses = Builder.ahead_of(op.next), list(result.uses)
@@ -70,7 +84,7 @@ class _Perturber:
             is_spread = isinstance(op, Fft) or (
                 isinstance(op, CustomCall) and "lapack" in op.target
             )
-            noisy = self._noisy(b, result, _typical(b, result) if is_spread else result)
+            noisy = self._noisy(b, result, is_spread=is_spread)
             for user, position in uses:
                 user.set_operand(position, noisy)
 
@@ -78,28 +92,28 @@ class _Perturber:
         element = self._old_types.get(value, value.type).element
         return NOISE.get(element.part if isinstance(element, ComplexType) else element, 0.0)
 
-    def _noisy(self, b: Builder, value: Value, scale: Value) -> Value:
-        size, type = self._noise_of(value), value.type
-        self.largest = max(self.largest, size)
-        noise = self._random(b, type, size)
-        if isinstance(type.element, ComplexType):
-            noise = b.create(hlo.Complex, [noise, self._random(b, type, size)], [type]).result
-        error = _apply(b, hlo.Multiply, noise, scale)
-        is_finite = _apply(b, hlo.IsFinite, _size(b, error), element=I1)
-        noisy = b.create(hlo.Select, [is_finite, _apply(b, hlo.Add, value, error), value], [type])
-        self._old_types[noisy.result] = self._old_types.get(value, type)
-        return noisy.result
+    def _noisy(self, b: Builder, value: Value, *, is_spread: bool = False) -> Value:
+        factors = self._factors(b, value)
+        if isinstance(value.type.element, ComplexType):
+            turns = _apply(b, hlo.Subtract, self._factors(b, value), self._factors(b, value))
+            factors = _apply(b, hlo.Complex, factors, turns, element=value.type.element)
+        if is_spread:
+            errors = _apply(b, hlo.Multiply, typical := _typical(b, value), factors)
+            noisy = _apply(b, hlo.Add, value, _apply(b, hlo.Subtract, errors, typical))
+        else:
+            noisy = _apply(b, hlo.Multiply, value, factors)
+        self._old_types[noisy] = self._old_types.get(value, value.type)
+        self._noisy_values.add(noisy)
+        return noisy
 
-    def _random(self, b: Builder, like: Type, size: float) -> Value:
-        """The sine of a square is irregular enough, and XLA compiles it quickly."""
-        line = TensorType((like.size,), F64)
-        start = _apply(b, hlo.Multiply, self._seed, _constant(b, next(self._streams)))
-        places = b.create(movement.Iota, (), [line], {"iota_dimension": 0}).result
-        shifted = _apply(b, hlo.Add, places, _spread(b, start, line))
-        wave = _apply(b, hlo.Sine, _apply(b, hlo.Multiply, shifted, shifted))
-        height = _apply(b, hlo.Multiply, self._factor, _constant(b, size))
-        noise = _apply(b, hlo.Multiply, wave, _spread(b, height, line))
-        return b.create(movement.Reshape, [noise], [TensorType(like.shape, F64)]).result
+    def _factors(self, b: Builder, value: Value) -> Value:
+        table, size = Table(self._noise_of(value), self._length), value.type.size
+        if table not in self.tables:
+            self.tables[table] = add_argument(self._function, TensorType((table.length,), F64))
+        start = self._offsets.randrange(table.length - size)
+        window = {"start_indices": (start,), "limit_indices": (start + size,), "strides": (1,)}
+        part = b.create(movement.Slice, [self.tables[table]], [TensorType((size,), F64)], window)
+        return b.create(movement.Reshape, part.results, [value.type.with_element(F64)]).result
 
 
 def _is_wide(value: Value) -> bool:
@@ -121,16 +135,13 @@ def _spread(b: Builder, scalar: Value, type: Type) -> Value:
     return b.create(movement.BroadcastInDim, [scalar], [type], {"broadcast_dimensions": ()}).result
 
 
-def _size(b: Builder, value: Value) -> Value:
-    return _apply(b, hlo.Abs, value, element=F64)
-
-
 def _typical(b: Builder, value: Value) -> Value:
     """The mean magnitude of the elements, in the place of each."""
     body = Region([_SCALAR, _SCALAR])
     with b.inside(body):
         b.create(Return, [_apply(b, hlo.Add, *body.args)])
+    sizes = _apply(b, hlo.Abs, value, element=F64)
     axes = {"dimensions": tuple(range(value.type.rank))}
-    total = b.create(Reduce, [_size(b, value), _constant(b, 0)], [_SCALAR], axes, [body]).result
+    total = b.create(Reduce, [sizes, _constant(b, 0)], [_SCALAR], axes, [body]).result
     mean = _apply(b, hlo.Divide, total, _constant(b, value.type.size))
     return _spread(b, _apply(b, hlo.Convert, mean, element=value.type.element), value.type)

@@ -25,12 +25,16 @@ Oracle = Callable[[Module, Sequence[Array]], list[Array]]
 FACTOR = 4
 """Our error may be so many times JAX's."""
 
+FACTOR_WITHOUT_16_BITS = 16
+"""There the errors come from the order of long sums, which may differ by more."""
+
 _ROUNDING_AT_MOST = {"float64": 1e-2, "float32": 1e-2, "float16": 2.0**-3, "bfloat16": 2.0**-2}
 """Of the largest element. A greater error of JAX's is a jump, and excuses nothing."""
 
 _ENOUGH_SAMPLES = 32
 _FAR_WORSE = 100
-_SEEDS = 1.37, 2.91, 4.53
+_DRAWS = 3
+_BINADES, _FRACTION_BITS = 2048, 52  # of an f64
 
 
 class Ruling(NamedTuple):
@@ -40,9 +44,15 @@ class Ruling(NamedTuple):
     jax_is_right: bool = False  # at each element where we are wrong
 
 
+class _Side(NamedTuple):
+    values: Array
+    errors: Array
+
+
 class Referee:
     def __init__(self, module: Module, inputs: Sequence[Array], oracle: Oracle) -> None:
         self._module, self._inputs, self._oracle = module, inputs, oracle
+        self._factor = FACTOR_WITHOUT_16_BITS
         self._responses: dict[bool, list[Array]] = {}
 
     def ruling(self, i: int, ours: Array, theirs: Array, disputed: Array) -> Ruling:
@@ -61,7 +71,8 @@ class Referee:
             wrong = disputed & (our_errors > 0)
             return Ruling(wrong, "" if precise is None else errors, not our_worst)
         plain = rounding_of(exact, theirs.dtype)
-        allowed = plain + FACTOR * _rounding_errors(ours, theirs, exact, our_errors, their_errors)
+        sides = _Side(ours, our_errors), _Side(theirs, their_errors)
+        allowed = plain + self._factor * _rounding_errors(*sides, exact, self._factor)
         wrong = disputed & (our_errors > allowed)
         is_open = wrong.any() and not _is_gross(our_worst, their_worst, exact, theirs.dtype)
         if is_open and (response := self._response(i, theirs)) is not None:
@@ -78,8 +89,10 @@ class Referee:
     def _precise(self) -> list[Array] | OracleError | None:
         """None if the module has no float narrower than f64: then JAX's own run stands in."""
         wide = as_xla_reads(self._module)
-        if not widen(wide):
+        if not (old_types := widen(wide)):
             return None
+        if any(type.width == 16 for type in old_types.values()):
+            self._factor = FACTOR
         progress.report("running the referee, in f64")
         try:
             return self._oracle(wide, self._inputs)
@@ -103,20 +116,23 @@ class Referee:
         """
         progress.report("measuring how rounding moves the results")
         noisy = Fragment.whole(with_static_shapes(self._module, self._inputs)).home
-        largest = perturb(entry_of(noisy), widen(noisy))
+        tables = perturb(entry_of(noisy), widen(noisy))
+        if not tables:
+            return []
+        largest = max(table.noise for table in tables)
         strength = min(2.0**10, 2.0**-14 / largest) if is_f64 else 2.0**-32 / largest
 
-        def run(factor: float, seed: float) -> list[Array]:
-            return self._oracle(noisy, [*self._inputs, np.asarray(factor), np.asarray(seed)])
+        def run(factor: float, seed: int) -> list[Array]:
+            return self._oracle(noisy, [*self._inputs, *(x.drawn(seed, factor) for x in tables)])
 
-        def response(seed: float) -> list[Array]:
+        def response(seed: int) -> list[Array]:
             pairs = zip(run(strength, seed), run(2 * strength, seed), strict=True)
             return [
                 magnitudes(distance(a, b)) / strength if a.shape == b.shape else np.zeros(a.shape)
                 for a, b in pairs
             ]
 
-        return [np.max(each, axis=0) for each in zip(*map(response, _SEEDS), strict=True)]
+        return [np.max(each, axis=0) for each in zip(*map(response, range(_DRAWS)), strict=True)]
 
 
 def _in_range(precise: Array, like: Array) -> Array:
@@ -135,29 +151,25 @@ def _is_gross(our_worst: float, their_worst: float, exact: Array, dtype: np.dtyp
     return bool(is_sample and 0 < their_worst <= allowed < our_worst / FACTOR**2)
 
 
-def _rounding_errors(
-    ours: Array, theirs: Array, exact: Array, our_errors: Array, their_errors: Array
-) -> Array:
+def _rounding_errors(ours: _Side, theirs: _Side, exact: Array, factor: int) -> Array:
     """JAX's error at each element, or the largest at any that is no larger than it.
 
     One error may be small by luck, so its neighbours in size count too. But a larger element
     excuses a smaller one only where JAX itself loses digits there.
     """
-    sizes, eps = magnitudes(exact), float(ml_dtypes.finfo(theirs.dtype).eps)
-    ceiling = _ROUNDING_AT_MOST[precision_of(theirs)] * sizes.max()
-    own = np.where(their_errors <= ceiling, their_errors, 0)
-    is_comparable = np.isfinite(our_errors) & np.isfinite(their_errors)
-    our_norm, their_norm = (np.linalg.norm(x[is_comparable]) for x in (our_errors, their_errors))
-    if own.size >= _ENOUGH_SAMPLES and our_norm > FACTOR * their_norm:
+    sizes, eps = magnitudes(exact), float(ml_dtypes.finfo(theirs.values.dtype).eps)
+    ceiling = _ROUNDING_AT_MOST[precision_of(theirs.values)] * sizes.max()
+    own = np.where(theirs.errors <= ceiling, theirs.errors, 0)
+    is_comparable = np.isfinite(ours.errors) & np.isfinite(theirs.errors)
+    our_norm, their_norm = (np.linalg.norm(x.errors[is_comparable]) for x in (ours, theirs))
+    if own.size >= _ENOUGH_SAMPLES and our_norm > factor * their_norm:
         return own
     # An error that we share, such as that of a comparison in bf16, says nothing of the noise.
-    samples = np.where(FACTOR * distance(ours, theirs) >= own, own, 0).ravel()
-    sizes = np.maximum(sizes, magnitudes(theirs)).ravel()
-    binades = sizes.view(np.int64) >> 52
-    largest = np.zeros(2048)
-    np.maximum.at(largest, binades, samples)
-    largest = np.maximum.accumulate(largest)
-    counts = np.cumsum(np.bincount(binades))
-    enough = np.searchsorted(counts, min(_ENOUGH_SAMPLES, own.size))
+    is_sample = ((own > 0) & (FACTOR * distance(ours.values, theirs.values) >= own)).ravel()
+    sizes = np.maximum(sizes, magnitudes(theirs.values)).ravel()
+    binades = sizes.view(np.int64) >> _FRACTION_BITS
+    sampled, largest = binades[is_sample], np.zeros(_BINADES)
+    np.maximum.at(largest, sampled, own.ravel()[is_sample])
+    enough = np.searchsorted(np.cumsum(np.bincount(sampled)), min(_ENOUGH_SAMPLES, len(sampled)))
     binades[(binades < enough) & (own.ravel() > FACTOR * eps * sizes)] = enough
-    return np.asarray(np.maximum(own, largest[binades].reshape(own.shape)))
+    return np.asarray(np.maximum(own, np.maximum.accumulate(largest)[binades].reshape(own.shape)))
