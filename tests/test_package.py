@@ -15,6 +15,7 @@ def test_the_wheel_ships_every_file_and_runs(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     for package in PACKAGES:
         shutil.copytree(ROOT / package, source / package, ignore=shutil.ignore_patterns("__py*"))
+    shutil.copy(ROOT / "hlo_frontend_device.py", source)
     files = {str(path.relative_to(source)) for path in source.rglob("*") if path.is_file()}
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
@@ -25,8 +26,8 @@ def test_the_wheel_ships_every_file_and_runs(tmp_path):
         wheel.extractall(site)
     assert {f"{package}/py.typed" for package in PACKAGES} <= files
 
-    def python(*arguments):
-        environment = {**os.environ, "PYTHONPATH": str(site)}
+    def python(*arguments, **variables):
+        environment = {**os.environ, "PYTHONPATH": str(site), **variables}
         command = [sys.executable, *arguments]
         return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
 
@@ -35,3 +36,5 @@ def test_the_wheel_ships_every_file_and_runs(tmp_path):
     assert "linalg.generic" in python("-m", "hlo_frontend", "lower", "add.mlir")
     batch = python("-m", "hlo_frontend", "batch", "add.mlir", "-o", "out", "--html", "r.html")
     assert batch == "1 file: 1 converted\n"
+    kind = python("-c", "import jax; print(jax.devices()[0].device_kind)", JAX_PLATFORMS="hlo")
+    assert kind == "hlo (native)\n"

@@ -1,6 +1,6 @@
 """Turns binary and HLO forms into MLIR text. All of our calls of jaxlib's private API are here.
 
-jaxlib can kill its process on a damaged file, so this module is imported only in a child.
+jaxlib can kill its process on a damaged file, so a file is read only in a child.
 """
 
 import re
@@ -61,6 +61,16 @@ def write_as_text(form: Form, source: Path, destination: Path) -> Convention:
             file.writelines(hexadecimal(contents))
             file.write('"}} #-}\n')
     return convention
+
+
+def program_as_text(data: bytes, is_hlo: bool) -> str:
+    """For the device: an artifact, or else an HLO proto, that this jaxlib has just written."""
+    module = _read(Form.HLO_PROTO if is_hlo else Form.ARTIFACT, data, _context())
+    return str(module.operation.get_asm(enable_debug_info=True))
+
+
+def stablehlo_version() -> list[int]:
+    return [int(number) for number in stablehlo.get_current_version().split(".")]
 
 
 def _set_aside_large_constants(module: Any) -> dict[str, memoryview]:
