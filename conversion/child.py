@@ -116,9 +116,13 @@ def _start() -> _Process:
     ours, theirs = Pipe()
     folders = map(os.path.abspath, sys.path)
     log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (it lives as long as the process)
+    environment = dict(os.environ)
+    if "hlo" in environment.get("JAX_PLATFORMS", "").split(","):
+        environment["JAX_PLATFORMS"] = "cpu"  # a child that uses JAX needs XLA, not our device
     with theirs:
         handle = subprocess.Popen(
             [sys.executable, "-P", "-c", _SERVE, str(theirs.fileno()), *folders],
+            env=environment,
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import attrs
 import jax
-import numpy as np
 
 from conversion.dialects.builtin import Module
 from conversion.engines.program import Program, checked_argument
@@ -14,13 +13,11 @@ from hlo_frontend.arguments import fitting_arguments, is_abstract, shape_of
 from hlo_frontend.checking import progress
 from hlo_frontend.checking.blame import find_culprit, whose_fault
 from hlo_frontend.checking.compare import Tolerance, is_all_nan
+from hlo_frontend.checking.functions import reference_for
 from hlo_frontend.checking.inputs import accepted_inputs, tamed
-from hlo_frontend.checking.oracle import OracleError
 from hlo_frontend.checking.report import Report
-from hlo_frontend.checking.verdict import Reference, Settings, Trial
-from hlo_frontend.importers.leaves import is_raw, plain_leaves, read_ref, write_ref
+from hlo_frontend.checking.verdict import Settings, Trial
 from hlo_frontend.importers.statics import Arguments
-from hlo_frontend.importers.traced import Traced
 from hlo_frontend.normalize import callbacks
 from hlo_frontend.normalize.refinement.shapes import GivenShapes
 from hlo_frontend.source import ImportedModule, entry_of, resolve, result_paths
@@ -97,7 +94,7 @@ def trial_of(
     if traced is None or (is_empty and traced.convention.dtypes):
         return Trial(source.module, program.checked(given[0]), settings)
     inputs = program.checked(traced.convention.flatten(*given))
-    return Trial(source.module, inputs, settings, _reference(traced, given, inputs))
+    return Trial(source.module, inputs, settings, reference_for(traced, given, inputs))
 
 
 def _trial_for_shapes(
@@ -126,38 +123,3 @@ def random_trial(module: Module, inputs: Sequence[Array], settings: Settings) ->
 
 def _nan_results(trial: Trial) -> list[int]:
     return [i for i, result in enumerate(trial.theirs) if is_all_nan(result)]
-
-
-def _reference(traced: Traced, given: Arguments, inputs: Sequence[Array]) -> Reference | None:
-    """JAX's own run of the function. It leaves the user's `Ref`s as they were."""
-    function, convention = traced.reference, traced.convention
-    if function is None:
-        return None
-    refs = convention.refs(*given)
-    if any(map(is_raw, jax.tree.leaves(given))):
-        leaves, tree = jax.tree.flatten(given)
-        named = dict(zip(convention.kept, inputs, strict=False))
-        leaves = [named.get(i, x) if is_raw(x) else x for i, x in enumerate(leaves)]
-        given = jax.tree.unflatten(tree, leaves)
-
-    def run(is_eager: bool) -> list[Array]:
-        before = [np.array(read_ref(ref)) for ref in refs]
-        try:
-            with jax.default_device(jax.devices("cpu")[0]), jax.disable_jit(is_eager):
-                results = plain_leaves(function(*given[0], **given[1]))
-                jax.effects_barrier()
-                return [_as_array(x) for x in (*results, *map(read_ref, refs))]
-        except (RuntimeError, TypeError, ValueError) as error:
-            reason = str(error).partition("\n")[0]
-            raise OracleError(f"JAX cannot run {convention.name}: {reason}") from error
-        finally:
-            for ref, array in zip(refs, before, strict=True):
-                write_ref(ref, array)
-
-    return run
-
-
-def _as_array(result: Any) -> Array:
-    """The gradient of an integer has no dtype in JAX, and is `false` in a module."""
-    array = np.asarray(result)
-    return np.zeros(array.shape, bool) if array.dtype == jax.dtypes.float0 else array

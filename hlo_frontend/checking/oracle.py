@@ -14,6 +14,7 @@ from conversion.ir import Error
 from conversion.runtime.arrays import Array
 from hlo_frontend.checking.for_xla import as_xla_reads, hoist_large_constants, make_main
 from hlo_frontend.checking.virtual_devices import execute, make_devices, prepare_for_devices
+from hlo_frontend.checking.xla_device import xla_device
 from hlo_frontend.devices.grid import Grid
 from hlo_frontend.devices.survey import grid_of
 from hlo_frontend.importers.callbacks import Callback
@@ -88,7 +89,7 @@ def _execute(
     import numpy as np
 
     with _ready(text, is_dynamic) as code, jax.enable_x64(True):
-        program = _compiled(code, device := jax.devices("cpu")[0], callbacks)
+        program = _compiled(code, device := xla_device(), callbacks)
         return [np.asarray(x) for x in program.execute([jax.device_put(x, device) for x in inputs])]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from hlo_frontend.checking import compare, progress
 from hlo_frontend.checking.compare import Tolerance, agree_roughly, differs
 from hlo_frontend.checking.factorizations import law_of, satisfies
 from hlo_frontend.checking.fragments import Fragment, arguments_of
+from hlo_frontend.checking.functions import Reference
 from hlo_frontend.checking.interpreter import interpret
 from hlo_frontend.checking.oracle import OracleError, run_on_xla, run_on_xla_here
 from hlo_frontend.checking.referee import Oracle, Referee, Ruling
@@ -33,9 +34,6 @@ from hlo_frontend.importers.callbacks import Callback
 from hlo_frontend.jaxlib_release import jaxlib_release
 from hlo_frontend.pipeline import lower
 from hlo_frontend.source import entry_of
-
-Reference = Callable[[bool], list[Array]]
-"""Gives the results of a JAX function, if asked then op by op."""
 
 
 @frozen

@@ -29,6 +29,7 @@ from hlo_frontend.checking.oracle import OracleError
 from hlo_frontend.checking.report import Report
 from hlo_frontend.checking.variants import VARIANTS, symbolic
 from hlo_frontend.checking.verdict import Settings, Trial
+from hlo_frontend.checking.xla_device import xla_device
 from hlo_frontend.conformance.arguments import SIZE, TYPED, Draw, argument, kind_of
 from hlo_frontend.conformance.catalogue import catalogue
 from hlo_frontend.conformance.results import Case, Plan, Result, Status
@@ -44,7 +45,7 @@ Runs = Mapping[str, Sequence[Any]]
 def run_entry(name: str, plan: Plan) -> Result:
     entry = catalogue()[name]
     cases: list[Case] = []
-    with warnings.catch_warnings(action="ignore"), jax.default_device(jax.devices("cpu")[0]):
+    with warnings.catch_warnings(action="ignore"), jax.default_device(xla_device()):
         for number, call in enumerate(entry.calls[: 1 if plan.is_quick else None]):
             cases += _run_call(name, number, partial(call, entry.function), plan)
     if not plan.is_quick:
