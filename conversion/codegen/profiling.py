@@ -25,7 +25,7 @@ COUNTERS = "codegen.counters"
 
 class Measurement(NamedTuple):
     kernel: str
-    source: str  # the line of the user's program or, without one, of the module
+    source: str  # the lines of the user's program or, without one, of the module
     calls: int
     nanoseconds: int
     operations: int
@@ -33,6 +33,7 @@ class Measurement(NamedTuple):
 
 
 _REAL_STEPS: dict[type[Operation], int] = {complex.Mul: 6, complex.Add: 2, complex.Sub: 2}
+_MOST_LINES = 8
 _COUNTS = len(Measurement._fields) - 2
 
 
@@ -87,5 +88,12 @@ def _label(op: Operation) -> str:
 
 
 def _source(op: Operation) -> str:
-    place = op.location and (op.location.origin or op.location.position)
-    return f"{place.file}:{place.line}" if place else ""
+    """Such as `model.py:12,10 layers.py:7`. The line of the op that took in the others is first."""
+    files: dict[str, dict[str, None]] = {}
+    for file, line, _ in op.location.lines if op.location else ():
+        files.setdefault(file, {})[str(line)] = None
+    return " ".join(f"{file}:{_listed([*lines])}" for file, lines in files.items())
+
+
+def _listed(lines: list[str]) -> str:
+    return ",".join(lines[:_MOST_LINES]) + ",..." * (len(lines) > _MOST_LINES)

@@ -1,11 +1,19 @@
-"""Where an op came from: its place in a module's text, and the program that the text names."""
+"""Where an op came from: its place in a module's text, and the program that the text names.
+
+Passes combine locations in constant time, by pointing at the parts. Only a `Resolver` follows the
+pointers, when a location is to be shown.
+"""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import re
+from bisect import bisect_left
+from collections.abc import Generator, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from attrs import define, field
 
+from conversion.diagnostics.origin import Origin, call_of, evaluate, fusion_of, innermost
 from conversion.diagnostics.position import Position
 
 _EXCERPT_WIDTH = 120
@@ -13,27 +21,51 @@ _EXCERPT_WIDTH = 120
 
 @define(eq=False, repr=False)
 class SourceText:
-    """A module's text, with its `#loc` aliases, which stay unparsed until an error needs them."""
+    """A module's text, with its `#loc` aliases, which stay unparsed until one is to be shown."""
 
     name: str
     text: str
     location_aliases: dict[str, str] = field(factory=dict)
-    _last_line: tuple[int, int] = field(default=(0, 1), init=False)
+    _line_ends: list[int] | None = field(default=None, init=False)
+    _origins: dict[Any, Origin | None] = field(factory=dict, init=False)
 
     def line_at(self, offset: int) -> int:
-        # Counting on from the last answer keeps a run of queries linear in the text.
-        known_offset, line = self._last_line
-        line += self.text.count("\n", known_offset, offset)
-        line -= self.text.count("\n", offset, known_offset)
-        self._last_line = offset, line
-        return line
+        if self._line_ends is None:
+            self._line_ends = [end.start() for end in re.finditer("\n", self.text)]
+        return bisect_left(self._line_ends, offset) + 1
+
+    def origin_of(self, annotation: str) -> Origin | None:
+        from conversion.diagnostics.annotations import origin_of  # lark is slow to load
+
+        return origin_of(annotation, self.location_aliases, self._origins)
 
 
-class Location(NamedTuple):
-    source: SourceText
-    offset: int
-    annotation: str | None = None  # the op's own `loc(...)`, as written
-    caller: Location | None = None  # the call through which the op was inlined
+class Location:
+    """A place in a module's text. One that is made of several has the place of the first.
+
+    A location never changes, and equals only itself.
+    """
+
+    __slots__ = ("annotation", "offset", "source")
+
+    is_shared = False  # see `Merged`
+
+    def __init__(self, source: SourceText, offset: int, annotation: str | None = None) -> None:
+        self.source = source
+        self.offset = offset
+        self.annotation = annotation  # the op's own `loc(...)`, as written
+
+    if TYPE_CHECKING:  # else mypy takes `location and ...` for a location
+
+        def __bool__(self) -> Literal[True]: ...
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.position}>"
+
+    @property
+    def caller(self) -> Location | None:
+        """The call through which the op was inlined."""
+        return None
 
     @property
     def position(self) -> Position:
@@ -44,15 +76,12 @@ class Location(NamedTuple):
     @property
     def origin(self) -> Position | None:
         """The line of the program, such as a JAX function, that produced the op."""
-        from conversion.diagnostics.annotations import innermost_position  # lark is slow to load
+        return next(iter(innermost(Resolver().in_program(self))), None)
 
-        place: Location | None = self
-        while place is not None:  # a chain of calls may be longer than Python's stack
-            aliases = place.source.location_aliases
-            if place.annotation and (own := innermost_position(place.annotation, aliases)):
-                return own
-            place = place.caller
-        return None
+    @property
+    def lines(self) -> list[Position]:
+        """Those of all ops that this one is made of: in the program or, without one, the module."""
+        return innermost(Resolver().shown(self))
 
     def excerpt(self) -> str:
         """The source line, cut to a readable width, with a caret under the place."""
@@ -63,15 +92,118 @@ class Location(NamedTuple):
         return f"{printable.rstrip()}\n{' ' * (self.offset - start)}^"
 
     def saved(self) -> SavedLocation:
-        return SavedLocation(self.position, self.origin, self.excerpt())
+        return SavedLocation(self.position, self.origin, self.excerpt(), tuple(self.lines))
+
+
+class _Composite(Location):
+    """Most are never shown, so the place of the first part is looked up only when it is needed."""
+
+    __slots__ = ("is_shared", "parts")
+    parts: tuple[Location, ...]
+
+    def __init__(self, *parts: Location) -> None:
+        self.parts = parts
+        self.is_shared = parts[0].is_shared
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in Location.__slots__:
+            raise AttributeError(name)
+        first: Location = self
+        while isinstance(first, _Composite):
+            first = first.parts[0]
+        return getattr(first, name)
+
+    @property
+    def caller(self) -> Location | None:
+        first: Location = self
+        while isinstance(first, Fused):
+            first = first.parts[0]
+        return first.parts[1] if isinstance(first, CallSite) else None
+
+
+class CallSite(_Composite):
+    """An op of a function, and the call at which it was inlined: MLIR's `callsite(a at b)`."""
+
+    __slots__ = ()
+
+
+class Fused(_Composite):
+    """One op that does the work of several: MLIR's `fused[...]`."""
+
+    __slots__ = ()
+
+
+class Merged(Fused):
+    """One op in place of equal ones, each of which had its own users.
+
+    An op that takes in a copy of it must not get this location, which has the other users' lines.
+    """
+
+    __slots__ = ()
+
+    def __init__(self, *parts: Location) -> None:
+        self.parts = parts
+        self.is_shared = True
+
+
+def fuse(own: Location | None, others: Iterable[Location | None]) -> Location | None:
+    """The location of an op that has taken in other ops."""
+    parts = [*filter(None, (own, *others))]
+    return Fused(*parts) if parts else None
+
+
+class Resolver:
+    """Finds the lines that locations stand for. What several have in common is resolved once."""
+
+    def __init__(self) -> None:
+        self._in_program: dict[Location, Origin | None] = {}
+        self._in_module: dict[Location, Origin | None] = {}
+
+    def in_program(self, location: Location) -> Origin | None:
+        """By the `loc(...)` annotations of the module."""
+        return evaluate(location, lambda x: _resolve(x, annotated=True), self._in_program)
+
+    def shown(self, location: Location) -> Origin:
+        """In the program if it is known, and else in the module's own text."""
+        origin = self.in_program(location) or evaluate(location, _resolve, self._in_module)
+        assert origin is not None
+        return origin
+
+
+def _resolve(
+    location: Location, annotated: bool = False
+) -> Generator[Location, Origin | None, Origin | None]:
+    if isinstance(location, CallSite):
+        return call_of((yield location.parts[0]), (yield location.parts[1]))
+    if isinstance(location, Fused):
+        parts = []
+        for part in _unfused(location):
+            parts.append((yield part))
+        return fusion_of(parts)
+    if not annotated:
+        return location.position
+    return location.source.origin_of(location.annotation) if location.annotation else None
+
+
+def _unfused(location: Location) -> Iterator[Location]:
+    """To resolve each link of a long chain of fusions on its own would take quadratic time."""
+    pending, seen = [location], set()
+    while pending:
+        if (part := pending.pop()) not in seen:
+            seen.add(part)
+            if isinstance(part, Fused):
+                pending += reversed(part.parts)
+            else:
+                yield part
 
 
 class SavedLocation(NamedTuple):
-    """All that an error shows of a location, without the text that it is in."""
+    """All that an error or a profile shows of a location, without the text that it is in."""
 
     position: Position
     origin: Position | None
     line: str
+    lines: tuple[Position, ...] = ()
 
     def excerpt(self) -> str:
         return self.line

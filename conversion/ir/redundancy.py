@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 
+from conversion.diagnostics.location import Merged
 from conversion.ir.core import Operation, Region, Value, type_of
 
 
@@ -72,6 +73,8 @@ def _merge_repeats(region: Region, available: dict[Hashable, Operation]) -> None
             key += (inner.shared or (structure(inner) if _is_compared(op, inner) else inner),)
         earlier = available.setdefault(key, op)
         if earlier is not op and not op.has_effects:
+            if earlier.location and op.location:
+                earlier.location = Merged(earlier.location, op.location)
             op.replace_with(earlier.results)
     while len(available) > outer_count:
         available.popitem()

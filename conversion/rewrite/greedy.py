@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from conversion.emit import Builder
 from conversion.ir import Error, Operation, Value
 from conversion.ir.redundancy import erase_unused
+from conversion.rewrite.absorption import credit_absorbed
 from conversion.rewrite.rules import Refusal, RuleSet, discard_attempt, ops_between
 from conversion.rewrite.tracing import LISTENER, Attempt
 
@@ -108,6 +109,7 @@ class _Driver:
                 op, [folded if isinstance(folded, Value) else builder.materialize(folded)]
             )
             return True
+        operands = op.operands[:]
         for rule in self._rules[type(op)]:
             try:
                 outcome = rule.apply(op, builder)
@@ -118,9 +120,14 @@ class _Driver:
             self._report(op, rule.name, None)
             built = [inner for new in ops_between(previous, op) for inner in self.ops_under(new)]
             if outcome is None:
+                credit_absorbed(operands, [*built, op], [op])
                 self._push([*(user for result in op.results for user in result.users), op])
             else:
-                self._replace(op, rule.results_from(outcome, op, len(op.results)))
+                values = rule.results_from(outcome, op, len(op.results))
+                if built:
+                    producers = {value.producer for value in values}
+                    credit_absorbed(operands, built, [new for new in built if new in producers])
+                self._replace(op, values)
             self._push(reversed(built))
             return True
         return False

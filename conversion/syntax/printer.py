@@ -15,6 +15,7 @@ from conversion.ir.unregistered import UnregisteredOp
 from conversion.syntax.blobs import with_blobs
 from conversion.syntax.field_printer import FieldPrinter
 from conversion.syntax.format import format_of, print_signature
+from conversion.syntax.locations import LocationPrinter
 
 _SHORT_NAMES = {"builtin.module": "module", "func.return": "return"}
 
@@ -28,7 +29,7 @@ def print_pieces(op: Operation, *, generic: bool = False, locations: bool = Fals
     printer = Printer(generic=generic, locations=locations)
     text = printer.operation(op)
     aliases = "".join(f"{alias} = {value}\n" for value, alias in printer.aliases.items())
-    return with_blobs(f"{aliases}{text}\n", printer.blobs)
+    return with_blobs(f"{aliases}{text}\n{printer.location_printer.definitions()}", printer.blobs)
 
 
 def _is_empty_module(region: Region) -> bool:
@@ -51,7 +52,7 @@ class Printer(FieldPrinter):
     def __init__(self, *, generic: bool = False, locations: bool = False) -> None:
         super().__init__()
         self.generic = generic
-        self.locations = locations
+        self.locations, self.location_printer = locations, LocationPrinter()
         self.indent = ""
         self._namespace = _Namespace(0)
         self._templates: dict[Hashable, str] = {}
@@ -166,7 +167,4 @@ class Printer(FieldPrinter):
         )
 
     def _location(self, op: Operation) -> str:
-        if op.location is None:
-            return ""
-        file, line, column = op.location.origin or op.location.position
-        return f" loc({quote(file)}:{line}:{column})"
+        return f" {self.location_printer.spell(op.location)}" if op.location else ""

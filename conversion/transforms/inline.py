@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterable
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
+from conversion.diagnostics.location import CallSite
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import CallLike, Func
-from conversion.ir import Error, Location, Operation, Region, Value
+from conversion.ir import Error, Operation, Region, Value
 from conversion.ir.blocks import Blocks
 from conversion.ir.unregistered import UnregisteredOp
 from conversion.ir.verifier import MAX_NESTING
@@ -105,9 +106,9 @@ def inline_call(call: Operation, function: Func) -> list[Operation]:
         copy = op.clone(mapping)
         call.parent.insert(copy, call)
         copies += copy.skim() if copy.stored_regions else [copy]
-    for copy in copies:
-        if (location := copy.location) is not None:
-            copy.location = Location(*location[:3], call.location)
+    if (caller := call.location) is not None:
+        for copy in copies:
+            copy.location = CallSite(copy.location, caller) if copy.location else caller
     call.replace_with([mapping[value] for value in function.body.yielded])
     return copies
 

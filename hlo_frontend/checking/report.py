@@ -1,8 +1,12 @@
 """The outcome of a check."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 from attrs import evolve, frozen
 
-from conversion.ir import Location
+from conversion.diagnostics.location import Location, Resolver
+from conversion.diagnostics.origin import Call, Origin, innermost
 
 _SHOWN = 8
 
@@ -20,9 +24,18 @@ class Culprit:
         if self.op is not None:
             place = f", at {self.location.position}" if self.location else ""
             lines.append(f"note: the first op that departs is '{self.op}'{place}")
-        if self.location is not None and self.location.origin is not None:
-            lines.append(f"note: it comes from {self.location.origin}")
+        origin = self.location and Resolver().in_program(self.location)
+        lines += islice(_origin_notes(origin), _SHOWN)
         return "\n".join(lines)
+
+
+def _origin_notes(origin: Origin | None) -> Iterator[str]:
+    """The lines that made an op, and then the calls that led to them."""
+    for position in innermost(origin):
+        yield f"note: it comes from {position}"
+    while isinstance(origin, Call):
+        origin = origin.caller
+        yield f"note: called from {innermost(origin)[0]}"
 
 
 @frozen

@@ -61,7 +61,7 @@ def _table(rows: Sequence[Measurement], seconds: float) -> list[str]:
 
     lines = [f"{'ms':>10} {'share':>6} {'calls':>7} {'rate':>15}  {'kernel':{width}}  source"]
     for row in rows[:_MOST_ROWS]:
-        source = row.source.removeprefix(f"{Path.cwd()}/")
+        source = row.source.replace(f" {Path.cwd()}/", " ").removeprefix(f"{Path.cwd()}/")
         lines.append(
             f"{share(row.nanoseconds)} {row.calls:7} {_rate(row)}  {row.kernel:{width}}  {source}"
         )

@@ -9,11 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterable
 from heapq import heappop, heappush
 
+from conversion.diagnostics.location import fuse
 from conversion.dialects import arith, linalg, tensor
 from conversion.dialects.linalg import Generic, Structured
 from conversion.dialects.linalg_named import Fill
 from conversion.emit import Builder
-from conversion.ir import AffineMap, Operation, Region, ScalarAttr, Value
+from conversion.ir import AffineMap, Location, Operation, Region, ScalarAttr, Value
 from conversion.ir.fields import SEGMENTS
 from conversion.ir.sharing import share_if_possible
 from conversion.rewrite.rules import RuleSet, require
@@ -161,6 +162,7 @@ class _Cluster:
         self._inputs: dict[Value, dict[AffineMap, None]] = {}
         self._candidates: list[Producer] = []
         self._members: list[tuple[Read, Operation, list[Read], AffineMap]] = []
+        self._locations: list[Location | None] = []
         self._vanishing: set[Operation] = {root}
         count, maps = len(root.results), root.maps
         self._output_maps, self._outputs = maps[-count:], root.operands[-count:]
@@ -190,6 +192,9 @@ class _Cluster:
                 continue
             if vanishes:
                 self._vanishing.add(producer)
+            # Each consumer gets a copy of a free op, such as the fill that many lines share.
+            if not (is_free and producer.location and producer.location.is_shared):
+                self._locations += (producer.location,)
             for read in self._inputs.pop(result):
                 input_maps, counters = _through(maps, read)
                 reads = self._need(producer.operands, input_maps)
@@ -270,6 +275,8 @@ class _Cluster:
         members.append((_body_of(root), tuple(map(slots.__getitem__, self._root_reads)), counters))
         elements = tuple([value.type.element for value in operands])
 
+        if self._locations:
+            root.location = fuse(root.location, self._locations)
         b.move_before(root)
         root.set_regions(
             [fused_body(b, Recipe(elements, len(inputs), tuple(constants), tuple(members)))]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from math import prod
 
+from conversion.diagnostics.location import fuse
 from conversion.dialects import tensor
 from conversion.dialects.linalg import Generic, Structured
 from conversion.dialects.linalg_named import Fill, Named
@@ -66,7 +67,8 @@ def slice_the_operands(op: tensor.ExtractSlice, b: Builder) -> Value:
     def counters(new: Sequence[Dim]) -> list[Dim]:
         return [cuts[i][0] + x * cuts[i][2] if i in cuts else x for i, x in enumerate(new)]
 
-    b.location = producer.location
+    if not isinstance(producer, Fill):  # which many lines may share
+        b.location = producer.location
     if isinstance(producer, Named):
         part = b.structured(
             type(producer),
@@ -132,6 +134,8 @@ def compute_what_is_gathered(op: tensor.Extract, b: Builder) -> Value:
     reads = DYNAMIC if DYNAMIC in sizes else prod(sizes)
     is_cheap = is_free(producer) or (0 <= reads <= stored and _reads_no_tensor(producer))
     require(is_cheap or 0 <= 2 * reads <= stored, "much of its source is read")
+    if not (producer.location and producer.location.is_shared):
+        gather.location = fuse(gather.location, [producer.location])
     return element_of(b, producer, b.dims([*op.indices])).value
 
 
