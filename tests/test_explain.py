@@ -1,14 +1,15 @@
 import json
 import re
 
+import jax
 import jax.numpy as jnp
-import oracles
 import pytest
 from commands import ADD, FORMS, in_process
 from support import sample
-from workloads import deep_transformer
+from workloads import WORKLOADS, deep_transformer
 
 import hlo_frontend as hf
+from hlo_frontend.pages.snapshots import take_snapshot
 
 HOSTILE = "</script><img src=x onerror=window.broken=1><!--"
 
@@ -63,22 +64,6 @@ def test_a_notebook_shows_highlighted_text():
     html = hf.lower(hf.parse(ADD.replace("@main", f'@"{HOSTILE}"')))._repr_html_()
     assert '<span class="t-op">linalg.generic</span>' in html
     assert "<img" not in html and "&lt;img" in html
-
-
-@pytest.fixture(scope="module")
-def browser():
-    flags = ["--disable-background-networking", "--disable-component-update"]
-    with oracles.package("playwright.sync_api").sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=oracles.tool("chromium"), args=flags)
-
-
-@pytest.fixture
-def show(browser):
-    page, errors = browser.new_page(viewport={"width": 1600, "height": 900}), []
-    page.on("pageerror", errors.append)
-    yield lambda html: page.set_content(html) or page
-    page.close()
-    assert errors == []
 
 
 def pane(page, position):
@@ -146,3 +131,95 @@ def test_a_module_without_locations_shows_the_other_stages(show):
     page = show(hf.explain(FORMS / "stablehlo.mlir").html)
     pane(page, 0).locator(".row", has_text="stablehlo.fft").click()
     assert "linalg_ext.fft" in lit(page, 1)
+
+
+@jax.jit
+def helper(x):
+    return jnp.sin(x) * 2
+
+
+def calling(t, u):
+    order = jnp.argsort(t[0])
+    first = helper(t)
+    second = helper(u)
+    return order, first, second
+
+
+@pytest.mark.oracle
+def test_the_ops_of_a_called_function_belong_to_each_call(show):
+    page = show(hf.explain(calling, sample("f4", 2, 4), sample("f4", 2, 4)).html)
+    pane(page, 0).get_by_text("order = ").click()
+    assert re.search(r"(?s)stablehlo.iota.*stablehlo.sort.*stablehlo.compare", lit(page, 1))
+    pane(page, 1).locator(".row", has_text="stablehlo.sort").click()
+    assert re.fullmatch(r"\d+ +order = .*", lit(page, 0))
+
+    pane(page, 0).get_by_text("second = ").click()
+    assert re.findall(r"ins\((%arg\d)", lit(page, 2)) == ["%arg1"]
+    pane(page, 2).locator(".related", has_text="math.sin").click()
+    assert "second = " in lit(page, 0) and "first = " not in lit(page, 0)
+    pane(page, 0).locator(".row", has_text="jnp.sin").click()
+    assert lit(page, 2).count("math.sin") == 2
+
+
+DISAGREEMENTS = """() => {
+  const links = columns.map((column, at) => column.firstRows.map((_, node) => related(at, node)));
+  const wrong = [];
+  links.forEach((nodes, place) => nodes.forEach((found, node) => found.forEach((others, there) => {
+    for (const other of there === place ? [] : others)
+      if (!links[there][other][place].has(node)) wrong.push([place, node, there, other]);
+  })));
+  return wrong.slice(0, 5);
+}"""
+
+SOURCES_OF_THE_RESULT = """() => result.firstRows.map((row, node) => [
+  textAt(result, row),
+  [...related(columns.length - 1, node)[0]].map((line) => columns[0].numbers[line]),
+])"""
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_both_directions_agree_for_every_op(name, show):
+    function, arguments = WORKLOADS[name]()
+    lowered = hf.lower(function, *arguments)
+    page = show(hf.explain(function, *arguments).html)
+    assert page.evaluate(DISAGREEMENTS) == []
+
+    # The page also has each line that an ordinary lowering records.
+    shown = page.evaluate(SOURCES_OF_THE_RESULT)
+    for op, (text, lines) in zip(take_snapshot(lowered.module).ops, shown, strict=True):
+        recorded = op.location.lines if op.location and not op.isolated else []
+        assert {x.line for x in recorded if x.file.endswith("workloads.py")} <= set(lines), text
+
+
+@pytest.mark.oracle
+def test_hits_and_lit_lines_can_be_stepped_through(explanation, show):
+    page = show(explanation.html)
+    page.get_by_label("Find").fill("iterator_types")
+    page.get_by_label("Next hit").click()
+    assert re.fullmatch(r"1 of \d+", page.inner_text("#hit-count"))
+    hit, frame = page.locator(".current mark").bounding_box(), pane(page, 2).bounding_box()
+    assert frame["x"] <= hit["x"] <= frame["x"] + frame["width"] - hit["width"]
+
+    page.get_by_label("Find").press("Enter")
+    current = page.locator(".chosen.current")
+    row = int(current.get_attribute("data-row"))
+    page.keyboard.press("ArrowDown")
+    assert int(current.get_attribute("data-row")) == row + 1
+
+    pane(page, 0).get_by_text("chosen = ").click()
+    count = int(re.search(r"of (\d+) lit", pane(page, 1).inner_text())[1])
+    visited = set()
+    for _ in range(count):
+        pane(page, 1).get_by_label("Next lit line").click()
+        visited.add(pane(page, 1).locator(".related.current").get_attribute("data-row"))
+    assert len(visited) == count > 1
+
+
+@pytest.mark.oracle
+def test_the_result_is_in_sight_and_a_line_without_ops_says_so(explanation, show):
+    page = show(explanation.html)
+    box = page.get_by_role("button", name="Result").bounding_box()
+    assert box["x"] + box["width"] <= page.viewport_size["width"]
+    pane(page, 0).locator(".row", has_text="def ranked").click()
+    assert page.inner_text("#story").endswith("No op comes from this line.")

@@ -11,8 +11,7 @@ from attrs import frozen
 from conversion.dialects.builtin import Module
 from conversion.ir import Error
 from conversion.rewrite.passes import Step, paused_collector
-from conversion.rewrite.tracing import Attempt, tracing
-from hlo_frontend.explaining.lineage import Lineage, Place, place_of, trace_lineage
+from hlo_frontend.explaining.lineage import Lineage, Marks, callees_in
 from hlo_frontend.explaining.program import list_program
 from hlo_frontend.output import atomic_file
 from hlo_frontend.pages import printable, render
@@ -48,16 +47,20 @@ def explain(source: Any, args: Sequence[Any], **options: Any) -> Explanation:
     with paused_collector():
         recorder = _Recorder(module)
         try:
-            with tracing(recorder.hear):
-                lower(
-                    ImportedModule(module, resolved.traced, shapes=resolved.shapes),
-                    *examples,
-                    after_each=recorder.add_pass,
-                    **options,
-                )
+            lower(
+                ImportedModule(module, resolved.traced, shapes=resolved.shapes),
+                *examples,
+                after_each=recorder.add_pass,
+                **options,
+            )
         except Error as error:
             failure = error
-    data = {"columns": recorder.columns, "texts": list(recorder.texts), "tokens": TOKENS}
+    data = {
+        "columns": recorder.columns,
+        "texts": list(recorder.texts),
+        "tokens": TOKENS,
+        "failed": failure is not None,
+    }
     return Explanation(render("explain.html", name=name, error=failure, data=data), failure)
 
 
@@ -66,7 +69,6 @@ class _Recorder:
 
     def __init__(self, module: Module) -> None:
         self.texts: dict[str, int] = {}  # most lines recur from pass to pass
-        self._fused_away: set[Place] = set()
         self._last = take_snapshot(module)
         listing = list_program(self._last)
         program = {
@@ -79,26 +81,24 @@ class _Recorder:
             program,
             self._column("HLO", self._last, Lineage(listing.origins, {}, [], [])),
         ]
-
-    def hear(self, attempt: Attempt) -> None:
-        if attempt.rule == "fuse_producer" and attempt.refusal is None:
-            self._fused_away.add(place_of(attempt.location))
+        self._marks = Marks(self._last)
 
     def add_pass(self, step: Step, module: Module, seconds: float) -> None:
         before, after = self._last, take_snapshot(module)
-        if before.lines == after.lines and before.nodes == after.nodes:
+        if before == after:
             column = {"name": step.name, "counts": self.columns[-1]["counts"]}
         else:
-            column = self._column(step.name, after, trace_lineage(before, after, self._fused_away))
+            column = self._column(step.name, after, self._marks.lineage(after))
+            self._last, self._marks = after, Marks(after)
         self.columns.append(column | {"seconds": seconds})
-        self._last, self._fused_away = after, set()
 
     def _column(self, name: str, snapshot: Snapshot, lineage: Lineage) -> dict[str, Any]:
         return {
             "name": name,
             "lines": self._numbered(snapshot.lines),
             "owners": snapshot.owners,
-            "counts": Counter(node.op.name for node in snapshot.nodes[1:]).most_common(),
+            "counts": Counter(op.name for op in snapshot.ops[1:]).most_common(),
+            "callees": callees_in(snapshot),
             **lineage._asdict(),
         }
 

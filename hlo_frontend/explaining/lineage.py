@@ -1,21 +1,19 @@
-"""Which ops of one snapshot each op of the next comes from.
+"""Which ops of one snapshot each op of the next comes from, as the passes have recorded it.
 
-An op is itself again, or a new op has the location of the one that it replaces. An op that is gone
-without a trace was taken into its users, if the pass fused, or else merged with its twin.
+Before a pass, each op gets a marked location of its own. The pass copies and fuses locations as it
+always does, so the marks in a location afterwards name the ops that it was made from.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from conversion.diagnostics.location import CallSite, Fused, Location, Merged
 from conversion.dialects.builtin import UnrealizedCast
+from conversion.dialects.func import CallLike, Func
 from conversion.dialects.linalg import Structured
-from conversion.interfaces.shaped import Reshape
-from conversion.ir import Location, Operation
-from hlo_frontend.pages.snapshots import Node, Snapshot
-
-Place = tuple[int, ...]
-"""The offset of an op in the module's text, then of each call that it was inlined through."""
+from conversion.ir import Operation
+from hlo_frontend.pages.snapshots import Snapshot
 
 
 class Lineage(NamedTuple):
@@ -25,97 +23,73 @@ class Lineage(NamedTuple):
     cancelled_casts: list[int]  # earlier nodes
 
 
-def place_of(location: Location | None) -> Place:
-    offsets = []
-    while location is not None:
-        offsets.append(location.offset)
-        location = location.caller
-    return tuple(offsets)
+class Callee(NamedTuple):
+    nodes: list[int]
+    calls: list[int]
 
 
-def trace_lineage(before: Snapshot, after: Snapshot, fused_away: Collection[Place]) -> Lineage:
-    """`fused_away` has the producers that the pass moved into a consumer."""
-    return _Tracer(before, after, fused_away).lineage()
+class Marks:
+    """Marks the ops of a snapshot, and finds the marks again after a pass."""
 
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._numbers = {op: number for number, op in enumerate(snapshot.ops)}
+        self._kinds = list(map(type, snapshot.ops))  # a pass may change an op's class
+        self._marked: dict[Location, int] = {}
+        for number, node in enumerate(snapshot.ops):
+            for op in _with_scalar_bodies(node):
+                if location := op.location or _location_around(op):
+                    op.location = Fused(location)
+                    self._marked[op.location] = number
 
-def _before_reshapes(op: Operation | None) -> Operation | None:
-    while isinstance(op, Reshape):
-        op = op.source.producer
-    return op
-
-
-class _Tracer:
-    def __init__(self, before: Snapshot, after: Snapshot, fused_away: Collection[Place]) -> None:
-        self._before, self._after, self._fused_away = before.nodes, after.nodes, fused_away
-        self._old = {node.op: number for number, node in enumerate(before.nodes)}
-        self._new = {node.op: number for number, node in enumerate(after.nodes)}
-        self._gone: dict[Place, list[int]] = defaultdict(list)
-        self._staying: dict[Place, list[int]] = {}
-        for number, node in enumerate(before.nodes):
-            if node.op in self._new:
-                self._staying.setdefault(place_of(node.location), [number])
-            else:
-                self._gone[place_of(node.location)].append(number)
-
-    def lineage(self) -> Lineage:
-        old, new = self._old, self._new
-        parents, fused = [self._predecessors(node) for node in self._after], {}
-        if self._fused_away:
-            for number, node in enumerate(self._after):
-                if isinstance(node.op, Structured):
-                    parents[number] += list(self._taken_in(node, parents[number]))
-                    members = {self._before[parent].op for parent in parents[number]}
-                    if (count := sum(isinstance(op, Structured) for op in members)) > 1:
-                        fused[number] = count
-        else:
-            for twin, heir in self._twins():
-                parents[new[heir]].append(old[twin])
+    def lineage(self, after: Snapshot) -> Lineage:
+        parents, fused = list(map(self._parents, after.ops)), {}
+        for number, op in enumerate(after.ops):
+            if isinstance(op, Structured) and not isinstance(op.location, Merged):
+                count = sum(issubclass(self._kinds[x], Structured) for x in parents[number])
+                if count > 1:
+                    fused[number] = count
+        old, new = self._numbers, {op: number for number, op in enumerate(after.ops)}
         return Lineage(
-            [list(dict.fromkeys(numbers)) for numbers in parents],
+            parents,
             fused,
             [n for op, n in new.items() if isinstance(op, UnrealizedCast) and op not in old],
             [n for op, n in old.items() if isinstance(op, UnrealizedCast) and op not in new],
         )
 
-    def _predecessors(self, node: Node) -> list[int]:
-        if node.op in self._old:
-            return [self._old[node.op]]
-        place = place_of(node.location)
-        if place and (found := self._gone.get(place) or self._staying.get(place)):
-            alike = [number for number in found if type(self._before[number].op) is type(node.op)]
-            return alike or list(found)
-        # It was inlined: it comes from an op of a function, and from each call on the way there.
-        return [number for offset in place for number in self._gone.get((offset,), ())]
-
-    def _twins(self) -> Iterator[tuple[Operation, Operation]]:
-        """Where an operand now comes from an older op of the same kind, the two were merged."""
-        heirs = {op: op for op in self._old if op in self._new}
-        for node in reversed(self._before):
-            heir = heirs.get(node.op)
-            producers = self._after[self._new[heir]].producers if heir is not None else ()
-            for was, now in zip(node.producers, producers, strict=False):
-                if was and now in self._old and was not in heirs and type(was) is type(now):
-                    assert now is not None
-                    heirs[was] = now
-                    yield was, now
-
-    def _taken_in(self, node: Node, predecessors: list[int]) -> Iterator[int]:
-        """What lay between a linalg op and the ops that it reads now."""
-        pending = [op for number in predecessors for op in self._before[number].producers]
-        seen = set(node.producers)
-        read = map(_before_reshapes, node.producers)
-        still_read = {place_of(op.location) for op in read if isinstance(op, Structured)}
+    def _parents(self, node: Operation) -> list[int]:
+        found = dict.fromkeys([self._numbers[node]] if node in self._numbers else [])
+        pending, seen = [op.location for op in reversed(_with_scalar_bodies(node))], set()
         while pending:
-            op = pending.pop()
-            if op is None or op in seen:
+            if (location := pending.pop()) is None or location in seen:
                 continue
-            seen.add(op)
-            earlier = self._before[self._old[op]]
-            place = place_of(earlier.location)
-            is_member = isinstance(op, Structured) and (
-                op not in self._new or place in self._fused_away
-            )
-            is_crossed = isinstance(op, Reshape) and op not in self._new
-            if (is_member and place not in still_read) or is_crossed or op.name == "arith.constant":
-                yield self._old[op]
-                pending += earlier.producers
+            seen.add(location)
+            if location in self._marked:
+                found[self._marked[location]] = None
+            elif isinstance(location, Fused | CallSite):
+                pending += reversed(location.parts)
+        return list(found)
+
+
+def callees_in(snapshot: Snapshot) -> list[Callee]:
+    """Until a function is inlined, its ops belong to the line of each call."""
+    nodes, calls = defaultdict(list), defaultdict(list)
+    for number, node in enumerate(snapshot.ops):
+        if function := next(_functions_around(node), None):
+            nodes[function.symbol].append(number)
+        for op in _with_scalar_bodies(node):
+            if isinstance(op, CallLike):
+                calls[op.callee].append(number)
+    return [Callee(nodes[name], calls[name]) for name in calls if name in nodes]
+
+
+def _functions_around(op: Operation) -> Iterator[Func]:
+    return (outer for outer in (op, *op.ancestors()) if isinstance(outer, Func))
+
+
+def _location_around(op: Operation) -> Location | None:
+    return next((outer.location for outer in op.ancestors() if outer.location), None)
+
+
+def _with_scalar_bodies(op: Operation) -> list[Operation]:
+    """The page shows them as part of the op."""
+    return op.skim() if op.scalar_regions else [op]

@@ -31,7 +31,7 @@ def _stack(location: Location | None) -> list[Position]:
 
 def list_program(module: Snapshot) -> Listing:
     """A module may name any file, so only Python sources are read, and only around those lines."""
-    stacks = [[] if node.op.isolated else _stack(node.location) for node in module.nodes]
+    stacks = [[] if op.isolated else _stack(op.location) for op in module.ops]
     named: dict[str, set[int]] = defaultdict(set)
     for frame in (frame for stack in stacks for frame in stack):
         named[frame.file].add(frame.line)
@@ -51,7 +51,8 @@ def list_program(module: Snapshot) -> Listing:
             shown = text[line - 1].rstrip() if line in near else "(this line is not at hand)"
             listing.lines.append(shortened(shown.expandtabs()))
             listing.numbers.append(line)
-    listing.origins.extend([rows[x.file, max(1, x.line)] for x in stack] for stack in stacks)
+    for stack in stacks:
+        listing.origins.append([*dict.fromkeys(rows[x.file, max(1, x.line)] for x in stack)])
     return listing
 
 

@@ -38,6 +38,6 @@ def notebook_html(module: Module) -> str:
     return render(
         "notebook.html",
         tokens=[(kinds[i % len(kinds)], piece) for i, piece in enumerate(pieces) if piece],
-        counts=Counter(node.op.name for node in snapshot.nodes[1:]),
+        counts=Counter(op.name for op in snapshot.ops[1:]),
         unshown=len(snapshot.lines[_MOST_LINES:]),
     )

@@ -1,11 +1,10 @@
 """The IR at one moment: its text, and which op each line belongs to."""
 
 import re
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from conversion.dialects.builtin import Module
-from conversion.ir import Location, Operation
+from conversion.ir import Operation
 from conversion.syntax.blobs import MARK
 from conversion.syntax.printer import Printer
 
@@ -14,16 +13,8 @@ _EDGE = re.compile("\0(<?)")
 _BLOB = re.compile(f'"0x{MARK}\\d+{MARK}"')
 
 
-class Node(NamedTuple):
-    """An op as it was. Passes change ops in place, so what they read then has to be noted."""
-
-    op: Operation
-    location: Location | None
-    producers: Sequence[Operation | None]
-
-
 class Snapshot(NamedTuple):
-    nodes: list[Node]
+    ops: list[Operation]  # the nodes of the page; an op in a scalar body is none
     lines: list[str]
     owners: list[int]  # for each line its node, or -1
 
@@ -55,8 +46,7 @@ def take_snapshot(module: Module) -> Snapshot:
         owners.append(around[-1])
         del around[len(around) - edges.count("") :]
         lines.append(shortened(_EDGE.sub("", line)))
-    nodes = [Node(op, op.location, [x.producer for x in op.operands]) for op in printer.ops]
-    return Snapshot(nodes, lines, owners)
+    return Snapshot(printer.ops, lines, owners)
 
 
 def shortened(line: str) -> str:
