@@ -61,7 +61,8 @@ def test_bad_files_cost_only_themselves(tmp_path, capsys):
     done = in_process(capsys, "batch", source, "-o", tmp_path / "out")
     assert done.status == 1
     assert done.out.splitlines()[0] == "10 files: 3 converted, 7 failed"
-    assert done.out.splitlines()[1].startswith("  acme.y blocks 2 files")
+    assert done.out.splitlines()[1].startswith("  a damaged file blocks 3 files")
+    assert done.out.splitlines()[2].startswith("  acme.y blocks 2 files")
     report = json.loads((tmp_path / "out" / "report.json").read_text())
     assert report["version"] == 1
     assert {tuple(file) for file in report["files"]} == {("input", "output", "status", "error")}
@@ -257,3 +258,27 @@ def test_a_change_in_what_a_plugin_imports_converts_again(tmp_path):
     assert "1 skipped" in as_process(*command, cwd=tmp_path).out
     write(tmp_path, {"p/helper.py": "FACTOR = 2"})
     assert "1 converted" in as_process(*command, cwd=tmp_path).out
+
+
+@pytest.mark.oracle
+def test_the_page_leads_from_a_file_to_the_errors_of_each_cause(tmp_path, show):
+    ops = [
+        f'%v{i} = "acme.{"xy"[i // 25]}"(%x) : (tensor<4xf32>) -> tensor<4xf32>' for i in range(26)
+    ]
+    many = ADD.replace("  return", "\n".join([*ops, "return"]))
+    source = write(tmp_path / "in", {"a.mlir": ADD, "many.mlir": many, "empty.mlir": ""})
+    for name in ("truncated.mlir", "truncated.mlirbc", "one_byte_changed.mlirbc"):
+        (source / name).write_bytes((FORMS / "bad" / name).read_bytes())
+    hf.batch.convert(source / "a.mlir", tmp_path / "out", jobs=1)
+    report = hf.batch.convert(source, tmp_path / "out", jobs=1)
+    assert len(report.by_cause["a damaged file"]) == 4
+
+    page = show(report.as_html())
+    assert "1 skipped (already converted)" in page.inner_text("main")
+    assert "export it again" in page.inner_text("details[open] .advice")
+    page.get_by_role("link", name="acme.y").click()
+    errors = page.inner_text("pre:target:visible")
+    assert "acme.y" in errors and "acme.x" not in errors
+    page.set_viewport_size({"width": 400, "height": 800})
+    boxes = "[document.documentElement, ...document.querySelectorAll('pre')]"
+    assert page.evaluate(f"{boxes}.every(box => box.scrollWidth <= box.clientWidth)")

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 from attrs import frozen
 
+from hlo_frontend.batch.causes import ADVICE
 from hlo_frontend.pages import printable, render
 
 VERSION = 1
@@ -19,6 +20,11 @@ class FileReport:
     status: str
     error: str | None = None
     causes: tuple[str, ...] = ()
+    cause_errors: tuple[str, ...] = ()
+
+    def error_of(self, cause: str) -> str | None:
+        """Those of its errors that have this cause."""
+        return dict(zip(self.causes, self.cause_errors, strict=False)).get(cause, self.error)
 
 
 @frozen
@@ -73,7 +79,9 @@ class Report:
         return ElementTree.tostring(root, "unicode") + "\n"
 
     def as_html(self) -> str:
-        return render("batch.html", report=self)
+        pairs = ((file, cause) for file in self.files for cause in file.causes)
+        anchors = {pair: f"error-{number}" for number, pair in enumerate(pairs)}
+        return render("batch.html", report=self, anchors=anchors, advice=ADVICE)
 
 
 def _files(count: int) -> str:

@@ -1,7 +1,6 @@
 """The conversion of one file. It runs in a worker process, on this machine or on another."""
 
 import gc
-import re
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,10 +8,11 @@ from typing import Any, NamedTuple
 from conversion.child import Child, ChildFailure
 from conversion.dialects.builtin import Module
 from conversion.engines.tools import MissingTool
-from conversion.ir import ConversionError, Diagnostic, Error, ParseError, VerificationError
+from conversion.ir import Diagnostic, Error
 from conversion.rewrite.passes import paused_collector
 from conversion.weights.record import locate_weights
 from hlo_frontend.api import check
+from hlo_frontend.batch.causes import MISMATCH, cause_of
 from hlo_frontend.batch.fingerprints import Fingerprint, load_as_fingerprinted
 from hlo_frontend.checking.report import Report
 from hlo_frontend.importers.files import read_stream
@@ -49,29 +49,22 @@ class Outcome(NamedTuple):
     has_output: bool = True
     error: str | None = None
     causes: tuple[str, ...] = ()  # short, and equal for files that fail alike
+    cause_errors: tuple[str, ...] = ()  # for each cause, the errors that have it
 
     @staticmethod
     def of_failure(error: Error, *, has_output: bool = False) -> "Outcome":
-        causes = tuple(dict.fromkeys(_cause(error, entry) for entry in error.diagnostics))
-        unshown = len(error.diagnostics[_MOST_DIAGNOSTICS:])
-        del error.diagnostics[_MOST_DIAGNOSTICS:]
-        text = f"{error}\nand {unshown} more errors" if unshown else str(error)
-        return Outcome("failed", has_output, text, causes)
+        groups: dict[str, list[Diagnostic]] = {}
+        for diagnostic in error.diagnostics:
+            groups.setdefault(cause_of(error, diagnostic), []).append(diagnostic)
+        text, *texts = (_first_few(x, error.file) for x in (error.diagnostics, *groups.values()))
+        return Outcome("failed", has_output, text, tuple(groups), tuple(texts))
 
 
-def _cause(error: Error, diagnostic: Diagnostic) -> str:
-    message = diagnostic.message.partition("\n")[0]
-    op = re.match(r"(?:cannot lower )?'([\w.]+)'", message)
-    if op and isinstance(error, ConversionError):
-        target = re.search(r" @[\w.$-]+", message) if op[1].endswith("custom_call") else None
-        return op[1] + (target[0] if target else "")
-    if op and isinstance(error, VerificationError):
-        return f"an invalid {op[1]}"
-    if "elided" in message:
-        return "an elided constant"
-    if isinstance(error, ParseError):
-        return "a syntax error"
-    return re.sub(r"^the file, (.*?), ", r"\1 that ", message)[:100]
+def _first_few(diagnostics: list[Diagnostic], file: str | None) -> str:
+    shown = Error.of_all(diagnostics[:_MOST_DIAGNOSTICS])
+    shown.file = file
+    unshown = len(diagnostics[_MOST_DIAGNOSTICS:])
+    return f"{shown}\nand {unshown} more errors" if unshown else str(shown)
 
 
 class Worker:
@@ -126,7 +119,7 @@ def _convert(source: Path, name: str, destination: Path, options: Options) -> Ou
                 lowered.write(output)
         has_output = True
         if options.check and not (report := _checked(module, options, form)).ok:
-            return Outcome("mismatch", True, f"{name}: {report}", ("a mismatch with JAX",))
+            return Outcome("mismatch", True, f"{name}: {report}", (MISMATCH,))
         return Outcome("converted")
     except MissingTool:  # no fault of this file
         raise
