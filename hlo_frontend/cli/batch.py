@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from conversion.ir import Error
 from hlo_frontend.batch import FileReport, convert
 from hlo_frontend.batch.run import DEFAULT_TIMEOUT
 from hlo_frontend.cli.inputs import (
@@ -23,6 +22,7 @@ from hlo_frontend.cli.inputs import (
     add_lowering_options,
     add_xla_version_option,
 )
+from hlo_frontend.cli.overwriting import Output, module_files, protect
 from hlo_frontend.output import atomic_file
 from hlo_frontend.pages import printable
 
@@ -83,6 +83,10 @@ def _size(text: str) -> int:
     return int(float(parts[1]) * (1024 << 10 * "KMGT".index(parts[2])))
 
 
+def outputs(options: argparse.Namespace) -> list[Output]:
+    return [Output(options.junit), Output(options.html), Output(options.output / "report.json")]
+
+
 def run(options: argparse.Namespace) -> int:
     names = "include target entry platform xla_version keep fuse drop_callbacks check engine"
     names += " jobs timeout memory_limit scheduler"
@@ -99,8 +103,8 @@ def run(options: argparse.Namespace) -> int:
     print(report)
     for path, text in ((options.junit, report.as_junit), (options.html, report.as_html)):
         if path is not None:
-            if any(path.resolve() == Path(file.input).resolve() for file in report.files):
-                raise Error("it is an input, so the report does not replace it").about(str(path))
+            found = (part for file in report.files for part in module_files(Path(file.input)))
+            protect([Output(path)], found)  # only now are the files of the folders known
             with atomic_file(path) as file:
                 file.write(text().encode())
     return 0 if report.ok else 1

@@ -14,6 +14,7 @@ from hlo_frontend.cli.inputs import (
     add_xla_version_option,
     read_program,
 )
+from hlo_frontend.cli.overwriting import Output
 from hlo_frontend.pipeline import lower
 
 
@@ -37,9 +38,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--donate", action="store_true", help="update donated arguments in place")
 
 
+def outputs(options: argparse.Namespace) -> list[Output]:
+    header = options.output.parent / f"{options.output.stem}.h"
+    return [Output(options.output), Output(header)]
+
+
 def run(options: argparse.Namespace) -> int:
-    if Path(options.program).resolve() == options.output.resolve():
-        options.usage_error("the output would replace the input")
     lowered = lower(
         read_program(options),
         target=options.target,

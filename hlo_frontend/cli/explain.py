@@ -15,6 +15,7 @@ from hlo_frontend.cli.inputs import (
     add_xla_version_option,
     read_program,
 )
+from hlo_frontend.cli.overwriting import Output
 from hlo_frontend.output import output_file
 
 
@@ -23,6 +24,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_xla_version_option(parser)
     add_form_options(parser)
     parser.add_argument("-o", dest="output", type=Path, required=True, metavar="PAGE.html")
+
+
+def outputs(options: argparse.Namespace) -> list[Output]:
+    return [Output(options.output)]
 
 
 def run(options: argparse.Namespace) -> int:

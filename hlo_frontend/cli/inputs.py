@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from conversion.dialects.builtin import Module
 from conversion.ir import Error
 from conversion.syntax.types import parse_type
+from hlo_frontend.cli.overwriting import protect_indirect_inputs
 from hlo_frontend.importers.files import folder_of, read_stream
 from hlo_frontend.normalize.refinement.shapes import GivenShapes
 from hlo_frontend.normalize.xla_version import DEFAULT_XLA_VERSION, parse_xla_version
@@ -159,6 +160,7 @@ def load_plugins(options: argparse.Namespace) -> None:
 
 
 def _with_options(options: argparse.Namespace, source: ImportedModule) -> ImportedModule:
+    protect_indirect_inputs(options, source.module)
     if options.entry is not None:
         publish(source.module, options.entry)
     if source.traced is None and options.arg:

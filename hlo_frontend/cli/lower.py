@@ -22,6 +22,7 @@ from hlo_frontend.cli.inputs import (
     read_part,
     read_program,
 )
+from hlo_frontend.cli.overwriting import Output
 from hlo_frontend.importers.files import read_bytes
 from hlo_frontend.output import is_standard_output, output_file, replacing_together
 from hlo_frontend.pipeline import lower
@@ -58,9 +59,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def outputs(options: argparse.Namespace) -> list[Output]:
+    return [Output(options.output, updates="module"), Output(options.weights, updates="weights")]
+
+
 def run(options: argparse.Namespace) -> int:
-    if options.weights and options.weights.resolve() == Path(options.program).resolve():
-        options.usage_error("the weights would replace the input")
     if options.split_input_file and (options.weights or ".py:" in options.program):
         options.usage_error("--split-input-file goes with a saved file, and without --weights")
     with paused_collector(), replacing_together():

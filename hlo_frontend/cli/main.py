@@ -43,9 +43,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 module = import_module(f"hlo_frontend.cli.{name}")
             command.description = module.__doc__
             command.set_defaults(run=module.run, usage_error=command.error)
+            command.set_defaults(list_outputs=getattr(module, "outputs", lambda _: []))
             module.configure(command)
             arguments = getattr(module, "prepare", list)(arguments)
     options = parser.parse_args(arguments)
+    options.outputs = options.list_outputs(options)
+    _protect_inputs(options)
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         status: int = options.run(options)
@@ -65,3 +68,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(Error(error.strerror or str(error)).about(error.filename), file=sys.stderr)
         return 1
     return status
+
+
+def _protect_inputs(options: argparse.Namespace) -> None:
+    from hlo_frontend.cli.overwriting import protect_named_inputs  # `--help` does without
+
+    try:
+        protect_named_inputs(options)
+    except Error as error:
+        options.usage_error(error.diagnostics[0].message)

@@ -20,6 +20,7 @@ from conversion.opt.pipelines import parse_step
 from conversion.rewrite.passes import Step
 from hlo_frontend.api import opt
 from hlo_frontend.cli.inputs import add_plugin_option
+from hlo_frontend.cli.overwriting import Output
 from hlo_frontend.importers.files import read_for_editing
 from hlo_frontend.output import output_file
 from hlo_frontend.plugins import load_installed_plugins, load_plugin
@@ -39,7 +40,7 @@ _FLAGS = {
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.allow_abbrev = False
-    parser.add_argument("input", nargs="?", default="-", metavar="INPUT")
+    parser.add_argument("program", nargs="?", default="-", metavar="INPUT")
     parser.add_argument(
         "-o", dest="output", type=Path, metavar="OUT", help="default: standard output"
     )
@@ -69,6 +70,10 @@ def prepare(arguments: list[str]) -> list[str]:
     return prepared
 
 
+def outputs(options: argparse.Namespace) -> list[Output]:
+    return [Output(options.output, updates="module")]
+
+
 def run(options: argparse.Namespace) -> int:
     load_installed_plugins()
     for plugin in options.plugin:
@@ -84,7 +89,7 @@ def run(options: argparse.Namespace) -> int:
         if options.mlir_print_ir_after_all:
             print(f"// -----// IR Dump After {step.name} //----- //\n{module}", file=sys.stderr)
 
-    source, name = read_for_editing(options.input)
+    source, name = read_for_editing(options.program)
     try:
         text = opt(
             source,

@@ -18,7 +18,7 @@ import numpy as np
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
 from conversion.engines.outside import OUTSIDE_ENGINES
-from conversion.engines.program import checked_argument
+from conversion.engines.program import OWN_ENGINES, checked_argument
 from conversion.ir import Error
 from conversion.runtime.arrays import Array
 from hlo_frontend.checking.check import random_trial
@@ -31,6 +31,7 @@ from hlo_frontend.checking.tool_cases import smallest_tool_case
 from hlo_frontend.checking.verdict import Settings
 from hlo_frontend.cli.check import add_check_options
 from hlo_frontend.cli.inputs import read_program_and_inputs, refuse_shapes
+from hlo_frontend.cli.overwriting import Output
 from hlo_frontend.output import atomic_file
 from hlo_frontend.source import entry_of
 
@@ -51,6 +52,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--lowered", action="store_true", help="give COMMAND the lowered module")
     parser.add_argument("--timeout", type=float, default=60, help="seconds for one run of COMMAND")
+
+
+def outputs(options: argparse.Namespace) -> list[Output]:
+    endings = [".npz"]
+    if options.test is None and options.engine not in OWN_ENGINES:
+        endings += ".hlo.mlir", ".hlo.npz", ".expected.npz"
+    beside = (options.output.parent / (options.output.stem + ending) for ending in endings)
+    return [Output(path) for path in (options.output, *beside)]
 
 
 def run(options: argparse.Namespace) -> int:

@@ -19,6 +19,7 @@ from hlo_frontend.cli.inputs import (
     add_xla_version_option,
     read_program_and_inputs,
 )
+from hlo_frontend.cli.overwriting import Output
 from hlo_frontend.output import atomic_file
 from hlo_frontend.pipeline import lower
 from hlo_frontend.source import entry_of, result_paths
@@ -39,6 +40,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="OUT.npz",
         help="saves the results as arr_0, arr_1, ...",
     )
+
+
+def outputs(options: argparse.Namespace) -> list[Output]:
+    return [Output(options.output)]
 
 
 def run(options: argparse.Namespace) -> int:
