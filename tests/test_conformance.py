@@ -1,10 +1,10 @@
 import inspect
 import json
+import shlex
 
 import jax.numpy as jnp
 import pytest
-from commands import in_process
-from oracles import package, tool
+from commands import as_process, in_process
 
 from hlo_frontend.conformance.cases import run_entry
 from hlo_frontend.conformance.catalogue import EXCUSED, catalogue
@@ -51,22 +51,56 @@ def test_an_unknown_name_is_an_error(capsys):
     assert (done.status, "no function is named" in done.err) == (1, True)
 
 
-def test_the_page_filters_and_opens_its_cells(tmp_path):
+@pytest.mark.oracle
+def test_the_page_filters_and_opens_its_cells(show):
     passing = Case("float32", "export", "native", "pass")
     failing = Case("int32", "grad", "numpy", "mismatch", "result 0 <b>differs</b>")
     results = Result("numpy.sin", (passing,)), Result("lax.rev", (passing, failing))
-    path = tmp_path / "page.html"
-    path.write_text(Summary(Plan(seed=3), "1.0", results).as_html())
-    with package("playwright.sync_api").sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=tool("chromium")).new_page()
-        page.goto(path.as_uri())
-        names = page.locator("#matrix tbody tr:visible th")
-        page.fill("#filter", "sin")
-        assert names.all_inner_texts() == ["numpy.sin"]
-        page.fill("#filter", "")
-        page.check("#failing")
-        assert names.all_inner_texts() == ["lax.rev"]
-        page.click("button.mismatch")
-        shown = page.inner_text("dialog")
+    page = show(Summary(Plan(seed=3), "1.0", results).as_html())
+    names = page.locator("#matrix tbody tr:visible th")
+    for query in ("sin", "jnp.sin", "jax.numpy.sin", "numpy.s*", "SIN", "s?n"):
+        page.fill("#filter", query)
+        assert names.all_inner_texts() == ["numpy.sin"], query
+    page.fill("#filter", "(")
+    assert names.count() == 0
+    page.fill("#filter", "")
+    page.check("#failing")
+    assert names.all_inner_texts() == ["lax.rev"]
+    page.click("button.mismatch")
+    shown = page.inner_text("dialog")
     assert "result 0 <b>differs</b>" in shown
-    assert "conformance lax.rev --dtype int32 --target linalg-ext --seed 3 --engine numpy" in shown
+    assert (
+        "lax.rev --dtype float32 --dtype int32 --cell int32 --target linalg-ext --seed 3" in shown
+    )
+
+
+def test_a_quick_page_tells_what_was_not_run_from_what_jax_does_not_take():
+    result = Result("numpy.invert", (Case("int32", "export", "numpy", "pass"),))
+    html = Summary(ONCE, "1.0", (result,)).as_html()
+    assert (html.count('title="no case"'), html.count('title="not run"')) == (1, 8)
+
+
+FAULT = """
+from hlo_frontend.dialect.movement import Reverse
+from hlo_frontend.lowering.base import lowerings
+
+lowerings.rule(Reverse, benefit=9)(lambda op, new, b: new.operands[0])
+"""
+
+
+@pytest.mark.oracle
+def test_the_command_of_a_failing_cell_repeats_just_its_cases(show, tmp_path):
+    def cases_of(*arguments):
+        done = as_process(*arguments, "-j1", "--json", tmp_path / "cases.json")
+        assert done.status == 1, done.err
+        return json.loads((tmp_path / "cases.json").read_text())["results"][0]["cases"]
+
+    (plugin := tmp_path / "a fault.py").write_text(FAULT)
+    options = "--dtype", "float32", "--dtype", "int32", "--engine", "numpy", "--plugin", plugin
+    cases = cases_of("conformance", "lax.rev", *options, "--html", tmp_path / "page.html")
+    page = show((tmp_path / "page.html").read_text())
+    page.locator("button.mismatch").last.click()
+    program, *arguments = shlex.split(page.inner_text("dialog .command"))
+    cell = [case for case in cases if case["dtype"] == "int32"]
+    assert program == "hlo-frontend" and f"{len(cell)} cases" in page.inner_text("dialog")
+    assert cases_of(*arguments) == cell

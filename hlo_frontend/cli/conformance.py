@@ -13,11 +13,13 @@ import sys
 from pathlib import Path
 
 import jax.numpy as jnp
+from attrs import evolve
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from conversion.engines.program import OWN_ENGINES, check_engine
 from hlo_frontend.cli.inputs import add_plugin_option
+from hlo_frontend.cli.overwriting import Output
 from hlo_frontend.conformance import run as runner
 from hlo_frontend.conformance.baseline import Baseline
 from hlo_frontend.conformance.results import DTYPES, Plan, Result
@@ -37,6 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help="a function or a glob; default: all")
     add("--dtype", action="append", type=_dtype, help=f"default: {', '.join(DTYPES)}")
+    add("--cell", type=_dtype, metavar="DTYPE", help="of the dtypes, report only this one")
     add(
         "--engine",
         action="append",
@@ -55,6 +58,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_plugin_option(parser)
 
 
+def outputs(options: argparse.Namespace) -> list[Output]:
+    return [Output(options.json, updates="baseline"), Output(options.html)]
+
+
 def run(options: argparse.Namespace) -> int:
     if options.jobs < 1 or options.seed < 0:
         options.usage_error("--jobs must be positive, and --seed not negative")
@@ -66,6 +73,10 @@ def run(options: argparse.Namespace) -> int:
         print(*names, sep="\n")
         return 0
     dtypes, engines = tuple(options.dtype or DTYPES), tuple(options.engine or OWN_ENGINES)
+    if options.cell is not None:
+        if options.cell not in dtypes:
+            options.usage_error(f"--cell must be one of the dtypes: {', '.join(dtypes)}")
+        dtypes = dtypes[: dtypes.index(options.cell) + 1]
     load_installed_plugins()
     for plugin in options.plugin:
         load_plugin(plugin)
@@ -74,21 +85,21 @@ def run(options: argparse.Namespace) -> int:
     baseline, folder = Baseline(options.baseline), options.save and str(options.save)
     if options.save:
         options.save.mkdir(parents=True, exist_ok=True)
-    plan = Plan(
-        dtypes, engines, options.target, options.seed, options.quick, tuple(options.plugin), folder
-    )
+    settings = options.target, options.seed, options.quick, tuple(options.plugin)
+    plan = Plan(dtypes, engines, *settings, folder, options.cell)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     console, is_hidden = Console(stderr=True), not sys.stderr.isatty()
     with Progress(*columns, console=console, transient=True, disable=is_hidden) as bar:
         task = bar.add_task("checking", total=len(names))
 
         def advance(result: Result) -> None:
-            for case in baseline.new_failures(result):
+            for case in baseline.new_failures(plan.reported(result)):
                 where = ", ".join(filter(None, (case.dtype, case.variant, case.engine)))
                 print(f"{case.status}: {result.name} ({where}): {case.message}", flush=True)
             bar.advance(task)
 
         summary = runner.run(names, plan, options.jobs, advance)
+    summary = evolve(summary, results=tuple(map(plan.reported, summary.results)))
     for path, text in ((options.json, summary.as_json), (options.html, summary.as_html)):
         if path is not None:
             with atomic_file(path) as file:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import shlex
 from collections import Counter
+from itertools import chain
 from typing import Literal
 
 import attrs
@@ -27,13 +28,37 @@ class Plan:
     is_quick: bool = False  # one case for each function
     plugins: tuple[str, ...] = ()
     folder: str | None = None  # where the cases are saved
+    cell: str | None = None  # the one dtype to report; those before it decide which cases it has
 
-    def command(self, name: str, dtype: str, engine: str) -> str:
-        """The command line that repeats one cell."""
-        options = f"--dtype {dtype} --target {self.target} --seed {self.seed}"
-        engines = f" --engine {engine}" if engine else ""
-        plugins = "".join(f" --plugin {shlex.quote(plugin)}" for plugin in self.plugins)
-        return f"hlo-frontend conformance {shlex.quote(name)} {options}{engines}{plugins}"
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.dtypes if self.cell is None else (self.cell,)
+
+    def reported(self, result: Result) -> Result:
+        return result if self.cell is None else result.cell(self.cell)
+
+    def skips(self, result: Result, dtype: str) -> bool:
+        """A quick run stops at the first dtype that JAX takes."""
+        earlier = self.dtypes[: self.dtypes.index(dtype)]
+        return self.is_quick and any(case.dtype in earlier for case in result.cases)
+
+    def command(self, result: Result, dtype: str) -> str:
+        """The command line that gives just the cases of one cell.
+
+        Shapes and transformations are varied only for the first dtype that JAX takes, so a later
+        cell names that one too.
+        """
+        earlier = self.dtypes[: self.dtypes.index(dtype)]
+        if self.cell is None:
+            varied = {x.dtype for x in result.cases if x.is_varied or x is result.cases[0]}
+            earlier = tuple(x for x in earlier if x in varied)
+        options = [("--dtype", x) for x in (*earlier, dtype)]
+        options += [("--cell", dtype)] if earlier else []
+        options += ("--target", self.target), ("--seed", str(self.seed))
+        options += (("--engine", engine) for engine in self.engines)
+        options += (("--plugin", plugin) for plugin in self.plugins)
+        words = [result.name, *chain(*options), *["--quick"] * self.is_quick]
+        return f"hlo-frontend conformance {shlex.join(words)}"
 
 
 @frozen
@@ -43,6 +68,11 @@ class Case:
     engine: str
     status: Status
     message: str = ""  # for a pass, a difference with an innocent cause
+
+    @property
+    def is_varied(self) -> bool:
+        """Whether it has other shapes than the usual ones, or a transformation."""
+        return not self.variant.startswith(("export", "lower"))
 
 
 @frozen
