@@ -20,7 +20,7 @@ from conversion.targets import foreign
 from conversion.transforms import assertions, cleanup, dps, fusion, quant, sums
 from conversion.transforms import simplify as simplify_linalg
 from conversion.weights.record import callers_inputs, weights_file
-from hlo_frontend import devices, simplify
+from hlo_frontend import sharded, simplify
 from hlo_frontend.importers.files import read_file
 from hlo_frontend.lowered import Lowered
 from hlo_frontend.lowering import to_linalg, to_linalg_ext
@@ -39,7 +39,7 @@ PASS_MODULES = (
     callbacks,
     casts,
     cleanup,
-    devices,
+    sharded,
     dps,
     foreign,
     fusion,

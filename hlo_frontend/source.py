@@ -120,7 +120,7 @@ class Parameter(NamedTuple):
 
 def parameters_of(module: Module) -> list[Parameter]:
     """What a caller will give the entry once it is lowered: no token, tuple or weight."""
-    from hlo_frontend.devices.survey import grid_of  # lowering itself may not need it
+    from hlo_frontend.sharded.survey import grid_of  # lowering itself may not need it
 
     show_argument_names(module)
     entry, grid = entry_of(module), grid_of(module)

@@ -12,11 +12,11 @@ from conversion.rewrite.passes import PassManager
 from conversion.runtime.arrays import Array
 from conversion.transforms.inline import inline_call, plan_inlining
 from hlo_frontend.checking.oracle import run_on_xla
-from hlo_frontend.devices.survey import grid_of
 from hlo_frontend.dialect.calls import CustomCall
 from hlo_frontend.dialect.control import Branching, If, While
 from hlo_frontend.dialect.movement import Constant
 from hlo_frontend.normalize.tuples import flatten_tuples_in
+from hlo_frontend.sharded.survey import grid_of
 from hlo_frontend.source import entry_of
 from typeconv import FunctionType, QuantizedType
 

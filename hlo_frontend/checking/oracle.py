@@ -15,9 +15,9 @@ from conversion.runtime.arrays import Array
 from hlo_frontend.checking.for_xla import as_xla_reads, hoist_large_constants, make_main
 from hlo_frontend.checking.virtual_devices import execute, make_devices, prepare_for_devices
 from hlo_frontend.checking.xla_device import xla_device
-from hlo_frontend.devices.grid import Grid
-from hlo_frontend.devices.survey import grid_of
 from hlo_frontend.importers.callbacks import Callback
+from hlo_frontend.sharded.grid import Grid
+from hlo_frontend.sharded.survey import grid_of
 
 _children: dict[int, Child] = {}  # a process cannot change its number of devices
 _FEWEST_DEVICES = 8  # so that most modules for several share one process

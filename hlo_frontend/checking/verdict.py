@@ -26,13 +26,13 @@ from hlo_frontend.checking.oracle import OracleError, run_on_xla, run_on_xla_her
 from hlo_frontend.checking.referee import Oracle, Referee, Ruling
 from hlo_frontend.checking.report import Report
 from hlo_frontend.checking.static_shapes import with_static_shapes
-from hlo_frontend.devices.survey import grid_of
 from hlo_frontend.dialect.control import While
 from hlo_frontend.dialect.movement import Constant
 from hlo_frontend.dialect.random import Rng
 from hlo_frontend.importers.callbacks import Callback
 from hlo_frontend.jaxlib_release import jaxlib_release
 from hlo_frontend.pipeline import lower
+from hlo_frontend.sharded.survey import grid_of
 from hlo_frontend.source import entry_of
 
 

@@ -11,11 +11,11 @@ from conversion.dialects.func import Func, Return
 from conversion.ir import DictAttr, OpaqueAttr, Region
 from conversion.ir.attribute_kinds import INT32
 from conversion.runtime.arrays import Array
-from hlo_frontend.devices.boundaries import OWN_SHARDING, target_of
-from hlo_frontend.devices.emitter import Emitter
-from hlo_frontend.devices.grid import Grid
 from hlo_frontend.dialect import sharding
 from hlo_frontend.dialect.distributed import DEVICE_GRID
+from hlo_frontend.sharded.boundaries import OWN_SHARDING, target_of
+from hlo_frontend.sharded.emitter import Emitter
+from hlo_frontend.sharded.grid import Grid
 from typeconv import FunctionType, Type
 
 

@@ -30,7 +30,7 @@ def count_devices(op: Operation, b: Builder) -> None:
     require(not isinstance(op, CustomCall) or op.target in _DEVICE_CALLS, "it is for any device")
     module = module_of(op)
     require(module.attributes.keys().isdisjoint({hlo.DEVICE_GRID, _ONE_DEVICE}), "they are counted")
-    from hlo_frontend.devices.survey import survey
+    from hlo_frontend.sharded.survey import survey
 
     if not survey(module):
         module.set_attribute(_ONE_DEVICE, UNIT)

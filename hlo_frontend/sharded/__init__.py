@@ -13,6 +13,6 @@ from hlo_frontend.dialect.distributed import DEVICE_GRID
 def merge_devices(module: Module) -> None:
     """Copies the work of each device into one program. It follows `hlo-normalize`."""
     if DEVICE_GRID in module.attributes:
-        from hlo_frontend.devices.functions import merge_functions
+        from hlo_frontend.sharded.functions import merge_functions
 
         merge_functions(module)

@@ -8,7 +8,7 @@ import pytest
 from commands import ROOT
 
 
-@pytest.mark.parametrize("script", ["devices/sharded_models.py", "random_sharded_programs.py"])
+@pytest.mark.parametrize("script", ["sharded/sharded_models.py", "random_sharded_programs.py"])
 def test_sharded_programs_agree_with_jax(script):
     command = sys.executable, ROOT / "tests" / script
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
@@ -19,5 +19,5 @@ def test_sharded_programs_agree_with_jax(script):
 def test_a_module_for_one_device_loads_none_of_this():
     script = """import sys, hlo_frontend as hf
 hf.lower(hf.parse("func.func @main(%x: tensor<2xf32>) { return }"))
-assert not [name for name in sys.modules if name.startswith("hlo_frontend.devices.")]"""
+assert not [name for name in sys.modules if name.startswith("hlo_frontend.sharded.")]"""
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)

@@ -8,10 +8,10 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from conversion.ir import Operation
-from hlo_frontend.devices.meshes import Axis, Meshes, Sharding, read_axes, read_sharding, split_list
-from hlo_frontend.devices.tiles import Tiling, read_tiling
 from hlo_frontend.dialect.calls import CustomCall
 from hlo_frontend.dialect.sharding import GSPMD_CALLS, TO_SHARES, TO_WHOLE
+from hlo_frontend.sharded.meshes import Axis, Meshes, Sharding, read_axes, read_sharding, split_list
+from hlo_frontend.sharded.tiles import Tiling, read_tiling
 
 OWN_SHARDING = "mhlo.sharding"
 OPERAND_SHARDING = "xla.operand_sharding"

@@ -3,9 +3,9 @@
 from collections.abc import Hashable, Sequence
 
 from conversion.ir import Value
-from hlo_frontend.devices.boundaries import Layout, Share
-from hlo_frontend.devices.emitter import Emitter
 from hlo_frontend.dialect.elementwise import Add, Maximum, Minimum
+from hlo_frontend.sharded.boundaries import Layout, Share
+from hlo_frontend.sharded.emitter import Emitter
 from typeconv import DYNAMIC, Type
 
 _REDUCTIONS = {"sum": Add, "max": Maximum, "min": Minimum}

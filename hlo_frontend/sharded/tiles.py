@@ -7,8 +7,8 @@ from itertools import product
 from math import prod
 from typing import NamedTuple
 
-from hlo_frontend.devices.grid import check_device_count
-from hlo_frontend.devices.meshes import read_axes, read_mesh, split_list
+from hlo_frontend.sharded.grid import check_device_count
+from hlo_frontend.sharded.meshes import read_axes, read_mesh, split_list
 
 _LIST = r"([\d,]+)"
 _TILED = re.compile(

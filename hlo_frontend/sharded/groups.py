@@ -5,10 +5,10 @@ from enum import Enum, auto
 from typing import Any
 
 from conversion.ir import DenseElements, DictAttr, OpaqueAttr, Operation
-from hlo_frontend.devices.grid import Grid
-from hlo_frontend.devices.meshes import Meshes, read_axes, read_mesh, split_list
 from hlo_frontend.dialect import distributed as hlo
 from hlo_frontend.dialect.calls import CustomCall
+from hlo_frontend.sharded.grid import Grid
+from hlo_frontend.sharded.meshes import Meshes, read_axes, read_mesh, split_list
 
 Groups = Sequence[Sequence[int]]
 

@@ -8,14 +8,14 @@ from conversion.ir import DictAttr, Error, Region, Value
 from conversion.ir.redundancy import eliminate_dead_code
 from conversion.rewrite.signatures import ORIGINAL_TYPE
 from conversion.transforms.inline import MAX_INLINED_OPS, defined_functions
-from hlo_frontend.devices.copies import Copies
-from hlo_frontend.devices.emitter import Emitter
-from hlo_frontend.devices.grid import Grid, blaming
-from hlo_frontend.devices.lockstep import Lockstep
-from hlo_frontend.devices.meshes import Meshes, meshes_of
-from hlo_frontend.devices.survey import grid_of
 from hlo_frontend.dialect.distributed import DEVICE_GRID
 from hlo_frontend.dialect.sharding import Mesh
+from hlo_frontend.sharded.copies import Copies
+from hlo_frontend.sharded.emitter import Emitter
+from hlo_frontend.sharded.grid import Grid, blaming
+from hlo_frontend.sharded.lockstep import Lockstep
+from hlo_frontend.sharded.meshes import Meshes, meshes_of
+from hlo_frontend.sharded.survey import grid_of
 from typeconv import FunctionType, Type
 
 

@@ -4,8 +4,11 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import partial
 
 from conversion.ir import Operation, Region, Value
-from hlo_frontend.devices import collectives, shares
-from hlo_frontend.devices.boundaries import (
+from hlo_frontend.dialect.control import Branching, While
+from hlo_frontend.dialect.distributed import CollectivePermute, ProcessId
+from hlo_frontend.dialect.sharding import GSPMD_CALLS, TO_SHARES, TO_WHOLE, ManualComputation
+from hlo_frontend.sharded import collectives, shares
+from hlo_frontend.sharded.boundaries import (
     PER_DEVICE,
     Layout,
     Share,
@@ -14,14 +17,11 @@ from hlo_frontend.devices.boundaries import (
     layouts_of,
     target_of,
 )
-from hlo_frontend.devices.control import ByDevice, LoopMerger, discard, merge_branches
-from hlo_frontend.devices.copies import Copies
-from hlo_frontend.devices.grid import blaming
-from hlo_frontend.devices.groups import Groups, device_groups, is_collective
-from hlo_frontend.devices.meshes import Meshes
-from hlo_frontend.dialect.control import Branching, While
-from hlo_frontend.dialect.distributed import CollectivePermute, ProcessId
-from hlo_frontend.dialect.sharding import GSPMD_CALLS, TO_SHARES, TO_WHOLE, ManualComputation
+from hlo_frontend.sharded.control import ByDevice, LoopMerger, discard, merge_branches
+from hlo_frontend.sharded.copies import Copies
+from hlo_frontend.sharded.grid import blaming
+from hlo_frontend.sharded.groups import Groups, device_groups, is_collective
+from hlo_frontend.sharded.meshes import Meshes
 
 
 def _involves_devices(op: Operation) -> bool:

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from conversion.ir import Region, Value
-from hlo_frontend.devices.copies import Copies
-from hlo_frontend.devices.emitter import Emitter
 from hlo_frontend.dialect.base import Return
 from hlo_frontend.dialect.control import Branching, Case, While
 from hlo_frontend.dialect.elementwise import Or
+from hlo_frontend.sharded.copies import Copies
+from hlo_frontend.sharded.emitter import Emitter
 from typeconv import Type
 
 ByDevice = Sequence[Sequence[Value]]

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from functools import reduce
 
 from conversion.ir import Operation, Region, Value
-from hlo_frontend.devices.emitter import Emitter
-from hlo_frontend.devices.ragged import ragged_all_to_all
 from hlo_frontend.dialect import distributed as hlo
 from hlo_frontend.dialect.elementwise import Add
 from hlo_frontend.dialect.reduction import Map, applied_op
+from hlo_frontend.sharded.emitter import Emitter
+from hlo_frontend.sharded.ragged import ragged_all_to_all
 from typeconv import Type
 
 ByMember = Sequence[Sequence[Value]]

@@ -4,13 +4,13 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
 from conversion.ir import DenseElements, Operation, Value
-from hlo_frontend.devices.emitter import Emitter
-from hlo_frontend.devices.grid import Grid
 from hlo_frontend.dialect.base import scalar_tensor
 from hlo_frontend.dialect.distributed import PartitionId, ProcessId
 from hlo_frontend.dialect.elementwise import Divide, Remainder
 from hlo_frontend.dialect.movement import Constant
 from hlo_frontend.dialect.random import Rng
+from hlo_frontend.sharded.emitter import Emitter
+from hlo_frontend.sharded.grid import Grid
 from typeconv import unsigned
 
 

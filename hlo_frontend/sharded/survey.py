@@ -9,22 +9,27 @@ from conversion.dialects.func import CallLike, Func
 from conversion.ir import UNIT, Operation, Value
 from conversion.ir.attribute_kinds import INT
 from conversion.transforms.inline import defined_functions
-from hlo_frontend.devices.boundaries import (
+from hlo_frontend.dialect import distributed as hlo
+from hlo_frontend.dialect.calls import CustomCall
+from hlo_frontend.dialect.control import GetTupleElement, Tuple
+from hlo_frontend.dialect.random import Rng
+from hlo_frontend.dialect.sharding import GSPMD_CALLS, TO_SHARES, ManualComputation, Mesh, Placement
+from hlo_frontend.sharded.boundaries import (
     OPERAND_SHARDING,
     OWN_SHARDING,
     PER_DEVICE,
     is_boundary_call,
     target_of,
 )
-from hlo_frontend.devices.grid import Grid, blaming, check_device_count
-from hlo_frontend.devices.groups import (
+from hlo_frontend.sharded.grid import Grid, blaming, check_device_count
+from hlo_frontend.sharded.groups import (
     Strategy,
     device_groups,
     is_collective,
     listed_groups,
     strategy_of,
 )
-from hlo_frontend.devices.meshes import (
+from hlo_frontend.sharded.meshes import (
     Meshes,
     frontend_attribute,
     meshes_of,
@@ -32,12 +37,7 @@ from hlo_frontend.devices.meshes import (
     round_trip_meshes,
     split_list,
 )
-from hlo_frontend.devices.tiles import read_tiling
-from hlo_frontend.dialect import distributed as hlo
-from hlo_frontend.dialect.calls import CustomCall
-from hlo_frontend.dialect.control import GetTupleElement, Tuple
-from hlo_frontend.dialect.random import Rng
-from hlo_frontend.dialect.sharding import GSPMD_CALLS, TO_SHARES, ManualComputation, Mesh, Placement
+from hlo_frontend.sharded.tiles import read_tiling
 from typeconv import TupleType, Type
 
 _ROUND_TRIP_BODY = "manual_computation_body"

@@ -6,7 +6,7 @@ from device_texts import CHANNEL, GLOBAL_IDS, collective, combining, in_module, 
 from support import assert_text_matches, run_text
 
 import hlo_frontend as hf
-from hlo_frontend.devices.grid import MAX_DEVICES
+from hlo_frontend.sharded.grid import MAX_DEVICES
 
 X = numbers(4, 2, 4)
 PAIRS, ALL = table([[3, 0], [1, 2]]), table([[2, 0, 3, 1]])

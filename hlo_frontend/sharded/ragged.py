@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from conversion.ir import Operation, Region, Value
-from hlo_frontend.devices.emitter import Emitter
 from hlo_frontend.dialect.base import INTEGER, Return, kind_of, scalar_tensor
 from hlo_frontend.dialect.elementwise import Add, And, Maximum, Multiply, Subtract
 from hlo_frontend.dialect.legacy import TorchIndexSelect
 from hlo_frontend.dialect.reduction import Reduce
+from hlo_frontend.sharded.emitter import Emitter
 from typeconv import I32, TensorType
 
 

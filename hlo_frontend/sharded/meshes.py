@@ -13,8 +13,8 @@ from attrs import frozen
 
 from conversion.dialects.builtin import Module
 from conversion.ir import DictAttr, Operation
-from hlo_frontend.devices.grid import blaming, check_device_count
 from hlo_frontend.dialect import sharding
+from hlo_frontend.sharded.grid import blaming, check_device_count
 
 _NAME = r'"((?:[^"\\]|\\.)*)"'
 _SIZED_AXIS = re.compile(rf"{_NAME}\s*(?:=|,\s*size\s*=)\s*(\d+)")
