@@ -9,6 +9,7 @@ import converting
 import full_size
 import growing
 import running
+import symbolic
 
 
 def main():
@@ -21,7 +22,8 @@ def main():
     models = full_size.measure_all()
     print()
     runs = running.measure_all()
-    rows = [*full_size.rows(models), *running.rows(runs), *compiling.rows(), *converted]
+    rows = [*full_size.rows(models), *running.rows(runs), *symbolic.rows()]
+    rows += *compiling.rows(), *converted
     print("\n| What | Against | Measured | Target | Met |\n| --- | --- | --- | --- | --- |")
     for *cells, is_met in rows:
         print(f"| {' | '.join(cells)} | {'yes' if is_met else '**no**'} |")

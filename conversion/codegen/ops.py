@@ -1,7 +1,9 @@
 """The ops that only code generation uses."""
 
+from collections.abc import Sequence
+
 from conversion.dialects.linalg_ext import OPERANDS, ExtOp
-from conversion.ir import Operation, attribute, operand
+from conversion.ir import Operation, Value, attribute, operand
 from conversion.ir.attribute_kinds import INT, INT_LIST, Keyword
 from typeconv import MemRefType
 
@@ -43,3 +45,7 @@ class FftLines(ExtOp, name="codegen.fft_lines"):
     radices = attribute(INT_LIST)
     counts = (3, 1)
     syntax = f"$kind radices = $radices{OPERANDS}$results"
+
+    def replaceable_inputs(self) -> Sequence[Value]:
+        """Lines are read whole before they are written."""
+        return self.inputs[:1]

@@ -149,7 +149,11 @@ class _Chain:
 
     def height(self, budget: int) -> int | None:
         """None if strips would gain nothing."""
-        kept = self._axes.keys() - self._needed()
+        needed = self._needed()
+        for value in needed:  # a reshape is no copy, so what it views is stored whole as well
+            if isinstance(value.producer, shaped.Reshape) and value.producer in self.cuts:
+                needed.append(value.producer.source)
+        kept = self._axes.keys() - needed
         stored = [x for x in kept if not isinstance(x.producer, shaped.Reshape | shaped.Slice)]
         if not stored:
             return None

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import ClassVar, TypeVar
 
 from conversion.dialects.linalg_ext import OPERANDS, ExtOp
-from conversion.ir import attribute
+from conversion.ir import Value, attribute
 from conversion.ir.attribute_kinds import PRESENCE
 from typeconv import DYNAMIC, F32, F64, I32, ComplexType, FloatType, Type, compatible_shapes
 
@@ -153,6 +153,9 @@ class TriangularSolve(Factorization, name="linalg_ext.triangular_solve"):
     @property
     def layout(self) -> tuple[list[str], list[str]]:
         return ["nn", "np"], ["np"]
+
+    def replaceable_inputs(self) -> Sequence[Value]:
+        return self.inputs[1:]
 
 
 class TridiagonalSolve(Factorization, name="linalg_ext.tridiagonal_solve"):

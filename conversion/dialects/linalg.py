@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from conversion.dialects.builtin import SymbolUser
@@ -254,7 +254,11 @@ class _Spelled(LoopNest, SymbolUser):
         return extras and f" attrs = {extras}"
 
 
-class Generic(_Spelled, Structured, name="linalg.generic"): ...
+class Generic(_Spelled, Structured, name="linalg.generic"):
+    def replaceable_inputs(self) -> Sequence[Value]:
+        """Each element of such an input is read only as it is replaced."""
+        pairs = zip(self.inputs, self.maps, strict=False)
+        return [x for x, places in pairs if places is self.maps[-1] and len(self.outputs) == 1]
 
 
 class IndexedGeneric(_Spelled, name="linalg.indexed_generic"):

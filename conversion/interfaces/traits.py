@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from conversion.ir import Operation, operands
+from conversion.ir import Operation, Value, operands
 from typeconv.types import spell_types
 
 if TYPE_CHECKING:
@@ -46,6 +47,10 @@ class DestinationStyle(Operation):
     def reads_output(self, position: int) -> bool:
         """Whether the old contents of an output matter."""
         return False
+
+    def replaceable_inputs(self) -> Sequence[Value]:
+        """Those that may be in the same memory as the first output, if they have its type."""
+        return ()
 
     @classmethod
     def parse_results(cls, parser: Parser, draft: Draft) -> None:

@@ -272,3 +272,32 @@ def test_only_kernels_with_much_to_do_are_optimised(function, size, is_optimised
     module = hf.lower(function, sample(np.float32, size)).module
     definitions = write_program(as_loops(module, host_machine(), Options())).definitions
     assert any("fmul" in x and "optnone" not in x for x in definitions) == is_optimised
+
+
+@pytest.mark.parametrize("product", [lambda x, w: x @ w, lambda x, w: x @ w.T])
+def test_a_symbolic_number_of_rows_in_each_way_to_multiply(product):
+    w = small_integers("f4", 67, 67)
+    rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 67"), "f4")
+    program = hf.lower(product, rows, w).compile()
+    for count in range(1, 11):
+        x = small_integers("f4", count, 67)
+        np.testing.assert_array_equal(program(x, w), product(x, w))
+
+
+SQUARE = sample("f4", 200, 200) / 30 + 4 * np.eye(200, dtype="f4")
+
+
+@pytest.mark.parametrize(
+    ("function", "most_copies"),
+    [
+        (jnp.linalg.inv, 1),
+        (lambda a: jnp.fft.irfft2(jnp.fft.rfft2(a) * 2), 1),
+        (lambda a: (a @ a).sum(0)[:, None] * a, 0),
+        (lambda a: ((a @ a).sum(0)[:, None] * a).astype("f2") > 0, 1),
+    ],
+    ids=["a solver in place", "transforms in place", "in the result", "not in a narrower one"],
+)
+def test_scratch_memory_is_spared(function, most_copies):
+    program = native.native_executable(hf.lower(function, SQUARE).module, Options())
+    np.testing.assert_allclose(program(SQUARE)[0], function(SQUARE), atol=1e-4, rtol=1e-4)
+    assert program.artifact.arena_bytes // SQUARE.nbytes == most_copies

@@ -55,7 +55,8 @@ def _triangular_solve(op: ops.TriangularSolve, s: Steps, a: Window, rhs: Window,
         else:
             s.factorize(ops.TriangularSolve, [a, x], upper=op.upper, unit=op.unit)
 
-    s.copy(rhs, x)
+    if op.inputs[1] is not op.outputs[0]:
+        s.copy(rhs, x)
     solve(a, x, _SOLVER_BLOCKS)
 
 

@@ -11,7 +11,7 @@ from itertools import groupby
 from conversion.algorithms.fourier import FORWARD, INVERSE
 from conversion.codegen.kernels.butterflies import Pair, butterfly
 from conversion.codegen.kernels.rules import KernelBuilder, kernel_rules
-from conversion.codegen.kernels.strides import flatten
+from conversion.codegen.kernels.strides import flatten, guess
 from conversion.codegen.kernels.tasks import Span, ceil_div, in_tasks, task_count
 from conversion.codegen.kernels.vectors import copy_transposed, load_vector, store_vector
 from conversion.codegen.ops import FftLines
@@ -49,13 +49,13 @@ class _Lines:
         self._buffer = b.allocate([(self.length + 1) * 2 * self.lanes], self._vector.element)
 
         def block(outer: Scalar, inner: Scalar) -> None:
-            self._copy(self._source, outer, inner, lambda k: k)
+            self._copy(outer, inner, lambda k: k, is_source=True)
             if kind == "IRFFT":
                 self._mix(lambda k: k)
             self._stages()
             if kind == "RFFT":
                 self._mix(self._place)
-            self._copy(self._target, outer, inner, self._place)
+            self._copy(outer, inner, self._place, is_source=False)
 
         b.for_range(*spans[0], lambda i: b.for_range(*spans[1], lambda j: block(i, j)))
         b.create(memref.Dealloc, [self._buffer])
@@ -126,10 +126,10 @@ class _Lines:
         self._b.for_range(1, self.length // 2 + 1, bins)
 
     def _copy(
-        self, array: Value, outer: Scalar, inner: Scalar, place: Callable[[Dim], Dim]
+        self, outer: Scalar, inner: Scalar, place: Callable[[Dim], Dim], *, is_source: bool
     ) -> None:
         """A block of lines, from the source or to the target. The last repeats some lines."""
-        b, lanes, is_source = self._b, self.lanes, array is self._source
+        b, lanes, array = self._b, self.lanes, self._source if is_source else self._target
         count, length, width = b.shape(array)
         parts = 1 + isinstance(array.type.element, ComplexType)
         memory, strides = flatten(b, array, self._vector.element)
@@ -164,7 +164,16 @@ class _Lines:
                 for at, half in zip(starts, (mask[:lanes], mask[lanes:]), strict=True):
                     store_vector(b, _picked(z.real, z.imag, half), memory, at)
 
-        if steps[1 if width == 1 else 2] != parts:
+        def own_lanes() -> None:
+            """In place, the lanes that it shares with the block before were read too late."""
+            count = guess(width) % lanes
+            b.for_each(
+                [length, count, parts], lambda x: one_number([x[0], x[1] + (lanes - count), x[2]])
+            )
+
+        if self._source is self._target and not is_source and width != 1 and guess(width) % lanes:
+            b.if_else(inner < width // lanes, lambda: b.for_range(0, length, one_row), own_lanes)
+        elif steps[1 if width == 1 else 2] != parts:
             b.for_each([length, lanes, parts], one_number)
         elif width != 1:
             b.for_range(0, length, one_row)

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from conversion.codegen.arena import Arena, allocation_of, byte_count
+from conversion.codegen.arena import Arena, Place, byte_count
 from conversion.codegen.llvm import memory
 from conversion.codegen.llvm.spilling import MOST_LIVE_VALUES, SpillingWriter, live_values
 from conversion.codegen.llvm.writer import Index, Unit, Writer
@@ -24,15 +24,13 @@ def write_entry(unit: Unit, function: Func) -> None:
     unit.arena_bytes, homes = min(arena.size, _MOST_BYTES), result_homes(function)
     arena_slot = w.variable("ptr", "%arena")
 
-    def in_arena(offset: int) -> str:
-        return w.offset(w.let(f"load volatile ptr, ptr {arena_slot}"), min(offset, _MOST_BYTES))
+    def address(place: Place) -> str:
+        if place.result is not None:
+            return w.offset(_load(w, "%results", place.result, "data"), place.offset)
+        start = w.let(f"load volatile ptr, ptr {arena_slot}")
+        return w.offset(start, min(place.offset, _MOST_BYTES))
 
-    w.places = {op: partial(in_arena, offset) for op, offset in arena.offsets.items()}
-    written = set()
-    for position, value in enumerate(body.yielded):
-        if value.type.is_static and (op := allocation_of(value)) and op not in w.places:
-            w.places[op] = partial(_load, w, "%results", position, "data")
-            written.add(position)
+    w.places = {op: partial(address, place) for op, place in arena.places.items()}
     for position, argument in enumerate(body.args):
         _bind_argument(w, position, argument)
         w.put_away([argument])
@@ -41,7 +39,7 @@ def write_entry(unit: Unit, function: Func) -> None:
         w.take_out([value])
         if position in homes or not value.type.is_static:
             _hand_over(w, position, value, is_on_heap=position not in homes)
-        elif position not in written:
+        elif position not in arena.in_results:
             _copy_out(w, position, value)
     w.finish(["ptr %arena", "ptr %arguments", "ptr %results"], linkage="")
 

@@ -157,7 +157,8 @@ def destination_style(op: DestinationStyle, scope: Scope) -> None:
         if op.reads_output(position):
             view = scope.writable(output, busy)
         else:
-            view = _spent_input(op, scope, captured) or scope.allocate(output)
+            spent = None if position else _spent_input(op, scope, captured)
+            view = spent or scope.allocate(output)
         busy.append(view.buffer)
         outputs.append(view)
     _write(op, [view.memory for view in outputs], scope)
@@ -172,12 +173,10 @@ def _write(op: DestinationStyle, outputs: Sequence[Value], scope: Scope) -> None
 
 
 def _spent_input(op: DestinationStyle, scope: Scope, captured: Sequence[Buffer]) -> View | None:
-    """An input that the result can replace, since each element is read only as it is replaced."""
-    if not isinstance(op, Generic) or len(op.results) > 1 or not op.result.type.is_static:
-        return None
+    """An input that the first result can replace, and that nothing needs afterwards."""
     buffers = scope.buffers_of(op.inputs)
-    for value, input_map in zip(op.inputs, op.maps, strict=False):
-        if value.type is op.result.type and input_map is op.maps[-1] and scope.buffers_of([value]):
+    for value in op.replaceable_inputs() if op.result.type.is_static else ():
+        if value.type is op.result.type and scope.buffers_of([value]):
             view = scope.view(value)
             is_alone = buffers.count(view.buffer) == 1 and view.buffer not in captured
             if view.is_whole and is_alone and scope.is_expiring(view.buffer):

@@ -11,7 +11,7 @@ from conversion.ir import Value
 from conversion.rewrite.rules import require
 
 _LEAST_WORK = 1 << 12
-_MOST_STREAMED_ONE_BY_ONE = 2
+_STREAMED_TOGETHER = 4
 
 
 @kernel_rules.rule(Structured, benefit=3)
@@ -29,7 +29,10 @@ def matrix_product(op: Structured, b: KernelBuilder) -> list[Value]:
     if stream and isinstance(rows, int) and rows <= MOST_ROWS:
         stream.emit()
     elif stream and has_tiles and not isinstance(rows, int):
-        b.if_else(rows <= _MOST_STREAMED_ONE_BY_ONE, stream.emit, in_tiles)
+        grouped = stream_for(b, thin, _STREAMED_TOGETHER) or stream
+        b.if_else(
+            rows <= 1, stream.emit, lambda: b.if_else(rows <= MOST_ROWS, grouped.emit, in_tiles)
+        )
     else:
         require(has_tiles, "it is too small or too thin for tiles")
         in_tiles()

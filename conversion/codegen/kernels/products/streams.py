@@ -26,14 +26,15 @@ _MOST_UNROLLED = 4
 
 
 class Stream(ABC):
-    """Rows that only the run can count are taken one by one, as further batches."""
+    """Rows that only the run can count are taken `together`, or one by one as further batches."""
 
-    def __init__(self, b: KernelBuilder, product: Product, along: Loop) -> None:
-        if not isinstance(product.rows.size, int):
+    def __init__(self, b: KernelBuilder, product: Product, along: Loop, together: int) -> None:
+        if not isinstance(product.rows.size, int) and together == 1:
             batch = Axis([*product.batch.loops, *product.rows.loops])
             product = product._replace(batch=batch, rows=Axis([]))
         self._b, self._p, self._along = b, product, along
-        self._height = guess(product.rows.size)
+        self._height = product.rows.size if isinstance(product.rows.size, int) else together
+        self._first_row: Dim = 0
         self._lanes = b.machine.vector_bytes // product.element.element_bytes
         self._vector = VectorType((self._lanes,), product.element)
         self._add_product = Arithmetic(product.element).add_product
@@ -51,7 +52,14 @@ class Stream(ABC):
         steps = product_of_all(axis.size for axis in (p.batch, p.rows, p.columns, p.depth))
 
         def one_batch(parts: Span, i: Scalar) -> None:
-            work(p.places(b, i), parts)
+            def one_group(first_row: Dim) -> None:
+                self._first_row = first_row
+                work(p.places(b, i), parts)
+
+            if isinstance(p.rows.size, int):
+                one_group(0)
+            else:
+                b.for_range(0, p.rows.size, one_group, step=self._height)
 
         def task(spans: Sequence[Span]) -> None:
             b.for_range(*spans[0], partial(one_batch, spans[1]))
@@ -66,7 +74,9 @@ class Stream(ABC):
         return factor.at(moved)
 
     def _rows(self, place: Place) -> list[Place]:
-        return [self._p.rows.advance(place, i) for i in range(self._height)]
+        """Rows past the end repeat the last one, so all must be read before any is written."""
+        rows, wanted = self._p.rows, (self._first_row + i for i in range(self._height))
+        return [rows.advance(place, minimum(row, rows.size - 1)) for row in wanted]
 
 
 class AlongDepth(Stream):
@@ -181,20 +191,22 @@ class AlongColumns(Stream):
     ) -> None:
         b, output = self._b, self._output
         ys = [self._read(self._p.panel, line, j, as_vector=as_vector) for line in lines]
-        for start, row in zip(starts, weights, strict=True):
-            at = start + j
-            total = (
-                load_vector(b, output, at, self._vector) if as_vector else b.extract(output, [at])
-            )
+        totals = [
+            load_vector(b, output, at + j, self._vector)
+            if as_vector
+            else b.extract(output, [at + j])
+            for at in starts
+        ]
+        for start, total, row in zip(starts, totals, weights, strict=True):
             for x, y in zip(row, ys, strict=True):
                 total = self._add_product(total, x.broadcast(self._vector) if as_vector else x, y)
             if as_vector:
-                store_vector(b, total, output, at)
+                store_vector(b, total, output, start + j)
             else:
-                b.store(total, output, [at])
+                b.store(total, output, [start + j])
 
 
-def stream_for(b: KernelBuilder, p: Product) -> Stream | None:
+def stream_for(b: KernelBuilder, p: Product, together: int = 1) -> Stream | None:
     if isinstance(p.element, ComplexType) or not p.columns.loops:
         return None
     lanes = b.machine.vector_bytes // p.element.element_bytes
@@ -203,9 +215,9 @@ def stream_for(b: KernelBuilder, p: Product) -> Stream | None:
         is_short = prod(guess(x.size) for x in p.depth.loops[position + 1 :]) <= _MOST_UNROLLED
         is_long = is_short and guess(loop.size) >= 2 * lanes
         if is_long and p.panel.runs_along(steps) and p.line.runs_along(steps, longest=2):
-            return AlongDepth(b, p, loop)
+            return AlongDepth(b, p, loop, together)
     loop = p.columns.loops[-1]
     is_long = guess(loop.size) >= 4 * lanes and guess(p.depth.size) >= 16
     if is_long and loop.strides[p.out] == 1 and p.panel.runs_along(loop.strides.__getitem__):
-        return AlongColumns(b, p, loop)
+        return AlongColumns(b, p, loop, together)
     return None
