@@ -8,7 +8,7 @@ demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.installed
-	$(BIN)/python -m pytest -q -n auto -m "not oracle" $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -q -n auto -m "not oracle and not slow" $(PYTEST_ARGS)
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check

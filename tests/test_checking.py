@@ -102,6 +102,7 @@ def test_the_native_engine_is_named(monkeypatch):
     assert culprit_of(jnp.negative, X).stage.startswith("the native engine")
 
 
+@pytest.mark.slow
 def test_a_planted_fault_in_a_training_step_is_named_and_reduced(plant, tmp_path, capsys):
     function, args = workloads.deep_transformer(layers=1)
     plant(hlo.Tanh, lambda x: functions.tanh(x) * 1.5)

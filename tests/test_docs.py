@@ -31,7 +31,11 @@ def examples(page):
     return [x for x in blocks if x[0] == "save" or (x[0] != "skip" and x[2] in ("python", "sh"))]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)])
+def as_case(page):
+    return page if page == "README.md" else pytest.param(page, marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize("page", [as_case(page) for page in PAGES if examples(page)])
 def test_examples_run(page, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     program = ""

@@ -105,7 +105,7 @@ def test_batch_checks_on_any_engine(acme, tmp_path):
     assert [file.status for file in report.files] == ["converted", "mismatch"]
 
 
-@pytest.mark.oracle  # it needs no tool, but starts many processes
+@pytest.mark.slow
 def test_conformance_survives_the_engine_and_knows_its_baseline(
     acme, tmp_path, capsys, monkeypatch
 ):

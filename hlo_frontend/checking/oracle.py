@@ -66,17 +66,15 @@ def _is_dynamic(module: Module) -> bool:
 @lru_cache(maxsize=1)  # the response to rounding takes several runs of one module
 def _compiled(text: str | bytes, device: Any, callbacks: Sequence[Callable[..., Any]]) -> Any:
     from jax.extend.backend import get_compile_options
-    from jax.extend.mlir import ir
-    from jax.interpreters.mlir import make_ir_context
-    from jaxlib.xla_client import DeviceList
+
+    from hlo_frontend.importers.jaxlib_bridge import compile_with_callbacks
 
     # In XLA's default order, the referee would hold all of its weights in f64 at once.
     order = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
     options = get_compile_options(1, 1, env_options_overrides=order)
-    if not callbacks:
-        return device.client.compile_and_load(text, [device], options)
-    module = ir.Module.parse(text, make_ir_context())
-    return device.client.compile_and_load(module, DeviceList((device,)), options, list(callbacks))
+    if callbacks:
+        return compile_with_callbacks(text, device, options, callbacks)
+    return device.client.compile_and_load(text, [device], options)
 
 
 def _execute(

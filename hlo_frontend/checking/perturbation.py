@@ -25,7 +25,7 @@ from hlo_frontend.dialect.reduction import Reduce
 from typeconv import BF16, F16, F32, F64, ComplexType, TensorType, Type
 
 NOISE: dict[Type, float] = {BF16: 2.0**-8, F16: 2.0**-11, F32: 2.0**-19, F64: 2.0**-48}
-"""One rounding for 16 bits, whose sums are kept in f32. 32 of them for the others."""
+"""One rounding for 16 bits. For the others 32, since the steps of a long sum are of that type."""
 
 _SLACK = 4096  # so that the largest values too get different parts of a table
 _SCALAR = TensorType((), F64)
@@ -76,7 +76,8 @@ class _Perturber:
         if isinstance(op, chlo.Arrowed) or not isinstance(op, hlo.Elementwise):
             for position, value in enumerate(op.operands):
                 if _is_wide(value) and value not in self._noisy_values:
-                    op.set_operand(position, self._noisy(Builder.ahead_of(op), value))
+                    noise = min(self._noise_of(value), NOISE[F32])  # 16 bits are widened first
+                    op.set_operand(position, self._noisy(Builder.ahead_of(op), value, noise))
         for result in filter(_is_wide, op.results):
             assert op.next is not None
             b, uses = Builder.ahead_of(op.next), list(result.uses)
@@ -84,7 +85,7 @@ class _Perturber:
             is_spread = isinstance(op, Fft) or (
                 isinstance(op, CustomCall) and "lapack" in op.target
             )
-            noisy = self._noisy(b, result, is_spread=is_spread)
+            noisy = self._noisy(b, result, self._noise_of(result), is_spread=is_spread)
             for user, position in uses:
                 user.set_operand(position, noisy)
 
@@ -92,10 +93,12 @@ class _Perturber:
         element = self._old_types.get(value, value.type).element
         return NOISE.get(element.part if isinstance(element, ComplexType) else element, 0.0)
 
-    def _noisy(self, b: Builder, value: Value, *, is_spread: bool = False) -> Value:
-        factors = self._factors(b, value)
+    def _noisy(self, b: Builder, value: Value, noise: float, *, is_spread: bool = False) -> Value:
+        factors = self._factors(b, value, noise)
         if isinstance(value.type.element, ComplexType):
-            turns = _apply(b, hlo.Subtract, self._factors(b, value), self._factors(b, value))
+            turns = _apply(
+                b, hlo.Subtract, self._factors(b, value, noise), self._factors(b, value, noise)
+            )
             factors = _apply(b, hlo.Complex, factors, turns, element=value.type.element)
         if is_spread:
             errors = _apply(b, hlo.Multiply, typical := _typical(b, value), factors)
@@ -106,8 +109,8 @@ class _Perturber:
         self._noisy_values.add(noisy)
         return noisy
 
-    def _factors(self, b: Builder, value: Value) -> Value:
-        table, size = Table(self._noise_of(value), self._length), value.type.size
+    def _factors(self, b: Builder, value: Value, noise: float) -> Value:
+        table, size = Table(noise, self._length), value.type.size
         if table not in self.tables:
             self.tables[table] = add_argument(self._function, TensorType((table.length,), F64))
         start = self._offsets.randrange(table.length - size)

@@ -72,11 +72,11 @@ class Referee:
             return Ruling(wrong, "" if precise is None else errors, not our_worst)
         plain = rounding_of(exact, theirs.dtype)
         sides = _Side(ours, our_errors), _Side(theirs, their_errors)
-        allowed = plain + self._factor * _rounding_errors(*sides, exact, self._factor)
+        allowed = np.maximum(plain, self._factor * _rounding_errors(*sides, exact, self._factor))
         wrong = disputed & (our_errors > allowed)
         is_open = wrong.any() and not _is_gross(our_worst, their_worst, exact, theirs.dtype)
         if is_open and (response := self._response(i, theirs)) is not None:
-            wrong &= our_errors > allowed + FACTOR * response
+            wrong &= our_errors > FACTOR * response
             if precise is None:
                 errors = f"we are up to {our_worst:.3g} from JAX, and rounding can move the"
                 errors += f" result by {response.max():.3g}"

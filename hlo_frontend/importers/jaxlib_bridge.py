@@ -107,6 +107,12 @@ def refine_shapes(text: str) -> bytes:
     return refined
 
 
+def compile_with_callbacks(text: str | bytes, device: Any, options: Any, callbacks: Any) -> Any:
+    """For the oracle. jaxlib takes callbacks only with a module that is parsed."""
+    module, devices = ir.Module.parse(text, _context()), _jax.DeviceList((device,))
+    return device.client.compile_and_load(module, devices, options, list(callbacks))
+
+
 def bind_lapack() -> None:
     """For the oracle, which has not traced the routines that it calls. One binds them all."""
     lapack.prepare_lapack_call("getrf", np.float32)

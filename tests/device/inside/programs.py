@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hlo_frontend.child import Child
 from jax.experimental import checkify, io_callback
 
 import hlo_frontend as hf
+from conversion.child import Child
 from hlo_frontend.checking.oracle import OracleError
 from hlo_frontend.checking.xla_device import call_on_xla
 
