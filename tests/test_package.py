@@ -36,5 +36,8 @@ def test_the_wheel_ships_every_file_and_runs(tmp_path):
     assert "linalg.generic" in python("-m", "hlo_frontend", "lower", "add.mlir")
     batch = python("-m", "hlo_frontend", "batch", "add.mlir", "-o", "out", "--html", "r.html")
     assert batch == "1 file: 1 converted\n"
+    assert python("-m", "hlo_frontend", "check", "add.mlir").startswith("ok: 1 of 1")
+    python("-m", "hlo_frontend", "compile", "add.mlir", "-o", "add.o")
+    assert "add_run" in (tmp_path / "add.h").read_text()
     kind = python("-c", "import jax; print(jax.devices()[0].device_kind)", JAX_PLATFORMS="hlo")
     assert kind == "hlo (native)\n"
