@@ -31,6 +31,8 @@ _FAILURES = ir.MLIRError, ValueError, RuntimeError
 _OWN_PROPERTIES_SINCE = 5  # the version of bytecode in which each op began to encode its own
 _LARGE_BYTES = 1 << 23
 _HAS_BUFFER = re.compile(r"tensor<(?:\d+x)+(?:f|u?i)(?:8|16|32|64)>")  # in MLIR's Python bindings
+_MESH_GROUPS = "replica_groups=mesh"
+_GROUPED_OPCODES = b"all-gather", b"all-reduce", b"all-to-all", b"reduce-scatter", b"collective-"
 _NEWER_HLO_SYNTAX = re.compile(rb"%[\w.-]+#\d")
 _UNKNOWN_DIALECT = re.compile(
     r"dialect ['`](\w+)' (?:is unknown|not found|does not implement)", re.I
@@ -134,7 +136,9 @@ def _read(form: Form, data: bytes, context: Any) -> Any:
     if form is Form.HLO_TEXT:
         text = with_header(data).decode()
         refuse_elided_constants(text)
-        data = _hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto()
+        data = _proto_of(text)
+    elif form is Form.HLO_PROTO and (spelled := _text_if_mesh_groups(module_proto_in(data))):
+        data = _proto_of(spelled)
     if form in (Form.HLO_TEXT, Form.HLO_PROTO):
         data = _jax.mlir.hlo_to_stablehlo(with_signless_storage(module_proto_in(data)))
     if form is Form.VHLO_TEXT:
@@ -149,6 +153,26 @@ def _read(form: Form, data: bytes, context: Any) -> Any:
     except ValueError:
         _parse(data, context)  # unlike that call, this one says what is wrong
         raise
+
+
+def _proto_of(text: str) -> bytes:
+    if _MESH_GROUPS in text:
+        from hlo_frontend.importers.replica_groups import with_listed_groups  # few files need it
+
+        text = with_listed_groups(text)
+    proto: bytes = _hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto()
+    return proto
+
+
+def _text_if_mesh_groups(proto: bytes) -> str | None:
+    """Replica groups that name the axes of a mesh must be rewritten, which we do on text."""
+    if not any(opcode in proto for opcode in _GROUPED_OPCODES):
+        return None
+    module, options = _hlo.HloModule.from_serialized_hlo_module_proto(proto), _hlo.HloPrintOptions()
+    if _MESH_GROUPS not in module.to_string(options):
+        return None
+    options.print_large_constants = True
+    return str(module.to_string(options))
 
 
 def _parse(data: bytes, context: Any) -> Any:

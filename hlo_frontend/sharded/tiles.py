@@ -8,14 +8,17 @@ from math import prod
 from typing import NamedTuple
 
 from hlo_frontend.sharded.grid import check_device_count
-from hlo_frontend.sharded.meshes import read_axes, read_mesh, split_list
+from hlo_frontend.sharded.meshes import Mesh, read_axes, read_mesh, split_list
 
 _LIST = r"([\d,]+)"
 _TILED = re.compile(
     rf"devices=\[{_LIST}\](?:<=\[{_LIST}\](?:T\({_LIST}\))?|{_LIST})"
     r"(?:(last_tile_dim_replicate)|last_tile_dims=\{([a-z,]*)\})?"
 )
-_NAMED = re.compile(r"mesh(\[[^]]*\]),\[([^]]*)\]((?:,(?:replicated|manual|unreduced)=\{[^}]*\})*)")
+HLO_MESH = r"mesh(\[[^]]*\])(?:,\s*device_ids=\(((?:[^()]|\([^()]*\))*)\))?"
+"""Matches a mesh in HLO text. Its two groups are the arguments of `read_hlo_mesh`."""
+
+_NAMED = re.compile(rf"{HLO_MESH},\[([^]]*)\]((?:,(?:replicated|manual|unreduced)=\{{[^}}]*\}})*)")
 _UNTILED = re.compile(r"(?:mesh\[[^]]*\],)?(replicated|maximal|manual|unreduced)(?:device=\d+)?")
 _REMARKS = re.compile(r"\s|metadata=.*|shard_(?:as|like) \d+", re.DOTALL)
 
@@ -75,21 +78,34 @@ def _from_text(text: str, device_count: int) -> Tiling | None:
         return Tiling([device_count], range(device_count), [untiled[1]])
     if not (tiled := _TILED.fullmatch(text)):
         return None
-    shape, iota, order, listed = (
-        [int(x) for x in re.findall(r"\d+", part or "")] for part in tiled.groups()[:4]
-    )
+    shape, iota, order, listed = map(_numbers, tiled.groups()[:4])
     subgroups = ["replicated"] if tiled[5] else re.findall(r"\w+", tiled[6] or "")
     return Tiling(shape, listed or _transposed_iota(iota, order), subgroups)
 
 
-def _from_axes(mesh_text: str, dimensions: str, rest: str) -> Tiling:
+def read_hlo_mesh(axes: str, device_ids: str | None) -> Mesh:
+    """From `['x'=2,'y'=2]`, with devices that are listed or an iota such as `[2,2]T(1,0)`."""
+    if device_ids is None:
+        return read_mesh(axes.replace("'", '"'), {})
+    first, _, order = device_ids.partition("T")
+    ids = _numbers(first)
+    if "[" in first and not (ids := _transposed_iota(ids, _numbers(order))):
+        raise ValueError(f"has a mesh whose device_ids, {device_ids}, are not an iota")
+    return read_mesh(axes.replace("'", '"') + f", device_ids={ids}", {})
+
+
+def _numbers(text: str | None) -> list[int]:
+    return [int(x) for x in re.findall(r"\d+", text or "")]
+
+
+def _from_axes(axes: str, device_ids: str | None, dimensions: str, rest: str) -> Tiling:
     """From `mesh['x'=2,'y'=4], [{'y'}, {}], manual={'x'}`, which is how Shardy would put it."""
-    mesh, listed = read_mesh(mesh_text, {}), dict(re.findall(r"(\w+)=(\{.*?\})", rest))
+    mesh, listed = read_hlo_mesh(axes, device_ids), dict(re.findall(r"(\w+)=(\{.*?\})", rest))
     subgroups = ["manual", "unreduced"]
     by_axis = list(
         map(read_axes, [*split_list(dimensions), *(listed.get(x, "") for x in subgroups)])
     )
-    copies = mesh.groups_along([axis for axes in by_axis for axis in axes])
+    copies = mesh.groups_along([axis for group in by_axis for axis in group])
     devices = [device for tile in zip(*copies, strict=True) for device in tile]
     return Tiling(
         [*map(mesh.size_along, by_axis), len(copies)], devices, [*subgroups, "replicated"]
