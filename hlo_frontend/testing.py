@@ -1,12 +1,21 @@
 """For use in test suites."""
 
-from collections.abc import Iterable
+import inspect
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from hlo_frontend.checking.check import check
+from hlo_frontend.checking.check import check, judge
 from hlo_frontend.checking.variants import variant
+from hlo_frontend.importers.plain_functions import of_arrays
 
 __all__ = ["assert_matches_jax"]
+
+_OPTIONS = {
+    name
+    for function in (check, judge)
+    for name, parameter in inspect.signature(function).parameters.items()
+    if parameter.kind is parameter.KEYWORD_ONLY
+}
 
 
 def assert_matches_jax(source: Any, *args: Any, also: Iterable[str] = (), **options: Any) -> None:
@@ -16,8 +25,11 @@ def assert_matches_jax(source: Any, *args: Any, also: Iterable[str] = (), **opti
     """
     __tracebackhide__ = True
     names = [also] if isinstance(also, str) else also
-    runs = {"": (source, args)} | {f"under {x}: ": variant(x)(source, args) for x in names}
-    for label, (program, arguments) in runs.items():
-        report = check(program, *arguments, **options)
+    kwargs = {key: options.pop(key) for key in list(options) if key not in _OPTIONS}
+    runs: dict[str, tuple[Any, Sequence[Any], dict[str, Any]]] = {"": (source, args, kwargs)}
+    for name in names:
+        runs[f"under {name}: "] = *variant(name)(*of_arrays(source, args, kwargs)), {}
+    for label, (program, arguments, keywords) in runs.items():
+        report = check(program, *arguments, **keywords, **options)
         if not report.ok:
             raise AssertionError(f"{label}{report}")
