@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Compiled:
-    """A function of arrays. It can be pickled, and several threads may call it at once."""
+    """A function of arrays. Several threads may call it at once. Without callbacks, it pickles."""
 
     def __init__(
         self,

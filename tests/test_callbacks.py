@@ -1,5 +1,7 @@
 """Calls back into Python: on our engines, for other targets, and in saved modules."""
 
+import pickle
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -123,3 +125,17 @@ def test_those_without_results_can_be_dropped(tmp_path, capsys):
 def test_a_library_for_c_refuses_them(tmp_path):
     with pytest.raises(hf.Error, match=r"python\.callback_0"):
         hf.lower(doubling, X).compile_to(tmp_path / "model.o")
+
+
+def test_pickling_is_refused_with_a_reason():
+    lowered = hf.lower(doubling, X)
+    for holder in (lowered, lowered.compile("numpy")):
+        with pytest.raises(hf.Error, match="calls back into Python cannot be pickled"):
+            pickle.dumps(holder)
+
+
+@pytest.mark.parametrize("function", [noisy, doubling])
+def test_symbolic_shapes_are_refused_with_a_reason(function):
+    rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), "f")
+    with pytest.raises(hf.Error, match="symbolic shapes: it calls back into Python"):
+        hf.lower(function, rows)

@@ -69,3 +69,27 @@ def test_what_jax_cannot_export_with_symbolic_sizes_is_named():
     rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), "f")
     with pytest.raises(hf.Error, match=r"(?s)symbolic shapes.*jax\.Ref"):
         hf.lower(lambda x: jax.ref.set(total, (), x.sum()), rows)
+
+
+@pytest.mark.parametrize("also", ["lower", "vmap", "grad", "symbolic"])
+def test_the_variants_take_static_and_keyword_arguments_and_refs(also):
+    @jax.jit(static_argnums=1, static_argnames="how")
+    def accumulate(x, name, total, *, by, how):
+        total[...] += getattr(jnp, name)(x) * by
+        return getattr(jnp, how)(x)
+
+    total = jax.new_ref(jnp.ones(4))
+    hf.testing.assert_matches_jax(
+        accumulate, X, "sin", total, by=X, how="max", also=also, engine="numpy"
+    )
+    assert total[...].tolist() == [1] * 4
+
+
+def test_a_model_that_has_no_hash():
+    class Model:
+        __hash__ = None
+
+        def __call__(self, x):
+            return x * X
+
+    assert hf.lower(Model(), X).compile("numpy")(X).tolist() == [1, 4, 9, 16]

@@ -1,13 +1,14 @@
 """Binds the custom calls by which a JAX program calls back into Python to their functions."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from attrs import frozen
 
 from conversion.dialects.builtin import Module
 from conversion.dialects.linalg_ext import CALLBACK_PREFIX
+from conversion.ir import Error
 from conversion.runtime.arrays import Array, dtype_of
 from hlo_frontend.dialect.calls import ROUTINE, CustomCall
 from hlo_frontend.dialect.distributed import holds_token
@@ -21,6 +22,13 @@ class Callback:
     function: Callable[..., Sequence[Any]]
     dtypes: Sequence[np.dtype[Any]]  # of its arguments, which the engines hold without a sign
     is_ordered: bool  # the function takes and gives a token first
+
+    def __reduce__(self) -> NoReturn:
+        note = "lower the function again in the other process"
+        raise Error("a program that calls back into Python cannot be pickled", notes=[note])
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
     def results(self, *inputs: Array) -> tuple[Any, ...]:
         """The user's function gets copies, which it may keep."""

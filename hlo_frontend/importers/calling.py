@@ -1,5 +1,6 @@
 """How the arguments and results of a JAX function map to the flat ones of its module."""
 
+import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,6 +16,8 @@ from hlo_frontend.importers.statics import (
     hide_static_leaves,
     show_static_leaves,
 )
+
+_STATIC_LEAF = re.compile(r"CustomNode\(_StaticLeaf\[(.*?)\], \[\]\)")  # as JAX prints one
 
 
 @frozen
@@ -85,7 +88,7 @@ class Convention:
 
 
 def _short(shown: object) -> str:
-    return textwrap.shorten(str(shown), 400)
+    return textwrap.shorten(_STATIC_LEAF.sub(r"static \1", str(shown)), 400)
 
 
 def _paths(tree: Any, parameters: Sequence[str]) -> list[str]:

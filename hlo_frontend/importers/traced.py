@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -22,6 +23,7 @@ from hlo_frontend.importers.variables import names_of, parameter_names
 
 Function = Callable[..., Any]
 
+_CALLBACK = re.compile(r"\b(?:(?:pure|io|debug)_callback|debug_print)\[")
 _TARGET = re.compile(r'custom_call @([^"(]+)|(?:custom_call @|call_target_name = )("[^"]*")')
 
 
@@ -49,7 +51,11 @@ def trace(source: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None = N
     if isinstance(source, jax.stages.Lowered):
         return _from_lowered(source, "the lowered function")
     if not callable(source) and not isinstance(source, jax.stages.Traced):
-        raise Error(f"a {type(source).__name__} is not a module, a path or a JAX program")
+        kind = type(source)
+        is_equinox = kind.__module__.startswith("equinox.")
+        notes = ["give the function under `filter_jit`, and its arguments"] if is_equinox else []
+        name = f"Equinox's {kind.__name__}" if is_equinox else f"a {kind.__name__}"
+        raise Error(f"{name} is not a module, a path or a JAX program", notes=notes)
     try:
         if isinstance(source, jax.stages.Traced):
             return _from_staged(source, _AlreadyTraced(source), (), {})
@@ -81,6 +87,8 @@ def _from_function(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
     if is_filtered:
         plain = statics.with_hidden_leaves(function, _name_of(function))
         args, kwargs = statics.hide_static_leaves((tuple(args), dict(kwargs)))
+    elif not _is_hashable(function):  # `jax.jit` refuses it, as it does a model that holds arrays
+        plain = partial(function)
     jitted = plain if isinstance(plain, jax.stages.Wrapped) else jax.jit(plain, keep_unused=True)
     traced = _from_staged(jitted.trace(*args, **kwargs), jitted, args, kwargs)
     fixed = statics.StaticArguments.of(jitted, args, kwargs)
@@ -97,6 +105,14 @@ def _from_function(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
         reference=filtered if is_filtered else jitted,
         array_names=names_of(traced.arrays, function),
     )
+
+
+def _is_hashable(function: Any) -> bool:
+    try:
+        hash(function)
+    except TypeError:
+        return False
+    return True
 
 
 def _from_staged(
@@ -116,6 +132,10 @@ def _from_staged(
             obstacle = "it takes or gives a token"
         except NotImplementedError as error:
             if "host_callbacks" not in str(error):
+                raise
+            obstacle = "it calls back into Python"
+        except RuntimeError:  # jaxlib says only `std::bad_cast` of a callback on a symbolic shape
+            if not (is_symbolic and _CALLBACK.search(str(staged.jaxpr))):
                 raise
             obstacle = "it calls back into Python"
     if is_symbolic:
