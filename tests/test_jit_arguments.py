@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from commands import in_process
 
 import hlo_frontend as hf
 
@@ -93,3 +94,9 @@ def test_a_model_that_has_no_hash():
             return x * X
 
     assert hf.lower(Model(), X).compile("numpy")(X).tolist() == [1, 4, 9, 16]
+
+
+def test_run_asks_for_the_arrays_of_a_function(tmp_path, capsys):
+    (path := tmp_path / "doubler.py").write_text("def f(x):\n    return x * 2\n")
+    result = in_process(capsys, "run", f"{path}:f", "--arg", "f32[2]")
+    assert result.status == 2 and "arrays with --input" in str(result)

@@ -50,6 +50,8 @@ def run(options: argparse.Namespace) -> int:
     if options.profile and options.engine != "native":
         options.usage_error("--profile needs the native engine")
     source, arrays = read_program_and_inputs(options)
+    if source.convention and source.convention.kept and not (arrays or options.profile):
+        options.usage_error("--arg gives only types; give the function's arrays with --input")
     if source.convention is not None and (arrays or not options.profile):
         arrays = source.convention.flatten(arrays, {})
     lowered = lower(
