@@ -421,3 +421,39 @@ def test_without_posix_a_command_says_so_in_one_line(monkeypatch, tmp_path, caps
     for arguments in ["batch", FILES, "-o", tmp_path], ["lower", FILES / "quantize_calls.hlo"]:
         [line] = in_process(capsys, *arguments).err.splitlines()
         assert "needs a POSIX system" in line
+
+
+@pytest.mark.parametrize("read", [f"util.global.load @v : {T}", f"func.call @get() : () -> {T}"])
+def test_a_global_that_is_read_before_its_initializer_is_refused(read):
+    before = f"""util.global private mutable @v = {W}
+    util.global private @w : {T}
+    func.func private @get() -> {T} {{
+      %v = util.global.load @v : {T}
+      return %v : {T}
+    }}
+    util.initializer {{
+      %v = {read}
+      util.global.store %v, @w : {T}
+      util.return
+    }}
+    util.initializer {{
+      %c = stablehlo.constant dense<5.0> : {T}
+      util.global.store %c, @v : {T}
+      util.return
+    }}"""
+    with pytest.raises(hf.Error, match="may change @v"):
+        hf.lower(hf.parse(times(f"%w = util.global.load @w : {T}", before)))
+
+
+def test_an_initializer_may_set_a_global_in_a_function_that_it_calls():
+    before = f"""util.global private mutable @w : {T}
+    func.func private @set() {{
+      %c = stablehlo.constant {W}
+      util.global.store %c, @w : {T}
+      return
+    }}
+    util.initializer {{
+      func.call @set() : () -> ()
+      util.return
+    }}"""
+    assert first(times(f"%w = util.global.load @w : {T}", before), X) == [1, 0, -3, 8]

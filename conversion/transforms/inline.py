@@ -41,7 +41,7 @@ def inline_all_but(module: Module, spared: Collection[str]) -> None:
 
 class Plan(NamedTuple):
     defined: dict[str, Func]
-    calls: list[CallLike]  # those in the functions that are kept
+    calls: list[CallLike]  # those in the functions that are kept, and outside any function
     kept: set[str]
 
 
@@ -62,7 +62,11 @@ def plan_inlining(module: Module, spared: Collection[str] = ()) -> Plan:
     kept = _staying(module, defined, contents) | set(spared)
     if any(calls.values()):
         _check_nesting(defined, contents, order, kept)
-    return Plan(defined, [call for name in defined if name in kept for call in calls[name]], kept)
+    pending = [call for name in defined if name in kept for call in calls[name]]
+    for op in module.body:
+        if not isinstance(op, Func | Module | UnregisteredOp):  # such as a global's initializer
+            pending += calls_among(op.skim(), defined)
+    return Plan(defined, pending, kept)
 
 
 def _staying(

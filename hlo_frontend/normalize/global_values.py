@@ -1,8 +1,10 @@
 """A global that no function stores to is a constant, or what its initializer computes."""
 
+from collections.abc import Sequence
+
 from conversion.dialects import arith
 from conversion.dialects.builtin import Module
-from conversion.dialects.func import Call, Func, Return
+from conversion.dialects.func import Call, CallLike, Func, Return
 from conversion.dialects.global_values import (
     Access,
     Address,
@@ -18,6 +20,7 @@ from conversion.dialects.global_values import (
 from conversion.emit import Builder
 from conversion.ir import DenseElements, Error, Operation, ScalarAttr, SymbolRef, Value
 from conversion.ir.unregistered import UnregisteredOp
+from conversion.transforms.inline import defined_functions
 from hlo_frontend.dialect.base import compatible
 from hlo_frontend.dialect.elementwise import Convert
 from hlo_frontend.dialect.movement import Constant
@@ -31,9 +34,10 @@ def freeze_globals(module: Module) -> None:
     """Removes each global that is only read and whose value is known. The others stay."""
     _use_func_dialect(module)
     uses, defined = _find_uses(module), _globals_in(module)
-    for op in list(module.body):
-        if isinstance(op, Initializer):
-            _call_in_place_of_loads(op, uses, defined)
+    initializers = [op for op in module.body if isinstance(op, Initializer)]
+    if not _is_read_before_set(module, initializers):
+        for initializer in initializers:
+            _call_in_place_of_loads(initializer, uses, defined)
     for variable, users in uses.items():
         is_known = isinstance(variable.initial, DenseElements | ScalarAttr) or not users
         if is_known and all(isinstance(op, Load) for op in users):
@@ -124,6 +128,22 @@ def _as(b: Builder, value: Value, load: Operation) -> Value:
     if not compatible(value.type, type):
         raise load.error(f"gives a {type}, but its global holds a {value.type}")
     return value if value.type is type else b.emit(Convert, [value], type)
+
+
+def _is_read_before_set(module: Module, initializers: Sequence[Initializer]) -> bool:
+    """Whether one of them reads a global that a later one sets, which then has two values."""
+    functions = defined_functions(module)
+    read: set[SymbolRef] = set()
+    for initializer in initializers:
+        ops, callees = list(initializer.skim()), set()
+        for op in ops:  # it grows by the functions that are called
+            if isinstance(op, CallLike) and op.callee in functions and op.callee not in callees:
+                callees.add(op.callee)
+                ops += functions[op.callee].skim()
+        if any(isinstance(op, Store) and op.path in read for op in ops):
+            return True
+        read.update(op.path for op in ops if isinstance(op, Load))
+    return False
 
 
 def _call_in_place_of_loads(
