@@ -33,10 +33,13 @@ def reference_for(traced: Traced, given: Arguments, inputs: Sequence[Array]) -> 
         before = [np.array(read_ref(ref)) for ref in refs]
         try:
             with jax.disable_jit(is_eager):
-                results = plain_leaves(_call_on_xla(function, *given, refs))
+                args, kwargs = jax.tree.map(_as_jax_array, given) if is_eager else given
+                results = plain_leaves(_call_on_xla(function, args, kwargs, refs))
                 jax.effects_barrier()
                 return [_as_array(x) for x in (*results, *map(read_ref, refs))]
-        except (RuntimeError, TypeError, ValueError) as error:
+        except Exception as error:  # op by op, the user's Python code runs again
+            if not (is_eager or isinstance(error, RuntimeError | TypeError | ValueError)):
+                raise
             reason = str(error).partition("\n")[0]
             raise OracleError(f"JAX cannot run {convention.name}: {reason}") from error
         finally:
@@ -44,6 +47,14 @@ def reference_for(traced: Traced, given: Arguments, inputs: Sequence[Array]) -> 
                 write_ref(ref, array)
 
     return run
+
+
+def _as_jax_array(x: Any) -> Any:
+    """Without `jit`, NumPy would compute on a NumPy argument."""
+    if not isinstance(x, np.ndarray):
+        return x
+    with jax.default_device(xla_device()):
+        return jax.numpy.asarray(x)
 
 
 def _as_array(result: Any) -> Array:
