@@ -11,6 +11,9 @@ import hlo_frontend as hf
 from conversion.emit import Builder, functions
 from conversion.ir import DenseElements
 from hlo_frontend.checking.check import judge
+from hlo_frontend.checking.factorizations import law_of, satisfies
+from hlo_frontend.checking.fragments import Fragment, arguments_of
+from hlo_frontend.checking.oracle import run_on_xla_here
 from hlo_frontend.checking.verdict import Settings, Trial
 from hlo_frontend.dialect.elementwise import Multiply
 from hlo_frontend.dialect.movement import Constant
@@ -128,10 +131,81 @@ def test_xla_is_named_where_a_second_reference_gives_our_values():
         assert report.ok and f"XLA differs from {name}" in str(report)
 
 
+def test_eager_jax_gets_jax_arrays():
+    def function(x):
+        given.append(x)
+        return -x.at[0].add(1)
+
+    given = []
+    with hf.extend.scope():
+        scale_results("negate", 2)
+        assert not hf.check(function, sample("f", 3), engine="numpy", explain=False).ok
+    assert isinstance(given[-1], jax.Array) and not isinstance(given[-1], jax.core.Tracer)
+
+
 def test_xla_is_named_where_the_referee_gives_our_values():
     x = sample("f", 5)
     trial = Trial(hf.export(jnp.sin, x), [x], Settings("numpy"), lambda _: [np.cos(x)])
     assert trial.report().ok and "XLA differs from the referee" in str(trial.report())
+
+
+def trial_in_this_process(function, *args):
+    module = hf.export(function, *args)
+    return Trial(module, args, Settings("numpy"), lambda _: run_on_xla_here(module, args, {}))
+
+
+def test_a_fault_that_the_interpreter_shares_is_still_ours():
+    def function(x):
+        return lax.reduce(x, x.dtype.type(0), lax.add, (0,))
+
+    x = np.ones(2000, jnp.bfloat16)
+    trial = Trial(hf.export(function, x), [x], Settings("numpy"), lambda _: [bf16(2000)])
+    assert trial._interpreted == [256]  # where a sum in bf16 stops growing
+    assert not trial.report([bf16(256)]).ok
+
+
+def bf16(number):
+    return np.asarray(number, jnp.bfloat16)
+
+
+def test_xla_is_not_named_where_we_leave_out_a_rounding():
+    x, large = sample("f", 5), np.full(5, 1e9, "f")
+    report = trial_in_this_process(lambda x, y: (x + y) - y, x, large).report([x])
+    assert "the referee passes" in str(report) and "XLA differs" not in str(report)
+
+
+def test_one_subnormal_excuses_no_other_element():
+    x = np.array([1e-39, 1, 2, 3, 4], jnp.bfloat16)
+    assert "subnormal" in str(hf.check(lambda x: x * 3, x, engine="numpy"))
+    with hf.extend.scope():
+        scale_results("multiply", 1.04)
+        assert not hf.check(lambda x: x * 3, x, engine="numpy", explain=False).ok
+
+
+def test_a_few_ulps_in_a_small_element_do_not_let_large_ones_excuse_it():
+    trial = trial_in_this_process(lambda x: jnp.exp(x * 1.1), np.float32([-61.7, 0.3, 2.2]))
+    ours = np.nextafter(trial.theirs[0], np.float32(np.inf))
+    assert trial.report([ours]).ok
+    ours[0] = 0
+    assert not trial.report([ours]).ok
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+@pytest.mark.parametrize(
+    ("function", "vectors"),
+    [(jnp.linalg.svd, 2), (jnp.linalg.eigh, 0), (jnp.linalg.eig, 3), (jax.scipy.linalg.schur, 1)],
+    ids=["svd", "eigh", "eig", "schur"],
+)
+def test_zero_vectors_or_a_failure_satisfy_no_factorization(function, vectors, scale):
+    x = sample("f", 4, 4) * np.float32(scale)
+    whole = Fragment.whole(hf.export(function, x))
+    [op] = filter(law_of, whole.ops)
+    part = whole.giving([op.operands[0], *op.results])
+    matrix, *outputs = run_on_xla_here(part.module(), part.inputs(arguments_of(whole, [x])), {})
+    assert satisfies(law_of(op), matrix, outputs)
+    assert not satisfies(law_of(op), matrix, [*outputs[:-1], outputs[-1] + 1])
+    outputs[vectors] = np.zeros_like(outputs[vectors])
+    assert not satisfies(law_of(op), matrix, outputs)
 
 
 def test_random_numbers_are_not_compared_by_value():

@@ -28,8 +28,9 @@ def widest(array: Array) -> Array:
 
 
 def magnitudes(array: Array) -> Array:
-    """With 0 in place of what is not finite."""
-    sizes = np.asarray(np.abs(widest(array)))
+    """The absolute values in f64, with 0 for NaN and infinities."""
+    is_native = array.dtype in (np.float32, np.float64)  # these are widened without a copy
+    sizes = np.asarray(np.abs(array, dtype=np.float64) if is_native else np.abs(widest(array)))
     sizes[~np.isfinite(sizes)] = 0
     return sizes
 
@@ -77,19 +78,21 @@ def rounding_of(values: Array, dtype: np.dtype[Any]) -> Array:
 
 
 def is_all_nan(array: Array) -> bool:
-    """But for zeros, such as those above the diagonal of a Cholesky factor."""
+    """Whether it has NaNs and otherwise only zeros, as a failed Cholesky factor has."""
     return is_inexact(array.dtype) and bool(np.isnan(array).any()) and not magnitudes(array).any()
 
 
 def distance(ours: Array, theirs: Array) -> Array:
-    """Between each two elements. It is 0 between NaNs, and infinite where it has no measure."""
-    a, b = widest(ours), widest(theirs)
+    """`|ours - theirs|` in f64. Two NaNs are 0 apart, and a NaN is infinitely far from a number."""
     if not is_inexact(ours.dtype):
-        return np.where(ours == theirs, 0, np.maximum(np.abs(a - b), 1))
+        return np.where(ours == theirs, 0, np.maximum(np.abs(widest(ours) - widest(theirs)), 1))
     with np.errstate(all="ignore"):
-        errors = np.asarray(np.abs(a - b))
-        if (odd := ~np.isfinite(errors)).any():
-            a, b = a[odd], b[odd]
+        errors = ours.astype(np.complex128 if ours.dtype.kind == "c" else np.float64)
+        errors -= theirs if theirs.dtype == np.float32 else widest(theirs)
+        errors = np.asarray(np.abs(errors, out=None if errors.dtype.kind == "c" else errors))
+        if not np.isfinite(errors.max(initial=0)):
+            odd = ~np.isfinite(errors)
+            a, b = widest(ours[odd]), widest(theirs[odd])
             parts = [np.where(p(a) == p(b), 0, np.abs(p(a) - p(b))) for p in (np.real, np.imag)]
             between_nans = np.where(np.isnan(a) & np.isnan(b), 0, np.inf)
             errors[odd] = np.where(np.isnan(a) | np.isnan(b), between_nans, np.hypot(*parts))

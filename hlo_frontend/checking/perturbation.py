@@ -72,7 +72,7 @@ class _Perturber:
         return isinstance(op, _EXACT) or type(op).__module__ == movement.__name__
 
     def _perturb(self, op: Operation) -> None:
-        """An op of many steps is only expected to be exact for operands that are close."""
+        """An op of many steps also gets noisy operands: at best it is exact for nearby ones."""
         if isinstance(op, chlo.Arrowed) or not isinstance(op, hlo.Elementwise):
             for position, value in enumerate(op.operands):
                 if _is_wide(value) and value not in self._noisy_values:
@@ -139,7 +139,7 @@ def _spread(b: Builder, scalar: Value, type: Type) -> Value:
 
 
 def _typical(b: Builder, value: Value) -> Value:
-    """The mean magnitude of the elements, in the place of each."""
+    """An array of the same type, filled with the mean magnitude of the elements."""
     body = Region([_SCALAR, _SCALAR])
     with b.inside(body):
         b.create(Return, [_apply(b, hlo.Add, *body.args)])

@@ -26,10 +26,13 @@ FACTOR = 4
 """Our error may be so many times JAX's."""
 
 FACTOR_WITHOUT_16_BITS = 16
-"""There the errors come from the order of long sums, which may differ by more."""
+"""Without 16-bit floats, errors come from the order of long sums, and vary more."""
 
 _ROUNDING_AT_MOST = {"float64": 1e-2, "float32": 1e-2, "float16": 2.0**-3, "bfloat16": 2.0**-2}
-"""Of the largest element. A greater error of JAX's is a jump, and excuses nothing."""
+"""As a share of the largest element. A greater error of JAX's is not rounding, and excuses nothing.
+
+It comes from a discontinuity, such as a comparison that goes the other way in f64.
+"""
 
 _ENOUGH_SAMPLES = 32
 _FAR_WORSE = 100
@@ -55,6 +58,7 @@ class Referee:
         self._factor = FACTOR_WITHOUT_16_BITS
         self._responses: dict[bool, list[Array]] = {}
 
+    @np.errstate(over="ignore")  # errors near the largest f64
     def ruling(self, i: int, ours: Array, theirs: Array, disputed: Array) -> Ruling:
         """On the elements of result `i` that fail the plain comparison."""
         precise = self._precise
@@ -70,10 +74,12 @@ class Referee:
         if precision_of(theirs) not in RTOL:
             wrong = disputed & (our_errors > 0)
             return Ruling(wrong, "" if precise is None else errors, not our_worst)
-        plain = rounding_of(exact, theirs.dtype)
+        plain = rounding_of(exact[disputed], theirs.dtype)
         sides = _Side(ours, our_errors), _Side(theirs, their_errors)
-        allowed = np.maximum(plain, self._factor * _rounding_errors(*sides, exact, self._factor))
-        wrong = disputed & (our_errors > allowed)
+        allowed = self._factor * _errors_of_jax(*sides, exact, disputed, self._factor)
+        wrong, jax_is_off = np.zeros_like(disputed), np.zeros_like(disputed)
+        wrong[disputed] = our_errors[disputed] > np.maximum(plain, allowed)
+        jax_is_off[disputed] = their_errors[disputed] > plain
         is_open = wrong.any() and not _is_gross(our_worst, their_worst, exact, theirs.dtype)
         if is_open and (response := self._response(i, theirs)) is not None:
             wrong &= our_errors > FACTOR * response
@@ -82,7 +88,7 @@ class Referee:
                 errors += f" result by {response.max():.3g}"
         elif precise is None:
             errors = ""
-        jax_is_right = precise is not None and not (their_errors > plain)[wrong].any()
+        jax_is_right = precise is not None and not jax_is_off[wrong].any()
         return Ruling(wrong, errors, their_worst > _FAR_WORSE * our_worst, jax_is_right)
 
     @cached_property
@@ -110,9 +116,10 @@ class Referee:
         return responses[i] if responses and responses[i].shape == like.shape else None
 
     def _measured_responses(self, *, is_f64: bool) -> list[Array]:
-        """Two runs with the same noise, at two strengths, lie on one side of any jump.
+        """Compares two runs with the same faint noise, the second twice as strong.
 
-        So their difference is the response to first order, in which `floor` has none.
+        Both lie on the same side of any discontinuity, so their difference is the response to
+        first order. A step of `floor` then excuses nothing.
         """
         progress.report("measuring how rounding moves the results")
         noisy = Fragment.whole(with_static_shapes(self._module, self._inputs)).home
@@ -146,30 +153,38 @@ def _in_range(precise: Array, like: Array) -> Array:
 
 def _is_gross(our_worst: float, their_worst: float, exact: Array, dtype: np.dtype[Any]) -> bool:
     """JAX gets many elements right, so the program is too well-conditioned to explain our error."""
-    allowed = rounding_of(exact, dtype).max()
+    allowed = rounding_of(np.asarray(magnitudes(exact).max()), dtype)
     is_sample = np.count_nonzero(exact) >= _ENOUGH_SAMPLES
     return bool(is_sample and 0 < their_worst <= allowed < our_worst / FACTOR**2)
 
 
-def _rounding_errors(ours: _Side, theirs: _Side, exact: Array, factor: int) -> Array:
-    """JAX's error at each element, or the largest at any that is no larger than it.
+def _errors_of_jax(ours: _Side, theirs: _Side, exact: Array, disputed: Array, factor: int) -> Array:
+    """For each disputed element, JAX's largest error there or at any element that is no larger.
 
-    One error may be small by luck, so its neighbours in size count too. But a larger element
-    excuses a smaller one only where JAX itself loses digits there.
+    One error may be small by luck, so the other elements count too. Larger ones count only where
+    JAX itself fails the plain comparison with the referee.
     """
-    sizes, eps = magnitudes(exact), float(ml_dtypes.finfo(theirs.values.dtype).eps)
-    ceiling = _ROUNDING_AT_MOST[precision_of(theirs.values)] * sizes.max()
-    own = np.where(theirs.errors <= ceiling, theirs.errors, 0)
-    is_comparable = np.isfinite(ours.errors) & np.isfinite(theirs.errors)
-    our_norm, their_norm = (np.linalg.norm(x.errors[is_comparable]) for x in (ours, theirs))
-    if own.size >= _ENOUGH_SAMPLES and our_norm > factor * their_norm:
-        return own
+    sizes, precision = magnitudes(exact).ravel(), precision_of(theirs.values)
+    errors, at = theirs.errors.ravel(), np.flatnonzero(disputed)
+    own = np.where(errors <= _ROUNDING_AT_MOST[precision] * sizes.max(), errors, 0)
+    if own.size >= _ENOUGH_SAMPLES and _is_worse_overall(ours.errors, theirs.errors, factor):
+        return np.asarray(own[at])
     # An error that we share, such as that of a comparison in bf16, says nothing of the noise.
-    is_sample = ((own > 0) & (FACTOR * distance(ours.values, theirs.values) >= own)).ravel()
-    sizes = np.maximum(sizes, magnitudes(theirs.values)).ravel()
+    is_sample = (own > 0) & (distance(ours.values, theirs.values).ravel() >= own / FACTOR)
+    np.maximum(sizes, magnitudes(theirs.values).ravel(), out=sizes)
     binades = sizes.view(np.int64) >> _FRACTION_BITS
     sampled, largest = binades[is_sample], np.zeros(_BINADES)
-    np.maximum.at(largest, sampled, own.ravel()[is_sample])
+    np.maximum.at(largest, sampled, own[is_sample])
     enough = np.searchsorted(np.cumsum(np.bincount(sampled)), min(_ENOUGH_SAMPLES, len(sampled)))
-    binades[(binades < enough) & (own.ravel() > FACTOR * eps * sizes)] = enough
-    return np.asarray(np.maximum(own, np.maximum.accumulate(largest)[binades].reshape(own.shape)))
+    own, sizes, binades = own[at], sizes[at], binades[at]
+    rounding = max(RTOL[precision], FACTOR * float(ml_dtypes.finfo(theirs.values.dtype).eps))
+    binades[(binades < enough) & (own > rounding * sizes)] = enough
+    return np.asarray(np.maximum(own, np.maximum.accumulate(largest)[binades]))
+
+
+def _is_worse_overall(ours: Array, theirs: Array, factor: int) -> bool:
+    """Compares two arrays of errors in the 2-norm, where both are finite."""
+    if not np.isfinite(ours.max() + theirs.max()):
+        is_finite = np.isfinite(ours) & np.isfinite(theirs)
+        ours, theirs = ours[is_finite], theirs[is_finite]
+    return bool(np.linalg.norm(ours) > factor * np.linalg.norm(theirs))

@@ -26,6 +26,7 @@ from hlo_frontend.checking.oracle import OracleError, run_on_xla, run_on_xla_her
 from hlo_frontend.checking.referee import Oracle, Referee, Ruling
 from hlo_frontend.checking.report import Report
 from hlo_frontend.checking.static_shapes import with_static_shapes
+from hlo_frontend.checking.widening import widen
 from hlo_frontend.dialect.control import While
 from hlo_frontend.dialect.movement import Constant
 from hlo_frontend.dialect.random import Rng
@@ -69,6 +70,13 @@ class _Finding(NamedTuple):
     is_mismatch: bool = False
 
 
+def _gives(results: Sequence[Array] | None, i: int, values: Array, where: Array) -> bool:
+    """Whether a reference ran, and its result `i` has these values at the chosen elements."""
+    if not results or results[i].shape != values.shape:
+        return False
+    return not differs(values, results[i], Tolerance())[where].any()
+
+
 class Trial:
     """One HLO module on one set of inputs. By default XLA runs the module for the reference."""
 
@@ -105,7 +113,7 @@ class Trial:
 
     @cached_property
     def _is_merged(self) -> bool:
-        """Then `whole` is the work of our own pass, and so can be no evidence for it."""
+        """For several devices, our own pass makes `whole`, so that cannot vouch for the pass."""
         return grid_of(self.module).size > 1
 
     def report(self, ours: Sequence[Array] | None = None, paths: Sequence[str] = ()) -> Report:
@@ -134,19 +142,20 @@ class Trial:
         if tolerance.is_default:
             ruling = self._referee.ruling(i, ours, theirs, disputed)
         is_wrong = bool(ruling.wrong.any())
+        passed = _Finding(f"the referee passes result {i}{path}: {ruling.errors}")
         if not is_wrong and not ruling.xla_differs:
-            return _Finding(f"the referee passes result {i}{path}: {ruling.errors}")
+            return passed
         wrong = ruling.wrong if is_wrong else disputed
         text = f"result {i} {compare.describe(ours, theirs, wrong)}{path}"
         may_flush = not (is_wrong and ruling.jax_is_right) or self._is_given_subnormals
         if may_flush and self._comes_from_subnormals(i, ours, wrong):
             return _Finding(f"XLA flushes subnormal numbers to zero, and so {text}")
         if not is_wrong:
+            if _gives(self._interpreted, i, theirs, wrong):  # XLA is right, and we round less
+                return passed
             return _Finding(f"XLA differs from the referee, and so {text}; {ruling.errors}")
-        if tolerance.is_default and self._second_reference is not None:
-            name, second = self._second_reference[0], self._second_reference[1][i]
-            if second.shape == ours.shape and not differs(ours, second, tolerance)[wrong].any():
-                return _Finding(f"XLA differs from {name}, which gives our values, and so {text}")
+        if tolerance.is_default and (name := self._reference_that_agrees(i, ours, wrong)):
+            return _Finding(f"XLA differs from {name}, which gives our values, and so {text}")
         return _Finding("; ".join(filter(None, (text, ruling.errors))), is_mismatch=True)
 
     def _is_random(self, i: int) -> bool:
@@ -160,15 +169,36 @@ class Trial:
     def _draws(self) -> bool:
         return any(isinstance(op, Rng) for op in self.module.skim())
 
+    # Second references
+
+    def _reference_that_agrees(self, i: int, ours: Array, wrong: Array) -> str | None:
+        """The interpreter may share a fault of ours, such as a long sum in bf16.
+
+        So it counts only if its own run in f64 is also nearer to our values than to JAX's.
+        """
+        if _gives(self._interpreted, i, ours, wrong) and (wide := self._interpreted_in_f64):
+            to_ours, to_theirs = (compare.distance(x, wide[i]) for x in (ours, self.theirs[i]))
+            if (to_ours < to_theirs)[wrong].all():
+                return "StableHLO's interpreter"
+        return "eager JAX" if _gives(self._eager, i, ours, wrong) else None
+
     @cached_property
-    def _second_reference(self) -> tuple[str, list[Array]] | None:
-        """Eager JAX is not asked where there is a loop, since it would run that in Python."""
-        if not self._is_merged and (interpreted := interpret(self.whole, self.inputs)):
-            return "StableHLO's interpreter", interpreted
+    def _interpreted(self) -> list[Array] | None:
+        return None if self._is_merged else interpret(self.whole, self.inputs)
+
+    @cached_property
+    def _interpreted_in_f64(self) -> list[Array] | None:
+        if not widen(wide := self.whole.home.clone()):
+            return self._interpreted
+        return interpret(Fragment.whole(wide), self.inputs)
+
+    @cached_property
+    def _eager(self) -> list[Array] | None:
+        """None where there is a loop, since eager JAX would run that in Python."""
         if self._reference and not any(isinstance(op, While) for op in self.module.skim()):
             progress.report("running JAX op by op")
             with suppress(OracleError):
-                return "eager JAX", self._reference(True)
+                return self._reference(True)
         return None
 
     # Subnormals
@@ -182,13 +212,19 @@ class Trial:
         return any(flushed(x).tobytes() != x.tobytes() for x in floats)
 
     def _comes_from_subnormals(self, i: int, ours: Array, wrong: Array) -> bool:
-        """The reference engine must give our elements as it is, and JAX's when it flushes too."""
+        """The reference engine must give our elements as it is, and JAX's when it flushes too.
+
+        Each of them must change with the flushing, so that one subnormal excuses no other element.
+        """
         if self._with_and_without_subnormals is None:
             return False
         keeping, flushing = (results[i] for results in self._with_and_without_subnormals)
-        pairs = (keeping, ours), (flushed(flushing), flushed(self.theirs[i]))
-        return keeping.tobytes() != flushing.tobytes() and all(
-            x.shape == y.shape and agree_roughly(x[wrong], y[wrong]) for x, y in pairs
+        flushing, theirs = flushed(flushing), flushed(self.theirs[i])
+        return (
+            keeping.shape == flushing.shape == ours.shape
+            and bool(compare.distance(keeping, flushing)[wrong].all())
+            and agree_roughly(keeping[wrong], ours[wrong])
+            and agree_roughly(flushing[wrong], theirs[wrong])
         )
 
     @cached_property
