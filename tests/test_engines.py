@@ -7,11 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from commands import as_process, in_process
+from commands import ROOT, as_process, in_process
 from oracles import package, tool
 from support import sample
 
 import hlo_frontend as hf
+from conversion.engines.mlir import TO_LLVM
 
 X = sample("f", 9)
 ACME = """
@@ -129,3 +130,8 @@ def test_conformance_survives_the_engine_and_knows_its_baseline(
     for name in ("hlo.mlir", "lowered.mlir"):
         [ours] = hf.lower(folder / name).compile("numpy")(x)
         np.testing.assert_allclose(ours, y, case["expected"][0]["rtol"])
+
+
+def test_the_example_pipeline_is_that_of_the_mlir_engine():
+    text = (ROOT / "examples" / "to_llvm.txt").read_text().replace("\n", "")
+    assert text == f"builtin.module({','.join(TO_LLVM)})"

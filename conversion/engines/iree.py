@@ -10,7 +10,7 @@ from conversion.engines.tools import MissingTool, Run, result_types, run_tool
 from conversion.ir import ExecutionError
 from conversion.runtime.arrays import Array, dtype_of
 
-_FLAGS = (
+FLAGS = (
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-llvmcpu-target-cpu=host",
@@ -27,7 +27,7 @@ def compile(text: str) -> Run:
         raise MissingTool(
             "the iree engine needs IREE", notes=["pip install 'hlo-frontend[iree]'"]
         ) from None
-    code = run_tool(binaries.find_tool("iree-compile"), "-", *_FLAGS, given=text.encode())
+    code = run_tool(binaries.find_tool("iree-compile"), "-", *FLAGS, given=text.encode())
     instance, device = runtime.VmInstance(), runtime.get_device("local-task")
     module = runtime.VmModule.copy_buffer(instance, code)
     context = runtime.VmContext(instance, [runtime.create_hal_module(instance, device), module])

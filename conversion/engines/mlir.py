@@ -13,7 +13,7 @@ from conversion.engines.tools import MissingTool, Run, result_types, run_tool
 from conversion.runtime.arrays import Array, dtype_of
 from typeconv import Type
 
-_TO_LLVM = (
+TO_LLVM = (
     "func.func(llvm-request-c-wrappers)",
     "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops"
     " function-boundary-type-conversion=identity-layout-map}",
@@ -35,7 +35,7 @@ _TO_LLVM = (
 
 def compile(text: str) -> Run:
     results = result_types(text, "mlir")
-    pipeline = f"--pass-pipeline=builtin.module({','.join(_TO_LLVM)})"
+    pipeline = f"--pass-pipeline=builtin.module({','.join(TO_LLVM)})"
     lowered = run_tool(_tool("mlir-opt"), pipeline, given=text.encode())
     code = run_tool(_tool("mlir-translate"), "--mlir-to-llvmir", given=lowered)
     libc = _prepared_libc()
