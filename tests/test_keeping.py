@@ -103,7 +103,7 @@ def test_a_kept_custom_call_is_a_declaration(engine):
 
 
 @pytest.mark.oracle
-def test_other_compilers_take_kept_calls(tmp_path):
+def test_other_compilers_take_kept_calls():
     def function(x):
         return network(x), jnp.argsort(x), jnp.abs(jnp.fft.fft(x @ x.T))
 

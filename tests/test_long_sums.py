@@ -166,19 +166,19 @@ def test_each_term_counts_once(name, is_symbolic, engine):
     ("name", "is_symbolic"),
     [("beside an argmax", True), ("window", False), ("images", True), ("running total", True)],
 )
-def test_other_compilers_count_each_term_once(name, is_symbolic, through, tmp_path):
+def test_other_compilers_count_each_term_once(name, is_symbolic, through):
     function, args, shapes, expected = exact_case(name)
     specs = jax.export.symbolic_args_specs(tuple(args), shapes) if is_symbolic else args
-    found = through(hf.export(function, *specs), args, expected, tmp_path)
+    found = through(hf.export(function, *specs), args)
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_array_equal(ours.view(theirs.dtype), theirs)
 
 
 @pytest.mark.oracle
-def test_iree_runs_dynamic_sums_that_are_short(tmp_path):
+def test_iree_runs_dynamic_sums_that_are_short():
     gradient = jax.grad(lambda q, k: (jax.nn.softmax(q @ k.T / 9) @ k).sum(), (0, 1))
     args = sample(np.float32, 9, 8), sample(np.float32, 11, 8, seed=1)
-    assert_runs(with_iree, gradient, args, tmp_path, ("n, 8", "m, 8"))
+    assert_runs(with_iree, gradient, args, ("n, 8", "m, 8"))
 
 
 def test_a_dynamic_product_of_any_length(engine):

@@ -235,3 +235,9 @@ def test_the_verdict_comes_before_the_search_for_its_cause():
         report, explained = judge(jnp.negative, sample("f", 3), engine="numpy")
         assert not report.ok and report.culprit is None
         assert explained().culprit.op == "stablehlo.negate"
+
+
+def test_xla_may_underflow_inside_a_formula_of_its_own():
+    x = np.array([np.finfo("d").smallest_normal, 0.5])
+    with jax.enable_x64():
+        assert hf.check(jax.jit(jnp.arcsin).lower(x), x, engine="numpy").ok

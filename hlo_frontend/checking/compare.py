@@ -110,6 +110,14 @@ def differs(ours: Array, theirs: Array, tolerance: Tolerance) -> Array:
     return doubtful
 
 
+def underflows_in_xla(ours: Array, theirs: Array) -> Array:
+    """Where JAX has 0 for a barely normal number, which a step in XLA's own formula has halved."""
+    if precision_of(theirs) not in ("bfloat16", "float32", "float64"):
+        return np.zeros(theirs.shape, bool)
+    barely_normal = 4 * float(ml_dtypes.finfo(theirs.dtype).smallest_normal)
+    return np.asarray((theirs == 0) & (np.abs(widest(ours)) <= barely_normal))
+
+
 def type_difference(ours: Array, theirs: Array) -> str | None:
     if (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape):
         return None

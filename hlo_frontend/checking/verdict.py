@@ -216,6 +216,9 @@ class Trial:
 
         Each of them must change with the flushing, so that one subnormal excuses no other element.
         """
+        wrong = wrong & ~compare.underflows_in_xla(ours, self.theirs[i])
+        if not wrong.any():
+            return True
         if self._with_and_without_subnormals is None:
             return False
         keeping, flushing = (results[i] for results in self._with_and_without_subnormals)

@@ -16,14 +16,14 @@ def passes(folder, *arguments, **variables):
 
 
 def test_programs_arrays_and_mishaps(tmp_path):
-    passes(tmp_path, *sorted(INSIDE.glob("*.py")), "-m", "not oracle")
+    passes(tmp_path, *sorted(INSIDE.glob("*.py")), "-m", "not slow")
 
 
-@pytest.mark.oracle
+@pytest.mark.slow
 def test_the_longer_programs(tmp_path):
-    passes(tmp_path, INSIDE / "programs.py", "-m", "oracle")
+    passes(tmp_path, INSIDE / "programs.py", "-m", "slow")
 
 
-@pytest.mark.oracle
+@pytest.mark.slow
 def test_programs_on_the_reference_engine(tmp_path):
     passes(tmp_path, INSIDE / "programs.py", HLO_FRONTEND_ENGINE="numpy")

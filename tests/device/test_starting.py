@@ -43,8 +43,8 @@ print(*(x for x in sys.modules if x.startswith(("hlo_frontend", "conversion", "j
     "source",
     [
         "variable",
-        pytest.param("import", marks=pytest.mark.oracle),
-        pytest.param("entry point", marks=pytest.mark.oracle),
+        pytest.param("import", marks=pytest.mark.slow),
+        pytest.param("entry point", marks=pytest.mark.slow),
     ],
 )
 def test_a_users_engine_runs_each_module_and_each_is_saved(source, tmp_path):
@@ -65,13 +65,13 @@ def test_a_users_engine_runs_each_module_and_each_is_saved(source, tmp_path):
     assert hf.lower(negative).compile("numpy")(5) == (-5,)
 
 
-@pytest.mark.oracle
+@pytest.mark.slow
 def test_an_unknown_engine_is_an_error(tmp_path):
     done = run_python(tmp_path, "-c", ON_ACME, HLO_FRONTEND_ENGINE="acme")
     assert done.returncode == 1 and "there is no engine 'acme'" in done.stderr
 
 
-@pytest.mark.oracle
+@pytest.mark.slow
 @pytest.mark.parametrize(("platforms", "kinds"), [("hlo,cpu", "hlo cpu"), ("cpu,hlo", "cpu cpu")])
 def test_beside_the_cpu_it_leaves_that_to_xla(platforms, kinds, tmp_path):
     script = f"""import jax, jax.extend

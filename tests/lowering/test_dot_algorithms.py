@@ -121,9 +121,9 @@ def test_every_preset_lowers(preset):
 @pytest.mark.oracle
 @pytest.mark.parametrize("through", [with_stock_mlir, with_iree], ids=["mlir", "iree"])
 @pytest.mark.parametrize(("type", "bits", "products"), SPLIT[4:6])
-def test_other_compilers_keep_the_rounding(type, bits, products, through, tmp_path):
+def test_other_compilers_keep_the_rounding(type, bits, products, through):
     module = hf.parse(dot(algorithm(type, "f32", products)))
-    [found] = through(module, [A, B], [A @ B], tmp_path)
+    [found] = through(module, [A, B])
     expected = by_components(A, B, bits, products)
     np.testing.assert_allclose(found.view(np.float32), expected, atol=4e-6)
 

@@ -87,10 +87,10 @@ def test_every_function_meets_it(dtype, attribute, ulps, target, engine):
 @pytest.mark.parametrize(
     ("dtype", "ulps"), [(np.float32, 1), pytest.param(np.float64, 8, marks=needs_long_double)]
 )
-def test_other_compilers_meet_it(dtype, ulps, through, tmp_path):
+def test_other_compilers_meet_it(dtype, ulps, through):
     x = arguments(dtype)
     module = hf.parse(applying(FUNCTIONS, x, accuracy(f"ulps = {ulps}")))
-    assert_within(ulps, x, through(module, [x], [x] * len(FUNCTIONS), tmp_path))
+    assert_within(ulps, x, through(module, [x]))
 
 
 def test_complex_functions_meet_it(engine):

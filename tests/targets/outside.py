@@ -21,21 +21,21 @@ def run(*command, stdin="", folder=None):
     return done.stdout
 
 
-def with_stock_mlir(source, inputs, *_):
+def with_stock_mlir(source, inputs):
     tool("mlir-opt"), tool("mlir-translate")
     return jax.tree.leaves(hf.lower(source, target="upstream").compile("mlir")(*inputs))
 
 
-def with_iree(source, inputs, *_):
+def with_iree(source, inputs):
     package("iree.runtime"), package("iree.compiler")
     return jax.tree.leaves(hf.lower(source, target="iree").compile("iree")(*inputs))
 
 
-def assert_runs(through, function, args, folder, shapes=None, rtol=None, atol=None):
+def assert_runs(through, function, args, shapes=None, rtol=None, atol=None):
     specs = args if shapes is None else jax.export.symbolic_args_specs(args, shapes)
     expected = [np.asarray(x) for x in jax.tree.leaves(jax.jit(function)(*args))]
     inputs = [np.asarray(x) for x in jax.tree.leaves(jax.device_put(args))]
-    results = through(hf.export(function, *specs), inputs, expected, folder)
+    results = through(hf.export(function, *specs), inputs)
     for ours, theirs in zip(results, expected, strict=True):
         assert_close(ours, theirs, rtol, atol)
 

@@ -88,28 +88,28 @@ def test_values(function):
 
 @pytest.mark.oracle
 @pytest.mark.parametrize("function", [all_cases, all_gradients])
-def test_values_through_iree(function, tmp_path):
-    assert_runs(with_iree, function, PAIRS, tmp_path, atol=1e-4)
+def test_values_through_iree(function):
+    assert_runs(with_iree, function, PAIRS, atol=1e-4)
 
 
 @pytest.mark.oracle
-def test_complex_products_through_iree(tmp_path):
+def test_complex_products_through_iree():
     def function(z, x, k):
         gram = z @ z.conj().T
         return gram.real, gram.imag, conv(x, k)
 
     args = [sample(np.complex64, *shape) for shape in [(24, 30), (2, 8, 5, 7), (24, 8, 3, 3)]]
     assert "complex.mul" not in str(hf.lower(function, *args, target="iree"))
-    assert_runs(with_iree, function, args, tmp_path, atol=1e-4)
+    assert_runs(with_iree, function, args, atol=1e-4)
 
 
 @pytest.mark.oracle
-def test_dynamic_sizes_through_iree(tmp_path):
+def test_dynamic_sizes_through_iree():
     def function(x, k):
         each = k[:3, :1]
         return conv(x, k), conv(x, each, groups=3), conv(x, each, (2, 2), groups=3)
 
-    assert_runs(with_iree, function, PAIRS[1], tmp_path, ("n, 3, 2 * h + 1, 8", None), atol=1e-4)
+    assert_runs(with_iree, function, PAIRS[1], ("n, 3, 2 * h + 1, 8", None), atol=1e-4)
 
 
 @pytest.mark.oracle

@@ -21,16 +21,16 @@ def test_values(shape):
 
 
 @pytest.mark.oracle
-def test_both_parts_of_a_long_spectrum(tmp_path):
+def test_both_parts_of_a_long_spectrum():
     def parts(x):
         spectrum = jnp.fft.rfft(x)
         return spectrum.real, spectrum.imag
 
-    assert_runs(with_iree, parts, (sample(np.float32, 64, 256),), tmp_path, atol=1e-4)
+    assert_runs(with_iree, parts, (sample(np.float32, 64, 256),), atol=1e-4)
 
 
 @pytest.mark.oracle
 @pytest.mark.parametrize("shapes", [None, ("6, n, m, 40",)], ids=["static", "dynamic"])
-def test_values_through_iree(shapes, tmp_path):
+def test_values_through_iree(shapes):
     x = sample(np.float32, 6, 2, 3, 40)
-    assert_runs(with_iree, transforms, (x,), tmp_path, shapes, atol=1e-4)
+    assert_runs(with_iree, transforms, (x,), shapes, atol=1e-4)

@@ -60,8 +60,8 @@ def test_has_several_workgroups(name):
 @pytest.mark.parametrize(
     "shapes", [None, ("n + 40, 37", "6", "k", "m, 5, 5")], ids=["static", "dynamic"]
 )
-def test_the_shares_make_the_whole(shapes, tmp_path):
-    assert_runs(with_iree, everything, (X, INDICES, LONG, MATRICES), tmp_path, shapes)
+def test_the_shares_make_the_whole(shapes):
+    assert_runs(with_iree, everything, (X, INDICES, LONG, MATRICES), shapes)
 
 
 def test_our_engine_runs_each_workgroup():
@@ -70,9 +70,9 @@ def test_our_engine_runs_each_workgroup():
 
 
 @pytest.mark.oracle
-def test_axes_of_size_one(tmp_path):
+def test_axes_of_size_one():
     def function(x, matrices):
         solved = jnp.linalg.solve(matrices, matrices[..., :1])
         return jnp.sort(x[None], 1), solved, jnp.linalg.inv(x[:, :1, None] ** 2 + 1)
 
-    assert_runs(with_iree, function, (X, MATRICES), tmp_path)
+    assert_runs(with_iree, function, (X, MATRICES))

@@ -48,7 +48,7 @@ def on_a_mesh(x):
 
 
 def longer(function, *, id):
-    return pytest.param(function, id=id, marks=pytest.mark.oracle)
+    return pytest.param(function, id=id, marks=pytest.mark.slow)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_callbacks_run_in_order(capsys):
     assert capsys.readouterr().out == "first 1\nio 1\nlast 200\nfirst 2\nio 2\nlast 200\n"
 
 
-@pytest.mark.oracle
+@pytest.mark.slow
 def test_checkify_reports_its_check():
     def function(x):
         checkify.check(x > 0, "{} is not positive", x)
