@@ -31,7 +31,10 @@ def record(owner: object, undo: Callable[[], object]) -> None:
 
 
 def register(table: dict[Key, Any], key: Key, entry: object, owner: object = None) -> None:
-    """`owner` is the function or the class that the entry is for, if it is not that itself."""
+    """Sets `table[key]`, and records how to undo that.
+
+    `owner` is the function or the class that the entry is for, if that is not the entry itself.
+    """
     previous = table.get(key)
 
     def undo() -> None:

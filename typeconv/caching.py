@@ -7,7 +7,7 @@ Key = TypeVar("Key")
 Held = TypeVar("Held")
 
 CAPACITY = 256
-"""More distinct types, maps or bodies than one layer of a model has."""
+"""The size of each cache: more distinct types, maps or bodies than one layer of a model has."""
 
 recent = lru_cache(maxsize=CAPACITY)
 """Makes a function remember its latest results."""

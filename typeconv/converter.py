@@ -33,7 +33,7 @@ class SignatureConversion:
         return tuple(member for group in self.groups for member in group)
 
     def regroup(self, items: Sequence[T]) -> list[Sequence[T]]:
-        """Splits one item for each converted type into one group for each original type."""
+        """Groups items by their original type, given one item for each converted type."""
         groups, start = [], 0
         for group in self.groups:
             groups.append(items[start : start + len(group)])
@@ -60,12 +60,15 @@ class TypeConverter:
         return rule
 
     def source_materialization(self, hook: Materialization) -> Materialization:
-        """Adds a way from converted values back to one of the original type, as a decorator."""
+        """Adds a hook that turns converted values back into the original type.
+
+        Works as a decorator.
+        """
         self.source_materializations.insert(0, hook)
         return hook
 
     def target_materialization(self, hook: Materialization) -> Materialization:
-        """Adds a way from a value to those of the types that it converts to, as a decorator."""
+        """Adds a hook that turns a value into its converted types. Works as a decorator."""
         self.target_materializations.insert(0, hook)
         return hook
 

@@ -41,7 +41,7 @@ class FloatFormat:
 
     @property
     def nan_bits(self) -> int:
-        """A format without NaN gives negative zero, as ml_dtypes does."""
+        """The bits of a quiet NaN. A format without NaN gives negative zero, as ml_dtypes does."""
         if self.specials is Specials.IEEE:
             return self.largest_bits + 1 | 1 << self.mantissa_bits - 1
         return self.largest_bits + 1

@@ -21,7 +21,7 @@ Shape = tuple[int, ...]
 
 
 class Type(Interned):
-    """Any type. One that is not shaped reads as a rank-0 container of itself."""
+    """The base of all types. One that is not shaped has rank 0, and is its own `element`."""
 
     __slots__ = ()
 
@@ -55,7 +55,7 @@ class Type(Interned):
 
     @property
     def element_bytes(self) -> int:
-        """The storage of one element. Elements narrower than a byte take a whole one."""
+        """The bytes that one element takes. One narrower than a byte takes a whole one."""
         return 1 << max(0, (self.width - 1).bit_length() - 3)
 
     def with_element(self, element: Type) -> Type:
@@ -76,7 +76,7 @@ class Signedness(Enum):
 
 @frozen(eq=False, repr=False)
 class IntegerType(Type):
-    """As in HLO, a signless integer reads as signed, except `i1`, which is 0 or 1."""
+    """An integer. As in HLO, a signless one reads as signed, except `i1`, which is 0 or 1."""
 
     width: int
     signedness: Signedness = Signedness.SIGNLESS
@@ -139,7 +139,10 @@ class ComplexType(Type):
 
 @frozen(eq=False, repr=False)
 class QuantizedType(Type):
-    """`(stored - zero_point) * scale`, with one pair in all, or one for each index of `axis`."""
+    """An integer that stands for `(stored - zero_point) * scale`.
+
+    There is one scale and zero point for the whole tensor, or one for each index of `axis`.
+    """
 
     storage: IntegerType
     expressed: FloatType
@@ -174,7 +177,10 @@ class QuantizedType(Type):
 
 @frozen(eq=False, repr=False)
 class SubChannelType(QuantizedType):
-    """One pair for each block of a tensor. `axis` is the first axis that is cut into blocks."""
+    """A quantized type with a scale and a zero point for each block of a tensor.
+
+    `axis` is the first axis that is cut into blocks.
+    """
 
     blocks: tuple[tuple[int, int], ...] = ()  # each such axis, with the size of its blocks
     grid: Shape = ()  # how many blocks each axis has. The pairs are in row-major order
@@ -287,7 +293,7 @@ def spell_types(types: Iterable[Type]) -> str:
 
 
 def spell_results(types: Sequence[Type]) -> str:
-    """What follows an arrow: only a single result goes without parentheses."""
+    """Spells the types after an arrow: only a single result goes without parentheses."""
     if len(types) == 1 and not isinstance(types[0], FunctionType):
         return str(types[0])
     return f"({spell_types(types)})"

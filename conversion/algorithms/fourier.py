@@ -22,7 +22,10 @@ FORWARD, INVERSE = -1, 1
 
 
 class Transforms:
-    """Builds generics. A code generator overrides the methods that it has kernels for."""
+    """Expands an FFT into generics.
+
+    A code generator overrides the methods that it has kernels for.
+    """
 
     radices: Sequence[int] = 4, 2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31
 
@@ -49,7 +52,7 @@ class Transforms:
         return b.cast(x, output.type)
 
     def factors(self, length: int) -> list[int] | None:
-        """None if the length is not a product of the radices."""
+        """Factors a length into the radices, or gives None if it is not a product of them."""
         found = []
         for radix in self.radices:
             while length % radix == 0:
@@ -68,7 +71,8 @@ class Transforms:
         return x
 
     def of_real(self, x: Value) -> Value:
-        """The first half of the spectrum, along the last axis."""
+        """Transforms a real signal along its last axis, and gives the first half of the spectrum.
+        """
         b, last, (half, is_odd) = self.b, x.type.rank - 1, divmod(x.type.shape[-1], 2)
         if is_odd:
             whole = self.along(
@@ -85,7 +89,10 @@ class Transforms:
         return self._mixed([*shape[:-1], half + 1], half, FORWARD, bin)
 
     def to_real(self, x: Value, length: int) -> Value:
-        """The signal whose spectrum begins so. The rest is its conjugate, mirrored."""
+        """Gives the real signal whose spectrum begins with `x`.
+
+        The rest of that spectrum is the conjugate of `x`, mirrored.
+        """
         b, last, (half, is_odd) = self.b, x.type.rank - 1, divmod(length, 2)
         outer, real = b.shape(x)[:-1], self._op.outputs[0].type.element
 
@@ -109,7 +116,7 @@ class Transforms:
     def _mixed(
         self, shape: Sequence[Dim], half: int, sign: int, bin: Callable[..., Scalar]
     ) -> Value:
-        """Between the spectrum of a real signal and that of its samples, paired as complex."""
+        """Converts between a real signal's spectrum and that of its samples paired as complex."""
         b, rank = self.b, len(shape)
 
         def weight(k: Scalar) -> Scalar:
@@ -126,7 +133,10 @@ class Transforms:
         return b.map([weights], self.complex, mix, shape=shape, maps=maps)
 
     def root(self, turns: Scalar, parts: int, sign: int) -> Scalar:
-        """exp(sign 2 pi i turns / parts). Whole quarters are taken off first, in integers."""
+        """The root of unity exp(sign 2 pi i turns / parts).
+
+        Whole quarter turns are taken off first, in integers.
+        """
         assert isinstance(self.complex, ComplexType)
         quarters = turns.rem(parts) * 4
         quadrant = (quarters + parts // 2) / parts
@@ -137,7 +147,7 @@ class Transforms:
         return make_complex(where(is_opposite, -x, x), where(is_opposite, -y, y) * sign)
 
     def cosine_and_sine(self, angle: Scalar) -> tuple[Scalar, Scalar]:
-        """Of at most an eighth of a turn."""
+        """The cosine and the sine of an angle of at most pi / 4."""
         return cos(angle), sin(angle)
 
     def _stage(self, x: Value, axis: int, sign: int, done: int, radix: int) -> Value:

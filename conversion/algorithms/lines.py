@@ -9,7 +9,7 @@ from conversion.ir import Value
 from typeconv import Type
 
 Line = Callable[[Dim], list[Dim]]
-"""Gives the indices of an element from its place in a line."""
+"""Gives the indices of an element from its position along a line."""
 
 
 def for_each_line(
@@ -19,7 +19,10 @@ def for_each_line(
     body: Callable[..., Sequence[Value]],
     carried: Sequence[Value],
 ) -> list[Value]:
-    """`body(line, *carried)` gives the next carried arrays."""
+    """Loops over the lines of `like` along `axis`.
+
+    `body(line, *carried)` gives the next carried arrays.
+    """
     shape = [1 if i == axis else size for i, size in enumerate(b.shape(like))]
 
     def visit(start: Sequence[Dim], *current: Value) -> Sequence[Value]:
@@ -39,14 +42,17 @@ def write_all(
 
 
 def scratch(b: Builder, op: ExtOp, shape: Sequence[Dim], element: Type) -> Value:
-    """An array without contents, of the kind that the op works on."""
+    """An uninitialised tensor or memref, whichever the op works on."""
     return b.empty(shape, element) if op.results else b.allocate(shape, element)
 
 
 def finished(
     b: Builder, op: ExtOp, outputs: Sequence[Value], scratches: Sequence[Value] = ()
 ) -> Sequence[Value]:
-    """What replaces the op's results. Memrefs have none, but their scratch must be freed."""
+    """Gives the values that replace the op's results.
+
+    An op on memrefs has none, and its scratch is freed here.
+    """
     if op.results:
         return outputs
     for array in scratches:

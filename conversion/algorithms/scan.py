@@ -17,7 +17,7 @@ from conversion.ir import Value
 from typeconv import IntegerType
 
 BLOCK = 1024
-"""More floats than these are totalled part by part, or a long sum would lose its small terms."""
+"""A scan of more floats than this is summed in parts, or it would lose its small terms."""
 
 _PARTS = 1 << 21, 1 << 14, 1 << 7
 """The lengths of the parts. Each is made of parts of the next length."""
@@ -35,7 +35,10 @@ def scan(op: Scan, b: Builder) -> Sequence[Value]:
     def joined(
         has_left: Scalar | bool, left: Sequence[Scalar], right: Sequence[Scalar]
     ) -> list[Scalar]:
-        """The body has no known neutral element to stand for a total of nothing."""
+        """Combines `left` with `right`, or gives `right` alone unless `has_left`.
+
+        The body has no known neutral element that could stand for an empty total.
+        """
         return b.if_else(has_left, lambda: b.inline(op.body, [*left, *right]), lambda: right)
 
     def scan_line(line: Line, *outputs: Value) -> Sequence[Value]:
@@ -45,7 +48,10 @@ def scan(op: Scan, b: Builder) -> Sequence[Value]:
         def sweep(
             start: Dim, stop: Dim, earlier: Sequence[Scalar], outputs: Sequence[Value]
         ) -> list[Any]:
-            """The total from `start` to `stop`, and the outputs. `earlier` is that before."""
+            """Scans from `start` to `stop`, and gives the total of that range and the outputs.
+
+            `earlier` is the total of all that comes before `start`.
+            """
 
             def emit(i: Dim, totals: Sequence[Scalar], outputs: Sequence[Value]) -> list[Carried]:
                 return [

@@ -23,9 +23,10 @@ def scratch_shape(b: Builder, op: Sort) -> list[Dim]:
 def merge_sort(
     op: Sort, b: Builder, rows: Sequence[Value] = (), sorted_run: Dim = 1
 ) -> Sequence[Value]:
-    """Each pass merges from one row of a scratch array into the other: no buffers are swapped.
+    """Sorts each line by passes that merge from one row of a scratch array into the other.
 
-    The lines are made of runs of length `sorted_run` that are in order already.
+    So no buffers are swapped. The lines are made of runs of length `sorted_run` that are in order
+    already.
     """
     length, count = b.dim(op.inputs[0], op.dimension), len(op.inputs)
 
@@ -61,7 +62,10 @@ def merge_sort(
 def _merge(
     b: Builder, op: Sort, rows: Sequence[Value], row: Scalar, start: Dim, middle: Dim, end: Dim
 ) -> Sequence[Value]:
-    """Without branches, which would be mispredicted half the time. On a tie the left run wins."""
+    """Merges two sorted runs.
+
+    On a tie the left run wins. There are no branches, which would be mispredicted half the time.
+    """
 
     def step(target: Scalar, left: Scalar, right: Scalar, *rows: Value) -> Sequence[Carried]:
         lefts, rights = (read_all(b, rows, [row, minimum(at, end - 1)]) for at in (left, right))

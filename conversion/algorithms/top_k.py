@@ -33,7 +33,10 @@ def top_k(op: TopK, b: Builder) -> Sequence[Value]:
             return _sink(b, op, line, write_all(b, new, heap, line(slot)), new, slot, count)
 
         def offer(i: Scalar, worst: Scalar, *heap: Value) -> Sequence[Carried]:
-            """A later element loses a tie, so one comparison decides."""
+            """Puts element `i` in the heap if it beats the worst one there.
+
+            A later element loses a tie, so one comparison decides.
+            """
             candidate = entry(i)
 
             def admit() -> Sequence[Carried]:
@@ -61,7 +64,7 @@ def top_k(op: TopK, b: Builder) -> Sequence[Value]:
 def _sink(
     b: Builder, op: TopK, line: Line, heap: Sequence[Value], entry: Entry, slot: Dim, size: Dim
 ) -> Sequence[Value]:
-    """Puts an entry at a slot, or below it for as long as a child is worse."""
+    """Sifts an entry down from `slot`, for as long as a child is worse than it."""
 
     def is_worse(x: Entry, y: Entry) -> Scalar:
         [x_first], [y_first] = b.inline(op.body, [x[0], y[0]]), b.inline(op.body, [y[0], x[0]])

@@ -1,4 +1,4 @@
-"""Gives buffers their places before the program runs, wherever size and lifetime are known."""
+"""Assigns memory at compile time to each buffer whose size and lifetime are known."""
 
 from bisect import bisect, insort
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ ALIGNMENT = 64
 _SMALLEST_LODGER = 1 << 16
 _MOST_RESULTS_TRIED = 256
 _MOST_PACKED_BY_SIZE = 256
-"""These two keep the cost of planning linear."""
+"""These two limits keep the time of planning linear in the number of buffers."""
 
 
 def aligned(size: int) -> int:
@@ -28,13 +28,13 @@ def byte_count(value: Value) -> int:
 
 
 def allocation_of(value: Value) -> memref.Alloc | None:
-    """The op that made the memory, if the value is all of it and its size is static."""
+    """The `memref.alloc` of a value that covers a whole buffer of static size, or else None."""
     op = whole_of(value).producer
     return op if isinstance(op, memref.Alloc) and op.result.type.is_static else None
 
 
 class Place(NamedTuple):
-    result: int | None  # in whose memory it is; None for the arena
+    result: int | None  # the result whose memory holds it, or None for the arena
     offset: int
 
 
@@ -74,7 +74,10 @@ class Arena:
         self.places |= {op: Place(None, offset) for op, offset in offsets.items()}
 
     def _lodge_in_results(self, lives: Sequence[_Life], times: dict[Operation, int]) -> None:
-        """Each buffer takes the result that is written soonest after it dies, and has room."""
+        """Places large temporaries in the memory of results that are not yet written.
+
+        Each takes the result that is written soonest after it dies, among those that have room.
+        """
         results = sorted(
             (times[op], place.result, _alignment(op), _Space(byte_count(op.result)))
             for op, place in self.places.items()
@@ -95,19 +98,19 @@ class Arena:
 
 
 def _alignment(allocation: Operation) -> int:
-    """A caller need only align a result for its elements, or for the parts of those."""
+    """The alignment that a caller's buffer is sure to have: that of an element, or of its parts."""
     element = allocation.result.type.element
     return element.element_bytes // (1 + isinstance(element, ComplexType))
 
 
 def _events(lives: Sequence[_Life]) -> list[tuple[_Life, bool]]:
-    """The start and the end of each, in the order of time."""
+    """The start and the end of each lifetime, in the order of time."""
     events = ((life, is_start) for life in lives for is_start in (True, False))
     return sorted(events, key=lambda event: event[0].start if event[1] else event[0].end)
 
 
 def _packed_in_order(lives: Sequence[_Life]) -> tuple[int, dict[Operation, int]]:
-    """How much memory they take, and the offset of each."""
+    """Places buffers in the order of allocation. Gives the total size, and the offset of each."""
     space, size, offsets = _Space(inf), 0, dict[Operation, int]()
     for life, is_start in _events(lives):
         if is_start:
@@ -119,7 +122,10 @@ def _packed_in_order(lives: Sequence[_Life]) -> tuple[int, dict[Operation, int]]
 
 
 def _packed_by_size(lives: Sequence[_Life]) -> tuple[int, dict[Operation, int]]:
-    """The largest first, each as low as it fits. That mostly leaves fewer holes."""
+    """Places the largest buffers first, each at the lowest offset that fits.
+
+    That usually leaves fewer holes.
+    """
     placed: list[tuple[int, int, _Life]] = []
     for life in sorted(lives, key=lambda x: -x.size):
         offset = 0
@@ -140,7 +146,10 @@ class _Space:
         self.end = 0  # of the last live buffer
 
     def take(self, size: int) -> int | None:
-        """The start of the smallest gap that is large enough, or else the end, if that has room."""
+        """Allocates in the smallest gap that fits, or else at the end.
+
+        Gives None if neither has room.
+        """
         fitting = [
             (stop - start, i) for i, (start, stop) in enumerate(self._gaps) if stop - start >= size
         ]

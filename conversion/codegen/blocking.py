@@ -10,7 +10,7 @@ from conversion.rewrite.passes import register_pass
 
 @register_pass("codegen-block-factorizations")
 def block_factorizations(module: Module) -> None:
-    """Makes each large factorization on memrefs a loop of small ones and of matrix products."""
+    """Turns each large factorization on memrefs into a loop of small ones and matrix products."""
     for op in module.skim():
         if isinstance(op, Factorization) and not op.results and gains_from_blocks(op):
             b = Builder.ahead_of(op)

@@ -1,4 +1,4 @@
-"""Cuts Fourier transforms into those that one kernel does, on lines that fit in cache."""
+"""Splits Fourier transforms into transforms of lines that fit in cache, one kernel each."""
 
 import math
 from collections.abc import Sequence
@@ -65,7 +65,7 @@ class _InLines(Transforms):
         return self.b.transpose(self._lines(self.b.transpose(x, swap), last, kind, factors), swap)
 
     def _as_matrix(self, x: Value, axis: int, sign: int, factors: Sequence[int]) -> Value:
-        """A long line is cut into rows. Its columns are transformed, and then its rows."""
+        """Transforms a long line as a matrix: first its columns, and then its rows."""
         b, shape, rank = self.b, self.b.shape(x), x.type.rank + 1
         rows = math.prod(factors[::2])
         columns = x.type.shape[axis] // rows
@@ -118,7 +118,10 @@ class _InLines(Transforms):
 
 
 def _roots(turns: Array, parts: int, sign: int) -> Array:
-    """Whole quarters are taken off first, so that 1, i, -1 and -i are exact."""
+    """A table of roots of unity.
+
+    Whole quarter turns are taken off first, so that 1, i, -1 and -i are exact.
+    """
     quadrant = (turns * 4 + parts // 2) // parts
     rest = np.exp((turns * 4 - quadrant * parts) * (sign * 0.5j * np.pi / parts))
     roots: Array = rest * np.array([1, sign * 1j, -1, sign * -1j])[quadrant % 4]

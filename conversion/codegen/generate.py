@@ -1,4 +1,4 @@
-"""A module and a machine in, an Artifact out."""
+"""The entry point of code generation."""
 
 from conversion.codegen.library.interface import with_c_interface
 from conversion.codegen.llvm.pieces import pieces_of
@@ -17,7 +17,7 @@ from conversion.runtime.machine import Machine
 
 
 def generate(module: Module, machine: Machine, options: Options) -> Artifact:
-    """The module is left as it was."""
+    """Compiles the entry function for a machine. The module is not changed."""
     function = module.symbols()[options.entry]
     assert isinstance(function, Func)
     signature = signature_of(function)

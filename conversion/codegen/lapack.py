@@ -16,7 +16,7 @@ _FEWEST_MATRICES, _LONGEST_SIDE = 64, 16
 
 @register_pass("codegen-call-lapack")
 def call_lapack(module: Module) -> None:
-    """Makes a factorization without a blocked form a call, unless it has many small matrices."""
+    """Calls LAPACK for a factorization with no blocked form, unless it has many small matrices."""
     for op in module.skim():
         if isinstance(op, _NOT_BLOCKED) and not _has_many_small_matrices(op):
             attributes = {"routine": op.routine, "options": DictAttr.of(op.option_texts)}

@@ -1,4 +1,4 @@
-"""The attributes by which the passes of code generation tell each other things."""
+"""The attributes by which the passes of code generation communicate."""
 
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
@@ -6,16 +6,16 @@ from conversion.ir import DictAttr, Error
 from conversion.runtime.machine import Machine
 
 MACHINE = "codegen.machine"
-"""On the module: what it is compiled for."""
+"""On the module: the machine that it is compiled for."""
 
 MAY_ALIAS = "codegen.may_alias"
-"""On an entry that came with memrefs, any two of which may be the same memory."""
+"""On an entry that had memrefs before bufferization, any two of which may alias."""
 
 KERNEL = "codegen.kernel"
-"""On a function that writes no memory which it can also reach by another argument."""
+"""On a kernel: a function in which no argument that it writes aliases another."""
 
 HOT = "codegen.hot"
-"""On a kernel that is worth optimising, which takes longer than 1,000 runs of a small one."""
+"""On a kernel that is worth optimising. That takes longer than 1,000 runs of a small kernel."""
 
 
 def set_machine(module: Module, machine: Machine) -> None:

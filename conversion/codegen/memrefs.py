@@ -1,4 +1,4 @@
-"""Rewrites what only a program that came with memrefs has."""
+"""Simplifies the ops that only a program written on memrefs has."""
 
 from conversion.codegen.marks import MAY_ALIAS, entry_in
 from conversion.dialects import linalg_named, memref, scf
@@ -16,14 +16,18 @@ rules = RuleSet()
 
 @register_pass("codegen-simplify-memrefs")
 def simplify_memrefs(module: Module) -> None:
-    """Rewrites `memref.copy` and `scf.parallel`, and copies a result that may not be its own."""
+    """Rewrites `memref.copy` and `scf.parallel`, and copies results that may alias other memory."""
     apply_greedily(module, rules, fold=False)
     if MAY_ALIAS in (function := entry_in(module)).attributes:
         _copy_results(function)
 
 
 def _copy_results(function: Func) -> None:
-    """The caller frees a result of dynamic size. One of static size is copied to the caller's."""
+    """Copies each dynamic or strided result to a new buffer.
+
+    The caller frees a result of dynamic size. One of static size is copied into the caller's
+    memory.
+    """
     end = function.body.terminator
     b = Builder.ahead_of(end)
     for position, value in enumerate(end.operands):

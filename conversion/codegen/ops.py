@@ -9,7 +9,8 @@ from typeconv import MemRefType
 
 
 class Flatten(Operation, name="codegen.flatten"):
-    """A memref as a line of elements that begins at its first, and the stride of each axis."""
+    """Gives a 1-D view of a memref that starts at its first element, and the stride of each axis.
+    """
 
     source = operand(MemRefType)
     result_count = None
@@ -24,7 +25,7 @@ class Size(Operation, name="codegen.size"):
 
 
 class Poll(Operation, name="codegen.poll"):
-    """Once in `period` times that it is reached, stops the program if its caller says so."""
+    """On every `period`-th execution, asks the caller whether to stop the program."""
 
     period = attribute(INT)
     result_count = 0
@@ -47,5 +48,5 @@ class FftLines(ExtOp, name="codegen.fft_lines"):
     syntax = f"$kind radices = $radices{OPERANDS}$results"
 
     def replaceable_inputs(self) -> Sequence[Value]:
-        """Lines are read whole before they are written."""
+        """The signal may be overwritten, since lines are read whole before they are written."""
         return self.inputs[:1]

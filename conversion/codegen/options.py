@@ -1,4 +1,4 @@
-"""What can be asked of code generation, beside the machine."""
+"""The options of code generation, other than the machine."""
 
 from typing import NamedTuple
 

@@ -36,7 +36,7 @@ _SMALLEST_HOT_ARRAY, _FEWEST_HOT_STEPS = 512, 4096
 
 @register_pass("codegen-outline-kernels")
 def outline_kernels(module: Module) -> None:
-    """Turns each op on arrays into a call of a kernel, whose loops a rule writes."""
+    """Outlines each op on arrays as a kernel function, and writes its loops."""
     function, machine, b = entry_in(module), machine_of(module), Builder()
     kernels: dict[Hashable, Func] = {}
     for ops, repeats in [] if MAY_ALIAS in function.attributes else kernel_groups(function.body):
@@ -76,7 +76,10 @@ def kernel_groups(region: Region) -> list[tuple[list[Operation], bool]]:
 
 
 def _array_ops(region: Region, *, repeats: bool = False) -> Iterator[tuple[Operation, bool]]:
-    """Each op, and whether it is in a loop. There, a tiny op costs less than a call."""
+    """Yields each op that gets a kernel, and whether it is in a loop.
+
+    A tiny op in a loop gets none, since it costs less than a call.
+    """
     for op in region:
         if not isinstance(op, _KINDS):
             for inner in op.regions:

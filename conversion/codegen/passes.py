@@ -23,11 +23,11 @@ PASS_MODULES = (
     blocking, bufferize, checks, cleanup, fourier, into_named, lapack, legalize, loops, memrefs,
     outlining, polling, profiling, quant, selection, sharing, strips,
 )  # fmt: skip
-"""Importing one registers its passes."""
+"""Importing these registers their passes."""
 
 
 def steps_for(options: Options) -> list[Step]:
-    """They follow `codegen-set-machine`."""
+    """The passes of code generation. The module must already name its machine."""
     return [
         Step("codegen-select-entry", {"entry": options.entry, "donate": options.donate}),
         Step("lower-quant-ops"),

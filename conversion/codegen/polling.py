@@ -12,17 +12,17 @@ from conversion.rewrite.passes import register_pass
 _PERIOD_WITH_ARRAYS, _PERIOD_OF_SCALARS = 16, 4096
 
 _SERIAL = linalg_ext.AlongAxis, linalg_ext.TopK, linalg_ext.Scatter
-"""One of these may run for long without the pool, since a single line is not cut into tasks."""
+"""These may run for long without the thread pool, since a single line is not split into tasks."""
 _SMALLEST_POLLED = 4096
 
 
 @register_pass("codegen-insert-polls")
 def insert_polls(module: Module) -> None:
-    """Makes each of the program's own loops ask, now and then, whether to stop."""
+    """Makes each loop of the program check periodically whether its caller wants it to stop."""
     for loop in entry_in(module).walk():
         if isinstance(loop, scf.For | scf.While):
             if isinstance(loop, scf.For) and any(op.scalar_regions for op in loop.ancestors()):
-                continue  # a short one of ours, around which the loop may vectorise
+                continue  # a short loop in a scalar body; a poll would prevent vectorisation
             has_arrays = any(isinstance(op, DestinationStyle) for op in loop.skim())
             period = _PERIOD_WITH_ARRAYS if has_arrays else _PERIOD_OF_SCALARS
             Builder.ahead_of(loop.regions[-1].terminator).create(

@@ -1,4 +1,4 @@
-"""Has a program measure its own kernels, and reads what it measured."""
+"""Instruments a program to measure its own kernels, and reads the measurements."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -39,7 +39,7 @@ _COUNTS = len(Measurement._fields) - 2
 
 @register_pass("codegen-measure-kernels")
 def measure_kernels(module: Module) -> None:
-    """Adds up the time, the arithmetic and the bytes of each op on arrays, in a global."""
+    """Instruments each op on arrays to add its time, operations and bytes to a global."""
     function, b = entry_in(module), Builder()
     groups = [ops for ops, _ in kernel_groups(function.body)]
     groups += ([op] for op in function.skim() if isinstance(op, LibraryCall))
@@ -66,7 +66,10 @@ def measurements(rows: Sequence[Sequence[str]], counters: Array) -> list[Measure
 
 
 def _work(b: Builder, op: Operation) -> list[Dim]:
-    """Arithmetic is counted only for a reduction, which is what it can limit."""
+    """Gives the op's arithmetic operations, and the bytes that it moves.
+
+    Operations are counted only for a reduction, since only there can they limit the speed.
+    """
     buffers = dict.fromkeys(filter(is_buffer, op.operands))
     moved = sum(product(b.shape(x)) * x.type.element_bytes for x in buffers)
     if not isinstance(op, Structured) or REDUCTION not in op.iterators:
@@ -88,7 +91,10 @@ def _label(op: Operation) -> str:
 
 
 def _source(op: Operation) -> str:
-    """Such as `model.py:12,10 layers.py:7`. The line of the op that took in the others is first."""
+    """The op's source lines, such as `model.py:12,10 layers.py:7`.
+
+    The line of the op into which the others were fused comes first.
+    """
     files: dict[str, dict[str, None]] = {}
     for file, line, _ in op.location.lines if op.location else ():
         files.setdefault(file, {})[str(line)] = None

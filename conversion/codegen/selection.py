@@ -13,13 +13,14 @@ from typeconv import MemRefType
 
 @register_pass("codegen-set-machine")
 def choose_machine(module: Module, *, triple: str = "", cpu: str = "", threads: int = 0) -> None:
-    """Notes the processor that later passes work for: by default, this one."""
+    """Records the processor that later passes compile for: by default, this one."""
     set_machine(module, machine_for(triple or None, cpu or None, threads or None))
 
 
 @register_pass("codegen-select-entry")
 def select_entry(module: Module, *, entry: str = "main", donate: bool = False) -> None:
-    """Leaves one public function, which calls no other. It may overwrite what it is donated."""
+    """Makes `entry` the only public function, inlines its calls, and marks what it may overwrite.
+    """
     functions = {op.symbol: op for op in module.body if isinstance(op, Func)}
     if entry not in functions or functions[entry].is_declaration:
         raise Error(f"the module has no function @{entry}")

@@ -17,19 +17,20 @@ from conversion.rewrite.passes import register_pass
 from typeconv import DYNAMIC, INDEX, FunctionType, MemRefType, VectorType
 
 _SHORTEST_LOOP = 32
-"""LLVM vectorises a shorter one well only if it knows the length."""
+"""LLVM vectorises a loop shorter than this well only if it knows the trip count."""
 
 Use = tuple[Operation, int]
 
 
 class _Outline:
-    """A kernel as a key, without the sizes that it is as fast without knowing."""
+    """A kernel's structure as a key, without the sizes that can be arguments at no cost in speed.
+    """
 
     def __init__(self, kernel: Func) -> None:
         self.kernel, self.uses, self.sizes = kernel, list[Use](), list[int]()
         self._numbers: dict[Value, int] = {}
         self._parts: list[Hashable] = []
-        self._stepping: set[Value] = set()  # with the counter of a loop for LLVM to vectorise
+        self._stepping: set[Value] = set()  # values that depend on the counter of a vectorised loop
         self._add(kernel.body)
         self.key = tuple(self._parts)
 
@@ -88,7 +89,7 @@ def _only_flattens(op: Operation) -> bool:
 
 @register_pass("codegen-share-kernels")
 def share_kernels(module: Module) -> None:
-    """Makes one kernel of those that differ only in their sizes."""
+    """Merges kernels that differ only in their sizes."""
     kernels = [
         op for op in module.body if isinstance(op, Func) and {KERNEL, HOT} <= {*op.attributes}
     ]
@@ -113,7 +114,10 @@ def share_kernels(module: Module) -> None:
 
 
 def _take_sizes(group: Sequence[_Outline]) -> list[list[int]]:
-    """Gives the first kernel arguments for what differs, and says what each must pass."""
+    """Makes the sizes that differ arguments of the group's first kernel.
+
+    Gives the sizes that the callers of each kernel must pass.
+    """
     kernel, body = group[0].kernel, group[0].kernel.body
     for argument in body.args:
         for op in argument.users if isinstance(argument.type, MemRefType) else ():

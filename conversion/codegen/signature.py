@@ -25,14 +25,14 @@ def with_donations(signature: Signature, bufferized: Func) -> Signature:
 
 
 def result_homes(bufferized: Func) -> dict[int, int]:
-    """For each result that is left in a donated argument, the position of that."""
+    """Maps each result that is left in a donated argument to that argument's position."""
     donated = {bufferized.body.args[i]: i for i in writable_arguments(bufferized)}
     wholes = enumerate(map(whole_of, bufferized.body.yielded))
     return {position: donated[whole] for position, whole in wholes if whole in donated}
 
 
 def whole_of(value: Value) -> Value:
-    """The memref of which this is all, in another shape."""
+    """Looks through reshapes and casts, to the memref that they view."""
     while isinstance(value.producer, shaped.Reshape | memref.Cast):
         value = value.producer.source
     return value

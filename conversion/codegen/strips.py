@@ -30,10 +30,10 @@ STRIP_BYTES = 1 << 18
 
 _LEAST_STRIPS = 4
 _STRIP_PER_WHOLE = 2
-"""A strip is at least so many times what it reads whole, which every strip reads again."""
+"""A strip is at least this many times as large as an uncut operand, which each strip rereads."""
 
 Cuts = list[int | None]
-"""The axis along which each operand is cut, if it is, and then that of the result."""
+"""The axis along which each operand is cut (None if it is not), and then the result's."""
 
 
 @register_pass("codegen-run-in-strips")
@@ -73,7 +73,7 @@ def _long_axes(value: Value) -> list[int]:
 
 
 def _ways_to_cut(op: Operation) -> list[Cuts]:
-    """Those in which a row of the result needs one row of each operand, or all of it."""
+    """The cuts in which a row of the result needs either one row of each operand, or all of it."""
     if len(op.results) != 1 or not all(x.type.size > 0 for x in (*op.operands, op.result)):
         return []
     axes = _long_axes(op.result)
@@ -108,7 +108,11 @@ def _along_loop(op: Structured, loop: int | None) -> Cuts | None:
 
 
 class _Chain:
-    """From one op up to the first that needs a result of the chain, and cannot join it."""
+    """Ops that can run in strips together.
+
+    The chain starts at `first`, and ends before the first op that reads one of its results but
+    cannot join it.
+    """
 
     def __init__(self, first: Operation, axis: int) -> None:
         self.cuts: dict[Operation, Cuts] = {}
@@ -138,7 +142,7 @@ class _Chain:
 
     @property
     def whole_bytes(self) -> int:
-        """Of the largest operand that every strip reads whole."""
+        """The size of the largest operand that every strip reads whole."""
         return max(self._whole_bytes(op, cuts) for op, cuts in self.cuts.items())
 
     def _most_whole_bytes(self, op: Operation) -> int:
@@ -148,7 +152,7 @@ class _Chain:
         return [x for x in self._axes if not all(user in self.cuts for user in x.users)]
 
     def height(self, budget: int) -> int | None:
-        """None if strips would gain nothing."""
+        """The number of rows in a strip, or None if strips would gain nothing."""
         needed = self._needed()
         for value in needed:  # a reshape is no copy, so what it views is stored whole as well
             if isinstance(value.producer, shaped.Reshape) and value.producer in self.cuts:

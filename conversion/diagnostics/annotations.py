@@ -28,7 +28,10 @@ _UNKNOWN = _Compound("fused")
 def origin_of(
     annotation: str, aliases: Mapping[str, str], known: dict[Any, Origin | None]
 ) -> Origin | None:
-    """A traceback, whose frames have names, counts as its innermost line. `known` is a cache."""
+    """Resolves an annotation to the lines that it names.
+
+    A traceback, whose frames have names, counts as its innermost line. `known` is a cache.
+    """
     return evaluate(_parse(annotation), partial(_resolve, aliases), known)
 
 
@@ -50,7 +53,7 @@ def _resolve(
 
 
 def positions(annotation: str, aliases: Mapping[str, str]) -> Iterator[Position]:
-    """All that an annotation names, such as the frames of a traceback, innermost first."""
+    """Yields each position in an annotation, such as the frames of a traceback, innermost first."""
     pending, seen = [_parse(annotation)], set()
     while pending:
         node = pending.pop()

@@ -11,7 +11,7 @@ Place = Location | SavedLocation
 
 
 class Note(str):
-    """A note about a place of its own."""
+    """A note that has a location of its own."""
 
     location: Place | None = None
 

@@ -41,7 +41,7 @@ class SourceText:
 
 
 class Location:
-    """A place in a module's text. One that is made of several has the place of the first.
+    """A place in a module's text. A composite location has the place of its first part.
 
     A location never changes, and equals only itself.
     """
@@ -80,7 +80,8 @@ class Location:
 
     @property
     def lines(self) -> list[Position]:
-        """Those of all ops that this one is made of: in the program or, without one, the module."""
+        """The source lines of all ops fused into this one: in the program, or else in the module.
+        """
         return innermost(Resolver().shown(self))
 
     def excerpt(self) -> str:
@@ -96,7 +97,10 @@ class Location:
 
 
 class _Composite(Location):
-    """Most are never shown, so the place of the first part is looked up only when it is needed."""
+    """A location made of several.
+
+    Most are never shown, so the first part's place is looked up only on demand.
+    """
 
     __slots__ = ("is_shared", "parts")
     parts: tuple[Location, ...]
@@ -134,9 +138,9 @@ class Fused(_Composite):
 
 
 class Merged(Fused):
-    """One op in place of equal ones, each of which had its own users.
+    """The location of one op that replaced several equal ones, each with its own users.
 
-    An op that takes in a copy of it must not get this location, which has the other users' lines.
+    An op into which a copy of it is fused must not get it, since it has the other users' lines.
     """
 
     __slots__ = ()
@@ -147,7 +151,7 @@ class Merged(Fused):
 
 
 def fuse(own: Location | None, others: Iterable[Location | None]) -> Location | None:
-    """The location of an op that has taken in other ops."""
+    """The location of an op into which other ops were fused."""
     parts = [*filter(None, (own, *others))]
     return Fused(*parts) if parts else None
 
@@ -160,11 +164,11 @@ class Resolver:
         self._in_module: dict[Location, Origin | None] = {}
 
     def in_program(self, location: Location) -> Origin | None:
-        """By the `loc(...)` annotations of the module."""
+        """The lines of the user's program, as the module's `loc(...)` annotations give them."""
         return evaluate(location, lambda x: _resolve(x, annotated=True), self._in_program)
 
     def shown(self, location: Location) -> Origin:
-        """In the program if it is known, and else in the module's own text."""
+        """The lines to show: those of the program if they are known, and else the module's own."""
         origin = self.in_program(location) or evaluate(location, _resolve, self._in_module)
         assert origin is not None
         return origin
@@ -186,7 +190,10 @@ def _resolve(
 
 
 def _unfused(location: Location) -> Iterator[Location]:
-    """To resolve each link of a long chain of fusions on its own would take quadratic time."""
+    """Yields the parts of nested fused locations, each once.
+
+    Resolving each link of a long chain on its own would take quadratic time.
+    """
     pending, seen = [location], set()
     while pending:
         if (part := pending.pop()) not in seen:

@@ -32,7 +32,7 @@ def call_of(callee: Origin | None, caller: Origin | None) -> Origin | None:
 
 
 def fusion_of(parts: Iterable[Origin | None]) -> Origin | None:
-    """Flat, and without repeats or unknown parts."""
+    """Fuses origins into a flat one, without repeats or unknown parts."""
     groups = (part.parts if isinstance(part, Fusion) else [part] for part in parts if part)
     flat = tuple(dict.fromkeys(part for group in groups for part in group))
     return Fusion(flat) if len(flat) > 1 else next(iter(flat), None)

@@ -52,7 +52,7 @@ class IntBinary(Binary):
     signed: ClassVar[bool] = True
     commutative: ClassVar[bool] = False
     neutral: ClassVar[int | None] = None  # the right operand that changes nothing
-    absorbing: ClassVar[int | None] = None  # the operand that decides the result alone
+    absorbing: ClassVar[int | None] = None  # the operand that is the result, as 0 is in a product
 
     def fold(self) -> Value | ScalarAttr | None:
         lhs, rhs = (integer_constant(value, signed=self.signed) for value in self.operands)
@@ -185,7 +185,10 @@ class ShRUI(RightShift, name="arith.shrui"):
 
 
 def float_constant(value: Value) -> float | None:
-    """The narrowest floats are left out, as they round and overflow in ways of their own."""
+    """The value of a float constant, or None.
+
+    Floats under 16 bits also give None, as they round and overflow in ways of their own.
+    """
     constant = scalar_constant(value)
     return constant.value.real if constant and constant.type.width >= 16 else None
 
@@ -197,7 +200,10 @@ class NegF(FloatUnary, name="arith.negf"):
 
 
 class Rounded(FloatBinary):
-    """Its result for doubles, rounded again, is the nearest value of any narrower type."""
+    """A correctly rounded op.
+
+    It folds in f64, since rounding that result again gives the nearest value of any narrower type.
+    """
 
     compute: ClassVar[Any]
     commutative: ClassVar[bool] = False
@@ -238,7 +244,7 @@ class RemF(FloatBinary, name="arith.remf"): ...
 
 
 class MaximumF(Rounded, name="arith.maximumf"):
-    """NaN if either is, and -0 is less than 0."""
+    """The maximum. It is NaN if either operand is, and -0 is less than 0."""
 
     compute, commutative, neutral = (lambda a, b: max(a, b, key=_ordered)), True, -inf
 
@@ -248,7 +254,7 @@ class MinimumF(Rounded, name="arith.minimumf"):
 
 
 class MaxNumF(FloatBinary, name="arith.maxnumf"):
-    """The other operand if one is NaN."""
+    """The maximum. If one operand is NaN, it gives the other."""
 
 
 class MinNumF(FloatBinary, name="arith.minnumf"): ...
@@ -409,7 +415,7 @@ class ExtF(FloatCast, name="arith.extf"):
 
 
 class TruncF(FloatCast, name="arith.truncf"):
-    """Of MLIR's rounding modes it has only the default."""
+    """Rounds to a narrower float. Only MLIR's default rounding mode is supported."""
 
     rounding = attribute(NumberedKeyword("to_nearest_even", I32), "roundingmode", default=None)
     widens = False
@@ -467,7 +473,7 @@ class CeilDivUI(Division, Derived, name="arith.ceildivui"):
 
 
 class ExtendedProduct(Paired):
-    """The low half of the product, then the high half."""
+    """Gives the low half of the full product, then the high half."""
 
     lhs = operand()
     rhs = operand()
@@ -481,7 +487,7 @@ class MulUIExtended(ExtendedProduct, name="arith.mului_extended"): ...
 
 
 class AddUIExtended(Paired, name="arith.addui_extended"):
-    """The sum, then the carry."""
+    """Gives the sum, then the carry."""
 
     lhs = operand()
     rhs = operand()

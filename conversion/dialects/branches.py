@@ -100,7 +100,7 @@ class ConditionalBranch(AnyBranch, name="cf.cond_br"):
 
 
 class Switch(AnyBranch, name="cf.switch"):
-    """Its first successor is the default."""
+    """A multi-way branch. Its first successor is the default."""
 
     flag = operand(IntegerType)
     by_default = operands()

@@ -23,7 +23,7 @@ class Factorization(ExtOp):
     unless `real:`, `complex:` or `int:` says otherwise.
     """
 
-    routine: ClassVar[str]  # where there is a host to call
+    routine: ClassVar[str]  # what the host runs for it, if there is a host
 
     @property
     @abstractmethod
@@ -97,7 +97,10 @@ def element_in(entry: str, element: Type) -> Type:
 
 
 class Cholesky(Factorization, name="linalg_ext.cholesky"):
-    """The lower factor, from the lower triangle. If there is none, its diagonal is not all > 0."""
+    """Gives the lower Cholesky factor, from the lower triangle.
+
+    If the matrix is not positive definite, the result's diagonal is not all positive.
+    """
 
     syntax = f"{OPERANDS}$results"
     routine = "factorizations.cholesky"
@@ -108,9 +111,9 @@ class Cholesky(Factorization, name="linalg_ext.cholesky"):
 
 
 class Lu(Factorization, name="linalg_ext.lu"):
-    """Both factors in one matrix, and for each step the row that it swapped in (from 1)."""
+    """Gives L and U packed in one matrix, and the pivot row of each step (counted from 1)."""
 
-    transposed = attribute(PRESENCE, default=False)  # both matrices are stored so
+    transposed = attribute(PRESENCE, default=False)  # input and output are stored transposed
     syntax = f"{{ transposed$transposed}}{OPERANDS}$results"
     routine, flags = "factorizations.lu", ("transposed",)
 
@@ -120,9 +123,9 @@ class Lu(Factorization, name="linalg_ext.lu"):
 
 
 class Qr(Factorization, name="linalg_ext.qr"):
-    """R with its reflectors below it, and their scales."""
+    """Gives R with the Householder reflectors packed below it, and their scales."""
 
-    transposed = attribute(PRESENCE, default=False)  # both matrices are stored so
+    transposed = attribute(PRESENCE, default=False)  # input and output are stored transposed
     syntax = f"{{ transposed$transposed}}{OPERANDS}$results"
     routine, flags = "factorizations.qr", ("transposed",)
 
@@ -132,7 +135,7 @@ class Qr(Factorization, name="linalg_ext.qr"):
 
 
 class HouseholderProduct(Factorization, name="linalg_ext.householder_product"):
-    """The first columns of the Q that packed reflectors and their scales stand for."""
+    """Gives the first columns of Q, from packed reflectors and their scales."""
 
     syntax = f"{OPERANDS}$results"
     routine = "factorizations.householder_product"
@@ -143,7 +146,7 @@ class HouseholderProduct(Factorization, name="linalg_ext.householder_product"):
 
 
 class TriangularSolve(Factorization, name="linalg_ext.triangular_solve"):
-    """Solves from the left. One triangle is read, without its diagonal if that is `unit`."""
+    """Solves `A x = b`. It reads one triangle of A, and takes the diagonal as ones if `unit`."""
 
     upper = attribute(PRESENCE, default=False)
     unit = attribute(PRESENCE, default=False)
@@ -159,7 +162,11 @@ class TriangularSolve(Factorization, name="linalg_ext.triangular_solve"):
 
 
 class TridiagonalSolve(Factorization, name="linalg_ext.tridiagonal_solve"):
-    """Takes three bands from the lowest up, by rows. Gives those of U, and the solution."""
+    """Solves a tridiagonal system.
+
+    It takes the lower, main and upper diagonal, each indexed by row, and the right-hand sides. It
+    gives the three diagonals of U, and the solution.
+    """
 
     syntax = f"{OPERANDS}$results"
     routine = "factorizations.tridiagonal_solve"
@@ -170,7 +177,10 @@ class TridiagonalSolve(Factorization, name="linalg_ext.tridiagonal_solve"):
 
 
 class Eigh(Factorization, name="linalg_ext.eigh"):
-    """Eigenvalues from the least up, `info`, and the vectors. One triangle is read."""
+    """Gives a Hermitian matrix's eigenvalues in ascending order, `info`, and the eigenvectors.
+
+    It reads only one triangle.
+    """
 
     upper = attribute(PRESENCE, default=False)
     vectors = attribute(PRESENCE, default=False)
@@ -183,7 +193,7 @@ class Eigh(Factorization, name="linalg_ext.eigh"):
 
 
 class Svd(Factorization, name="linalg_ext.svd"):
-    """Singular values from the greatest down, `info`, and U and the adjoint of V."""
+    """Gives the singular values in descending order, `info`, and U and the adjoint of V."""
 
     vectors = attribute(PRESENCE, default=False)
     full = attribute(PRESENCE, default=False)
@@ -197,7 +207,10 @@ class Svd(Factorization, name="linalg_ext.svd"):
 
 
 class Schur(Factorization, name="linalg_ext.schur"):
-    """Eigenvalues, `info`, the form and its basis. A real form has 2x2 blocks for complex pairs."""
+    """Gives the eigenvalues, `info`, the Schur form and the Schur vectors.
+
+    A real form has a 2x2 block for each pair of complex eigenvalues.
+    """
 
     syntax = f"{OPERANDS}$results"
     routine = "iterations.schur"
@@ -208,7 +221,7 @@ class Schur(Factorization, name="linalg_ext.schur"):
 
 
 class Eig(Factorization, name="linalg_ext.eig"):
-    """Eigenvalues, `info`, and the left and right vectors, of length 1."""
+    """Gives the eigenvalues, `info`, and the left and right eigenvectors, each of length 1."""
 
     left = attribute(PRESENCE, default=False)
     right = attribute(PRESENCE, default=False)
@@ -221,7 +234,7 @@ class Eig(Factorization, name="linalg_ext.eig"):
 
 
 class Hessenberg(Factorization, name="linalg_ext.hessenberg"):
-    """The form with its reflectors below it, and their scales."""
+    """Gives the Hessenberg form with the reflectors packed below it, and their scales."""
 
     syntax = f"{OPERANDS}$results"
     routine = "iterations.hessenberg"
@@ -232,7 +245,11 @@ class Hessenberg(Factorization, name="linalg_ext.hessenberg"):
 
 
 class Tridiagonal(Factorization, name="linalg_ext.tridiagonal"):
-    """The form and its reflectors in the triangle that is read, two diagonals, and the scales."""
+    """Reduces a Hermitian matrix to tridiagonal form.
+
+    It gives the form and its reflectors in the triangle that it reads, then the diagonal, the
+    off-diagonal and the scales.
+    """
 
     upper = attribute(PRESENCE, default=False)
     syntax = f"{{ upper$upper}}{OPERANDS}$results"
@@ -244,7 +261,7 @@ class Tridiagonal(Factorization, name="linalg_ext.tridiagonal"):
 
 
 class PivotedQr(Factorization, name="linalg_ext.pivoted_qr"):
-    """R with its reflectors below it, where each column came from (from 1), and the scales."""
+    """Gives R with the reflectors below it, the column permutation (from 1), and the scales."""
 
     syntax = f"{OPERANDS}$results"
     routine = "iterations.pivoted_qr"

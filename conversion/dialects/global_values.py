@@ -80,7 +80,7 @@ class UtilGlobal(Global, name="util.global"):
 
     @classmethod
     def parse_initial(cls, parser: Parser, draft: Draft) -> None:
-        """The type, the value, or both."""
+        """Parses the type, the initial value, or both."""
         if parser.accept(":"):
             draft.attributes["type"] = parser.type()
         if parser.accept("="):
@@ -173,4 +173,4 @@ class UtilReturn(Return, name="util.return"): ...
 
 
 class InitializerReturn(Return, name="util.initializer.return"):
-    """The spelling before 2024."""
+    """The terminator of an initializer, as IREE spelled it before 2024."""

@@ -13,7 +13,7 @@ class Yield(Terminator, name="iree_linalg_ext.yield"): ...
 
 
 class Scatter(Derived, name="iree_linalg_ext.scatter"):
-    """It checks no bounds. The body gets the update, then the old element."""
+    """IREE's scatter, which checks no bounds. The body gets the update, then the old element."""
 
     updates = operand()
     indices = operand()
@@ -26,7 +26,7 @@ class Scatter(Derived, name="iree_linalg_ext.scatter"):
 
 
 class Scan(DestinationStyle, Derived, name="iree_linalg_ext.scan"):
-    """Its second output is the total of each line."""
+    """IREE's scan. Its second output is the total of each line."""
 
     operand_counts = segments()
     dimension = attribute(INT)
@@ -52,7 +52,7 @@ class Return(Terminator, name="flow.return"): ...
 
 
 class Dispatch(Derived, name="flow.dispatch.workgroups"):
-    """Code for the device. A result that is tied to an argument is that one, changed in place."""
+    """Code that runs on the device. A result that is tied to an argument updates it in place."""
 
     workload = operands()
     arguments = operands()

@@ -43,7 +43,7 @@ class LoopNest(DestinationStyle):
 
     @property
     def maps(self) -> tuple[AffineMap, ...]:
-        """One for each input, then one for each output."""
+        """The indexing maps: one for each input, then one for each output."""
         maps: tuple[AffineMap, ...] = self.attributes["indexing_maps"]
         return maps
 
@@ -61,12 +61,13 @@ class LoopNest(DestinationStyle):
         return self.maps[self.operand_counts[0] :]
 
     def reads_output(self, position: int) -> bool:
-        """An output is read by the body, or where the loops do not write all of it."""
+        """Whether the body reads an output, or the loops leave a part of it unwritten."""
         is_read = bool(self.body.args[position - self.operand_counts[1]].uses)
         return is_read or not self.output_maps[position].is_permutation
 
     def loop_sources(self) -> list[tuple[Value, int]]:
-        """For each loop, an operand and its axis of that size: a static one, if there is any."""
+        """For each loop, an operand and an axis that give its size: a static one, if there is any.
+        """
         sources: dict[int, tuple[Value, int]] = {}
         for value, affine_map in zip(self.operands, self.maps, strict=True):
             for axis, loop in enumerate(affine_map.dims):
@@ -165,8 +166,10 @@ class Structured(LoopNest):
 
 
 class _Spelled(LoopNest, SymbolUser):
-    """States its maps and loops. In place of a region it may name a function, `fun`; then it holds
-    a body that calls the function, so that no pass needs to know.
+    """The base of the generics, which state their maps and loops as attributes.
+
+    In place of a region, one may name a function, `fun`. It then holds a body that calls the
+    function, so that no pass needs a case for it.
     """
 
     fun = attribute(SYMBOL, default=None)
@@ -185,7 +188,7 @@ class _Spelled(LoopNest, SymbolUser):
 
     @property
     def names_symbols(self) -> bool:
-        """`fun` no longer counts once a pass has changed the body."""
+        """Whether the body is still just a call of `fun`. A pass may have changed it."""
         if "fun" not in self.attributes:
             return False
         call = self.body.first
@@ -237,7 +240,10 @@ class _Spelled(LoopNest, SymbolUser):
         parser.attributes_into(draft)
 
     def print_traits(self, printer: Printer) -> str:
-        """Here, unlike in the generic form, iterator types are strings."""
+        """Prints the leading dictionary.
+
+        Unlike the generic form, it has iterator types as strings.
+        """
         declared = self.schema.by_key.keys() - {"operandSegmentSizes", "fun"}
         traits = {key: value for key, value in self.attributes.items() if key in declared}
         if self.names_symbols:
@@ -256,7 +262,7 @@ class _Spelled(LoopNest, SymbolUser):
 
 class Generic(_Spelled, Structured, name="linalg.generic"):
     def replaceable_inputs(self) -> Sequence[Value]:
-        """Each element of such an input is read only as it is replaced."""
+        """The inputs with the one output's map: each element is read only as it is overwritten."""
         pairs = zip(self.inputs, self.maps, strict=False)
         return [x for x, places in pairs if places is self.maps[-1] and len(self.outputs) == 1]
 

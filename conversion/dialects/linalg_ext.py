@@ -1,4 +1,4 @@
-"""What `linalg.generic` cannot say: ops whose order of work or places of writing depend on data.
+"""Ops that `linalg.generic` cannot express, since their order or their writes depend on data.
 
 They keep HLO's meaning. Like linalg ops, they work on tensors or on memrefs.
 """
@@ -75,7 +75,11 @@ class AlongAxis(ExtOp):
 
 
 class Sort(AlongAxis, name="linalg_ext.sort"):
-    """A stable sort. The body gets two elements of each input, and says if the first go first."""
+    """A stable sort.
+
+    The body gets two elements of each input, and says whether the first of the two sorts before the
+    second.
+    """
 
     syntax = f"dimension($dimension){OPERANDS} $body$results"
 
@@ -165,7 +169,7 @@ class Fft(ExtOp, name="linalg_ext.fft"):
     counts = (1, 1)
     syntax = f"$kind lengths = $lengths{OPERANDS}$results"
 
-    routine = "fourier.transform"  # where there is a host to call
+    routine = "fourier.transform"  # what the host runs for it
 
     @property
     def option_texts(self) -> dict[str, str]:
@@ -195,11 +199,11 @@ def spectrum_type(signal: Type, lengths: Sequence[int], *, real: bool) -> Type |
 
 
 CALLBACK_PREFIX = "python.callback_"
-"""Begins the name of a routine that is one program's own."""
+"""The prefix of the names of callbacks, which belong to one program rather than the registry."""
 
 
 class LibraryCall(ExtOp, name="linalg_ext.call"):
-    """Has a routine outside the program fill the outputs. An engine finds it by its name.
+    """Calls an external routine, which fills the outputs. An engine finds it by its name.
 
     With `has_side_effect` it runs each time that it is reached, in order, and needs no outputs.
     """
@@ -211,7 +215,7 @@ class LibraryCall(ExtOp, name="linalg_ext.call"):
 
     @property
     def option_texts(self) -> dict[str, str]:
-        """As a routine gets them."""
+        """The options as the strings that the routine gets."""
         return {
             key: str(x.value if isinstance(x, ScalarAttr) else x) for key, x in self.options.entries
         }

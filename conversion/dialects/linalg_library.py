@@ -180,7 +180,8 @@ class Broadcast(_Terse, Named, name="linalg.broadcast"):
 
 
 class _WithBody(_Terse):
-    """Its body is `(arguments) { ... }`, or an op's name in braces before the operands."""
+    """An op whose body is written `(arguments) { ... }`, or as `{ op.name }` before the operands.
+    """
 
     @classmethod
     def parse_short(cls, parser: Parser, draft: Draft) -> None:

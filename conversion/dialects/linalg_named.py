@@ -82,14 +82,14 @@ class Named(Structured):
         return view
 
     def generic_attributes(self) -> dict[str, Any]:
-        """Those of the `linalg.generic` with the same loops."""
+        """The attributes of the `linalg.generic` that has the same loops."""
         named = self.schema.by_key.keys() - Structured.schema.by_key.keys()
         kept = {key: x for key, x in self.attributes.items() if key not in named}
         return kept | {"indexing_maps": self.maps, "iterator_types": self.iterators}
 
     @classmethod
     def attributes_for(cls, maps: Sequence[AffineMap]) -> dict[str, Any]:
-        """The attributes with which the op would have these maps, if any would give it them."""
+        """The attributes that would give this op these maps. The caller must check that they do."""
         return {}
 
     @classmethod
@@ -104,7 +104,7 @@ class Named(Structured):
 
 
 def generalize_edited(root: Operation) -> None:
-    """Passes go by an op's name, so one whose body has been edited must lose it."""
+    """Turns each named op whose body was edited into a generic, since passes trust the name."""
     for op in root.skim():
         if op.stored_regions and isinstance(op, Named) and op.is_edited:
             generalize_in_place(op)
@@ -118,7 +118,10 @@ def generalize_in_place(op: Named) -> Generic:
 
 
 def _outline(body: Region) -> list[object]:
-    """Leaves out attributes: an implied body has none, and a tag changes no value."""
+    """A key for comparing bodies.
+
+    It leaves out attributes: an implied body has none, and a tag changes no value.
+    """
     values = [*body.args, *(result for op in body for result in op.results)]
     numbers = {value: number for number, value in enumerate(values)}
     return [(type(op), [*map(numbers.get, op.operands)], op.result_types) for op in body]
@@ -150,7 +153,7 @@ def arithmetic(body: Region, variants: Variants, *operands: Value) -> Value:
 
 
 class Pointwise(Named):
-    """Runs once for each output element."""
+    """A named op whose body runs once for each output element."""
 
     @property
     def iterators(self) -> tuple[str, ...]:
@@ -224,7 +227,7 @@ class Vecmat(Contraction, name="linalg.vecmat"):
 
 
 class MatrixProduct(Contraction):
-    """Either input may hold its matrices transposed."""
+    """A matrix product, in which either input may be transposed."""
 
     @classmethod
     def attributes_for(cls, maps: Sequence[AffineMap]) -> dict[str, Any]:
@@ -248,7 +251,7 @@ CONTRACTIONS = (Dot, Matvec, Vecmat, Matmul, BatchMatmul)
 
 
 class Contract(Contraction, name="linalg.contract"):
-    """Any sum of products whose maps only pick loops."""
+    """Any sum of products whose maps are projected permutations."""
 
     @property
     def maps(self) -> tuple[AffineMap, ...]:
@@ -274,7 +277,7 @@ class Contract(Contraction, name="linalg.contract"):
 
 
 def in_output_order(maps: Sequence[AffineMap]) -> tuple[AffineMap, ...]:
-    """The same maps, with the loops numbered as the output and then the inputs have them."""
+    """Renumbers the loops in the order in which the output, and then the inputs, use them."""
     plain = (loop for affine_map in (maps[-1], *maps) for loop in affine_map.dims)
     order = [loop for loop in dict.fromkeys(plain) if loop is not None]
     renumbering = AffineMap.projection(len(order), order).inverse()

@@ -90,7 +90,7 @@ class Convolution(Sliding):
 
 
 class Pooling(Sliding):
-    """Its second input gives only the window's shape."""
+    """A pooling op. Its second input gives only the window's shape."""
 
     variants: ClassVar[Variants]
 
@@ -158,4 +158,4 @@ POOLS = {
     )
     for combiner in list(_COMBINERS)[:combiner_count]
 }
-"""By the image's axes and what combines the elements."""
+"""The pooling ops, by the layout of the image and the name of the combiner."""

@@ -153,7 +153,7 @@ class Erfc(FloatUnary, name="math.erfc"): ...
 
 
 class IPowI(IntBinary, Derived, name="math.ipowi"):
-    """It wraps. A negative power is 0, unless the base is 1 or -1."""
+    """An integer power, which wraps. A negative power is 0, unless the base is 1 or -1."""
 
 
 class FPowI(Binary, Derived, name="math.fpowi"):

@@ -24,11 +24,11 @@ class _Allocation(shaped.Allocation):
 
 
 class Alloc(_Allocation, name="memref.alloc"):
-    """On the heap, until a `memref.dealloc`."""
+    """Allocates a buffer on the heap, which lives until a `memref.dealloc`."""
 
 
 class Alloca(_Allocation, name="memref.alloca"):
-    """On the stack, until the function returns."""
+    """Allocates a buffer on the stack, which lives until the function returns."""
 
 
 class Dealloc(Operation, name="memref.dealloc"):

@@ -21,7 +21,7 @@ class Yield(Terminator, name="scf.yield"): ...
 
 
 class Reduce(Terminator, name="scf.reduce"):
-    """Ends the body of a parallel loop. Ours reduce nothing."""
+    """Ends the body of an `scf.parallel`. Reductions in one are not supported."""
 
 
 class Condition(Operation, name="scf.condition"):
@@ -35,7 +35,7 @@ class Condition(Operation, name="scf.condition"):
 
 
 def parse_assignments(parser: Parser) -> tuple[list[Argument], list[Value]]:
-    """`(%argument = %initial, ...)`."""
+    """Parses `(%argument = %initial, ...)`."""
 
     def assignment() -> tuple[Argument, Value]:
         argument = parser.argument(INDEX)
@@ -55,7 +55,7 @@ def print_assignments(printer: Printer, names: Sequence[str], initials: Sequence
 def _parse_body(
     parser: Parser, draft: Draft, arguments: Sequence[Argument] = (), end: type[Terminator] = Yield
 ) -> None:
-    """A region whose terminator may be left out where it yields nothing."""
+    """Parses a region, whose terminator may be left out if it yields nothing."""
     body = parser.region(draft.op_class, arguments)
     if body.last is None or not body.last.is_terminator:
         body.insert(end())
@@ -180,7 +180,7 @@ class While(Operation, name="scf.while"):
 
 
 class If(Operation, name="scf.if"):
-    """Without results, `otherwise` may be empty."""
+    """A two-way branch. If it has no results, `otherwise` may be empty."""
 
     condition = operand()
     then = region()
@@ -212,7 +212,7 @@ class If(Operation, name="scf.if"):
 
 
 class ExecuteRegion(Operation, name="scf.execute_region"):
-    """Runs its body once. It lets several blocks stand where only one may."""
+    """Runs its body once. It allows several blocks inside a region that may have only one."""
 
     body = region()
     result_count = None
@@ -232,4 +232,4 @@ class ExecuteRegion(Operation, name="scf.execute_region"):
 
 
 CARRIERS = For, While, If, Yield, Condition
-"""The ops that hand on values of any type."""
+"""The ops that pass values of any type into or out of regions."""

@@ -166,7 +166,7 @@ class Yield(Terminator, name="tensor.yield"): ...
 
 
 class Tabulating(Operation):
-    """Its body gives an element of the result from that element's indices."""
+    """An op whose body computes an element of the result from that element's indices."""
 
     body = region()
     pure = True
@@ -186,7 +186,7 @@ class Generate(Tabulating, name="tensor.generate"):
 
 
 class Pad(Tabulating, name="tensor.pad"):
-    """With `nofold` it stands for a new tensor even where it adds nothing."""
+    """Pads a tensor. With `nofold` it makes a new tensor even if it adds nothing."""
 
     source = operand(TensorType)
     dynamic_low = operands(IndexType)

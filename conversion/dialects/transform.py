@@ -140,7 +140,7 @@ class Include(TransformOp, SymbolUser, name="transform.include"):
         return [value for i, value in enumerate(self.operands) if sequence.consumes(i)]
 
     def verify(self) -> None:
-        """It takes and gives whatever the sequence does."""
+        """Checks nothing: `verify_symbols` compares the types with those of the sequence."""
 
     def verify_symbols(self, symbols: dict[str, Operation]) -> None:
         sequence = symbols.get(self.target)
@@ -151,7 +151,7 @@ class Include(TransformOp, SymbolUser, name="transform.include"):
 
 
 class InlineSequence(TransformOp, name="transform.sequence"):
-    """Its body gets the ops of `root`, or else the root of the payload."""
+    """Runs its body on the ops of `root`, or else on the root of the payload."""
 
     root = operands()
     bindings = operands()
@@ -341,7 +341,7 @@ class Pad(Rewrite, name="transform.structured.pad"):
 
     @property
     def multiples(self) -> Mixed:
-        """One for each of `dimensions`."""
+        """The multiple for each of `dimensions`, by default 1."""
         return mix(self.static_multiples, self.dynamic_multiples) or [1] * len(self.dimensions)
 
     def verify(self) -> None:

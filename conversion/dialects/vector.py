@@ -74,7 +74,7 @@ class Bitcast(Operation, name="vector.bitcast"):
 
 
 class Reduction(Operation, name="vector.reduction"):
-    """The sum of the lanes, in any order. Of MLIR's kinds it has only this one."""
+    """Sums the lanes, in any order. Of MLIR's kinds of reduction, only `add` is supported."""
 
     source = operand(VectorType)
     kind = attribute(Keyword("#vector.kind", "add"))

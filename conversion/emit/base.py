@@ -48,7 +48,7 @@ class BaseBuilder:
 
     @property
     def scope(self) -> Region:
-        """The function body or scalar region around, at whose top constants go."""
+        """The enclosing function body or scalar region, at whose top constants go."""
         if self._scope is None:
             region = self.region
             while not (region.scalar or (region.parent and region.parent.isolated)):
@@ -82,7 +82,7 @@ class BaseBuilder:
         type: Type,
         attributes: Mapping[str, Any] | None = None,
     ) -> Value:
-        """The result of a new op or, if that folds, what it folds to."""
+        """Builds an op and gives its result or, if the op folds, the folded value."""
         op = kind(operands, (type,), attributes, (), self.location)
         folded = op.fold()
         if folded is None:
@@ -110,7 +110,7 @@ class BaseBuilder:
         type: Type,
         attributes: Mapping[str, Any] | None = None,
     ) -> Value:
-        """An op without operands, made once at the top of the scope."""
+        """The result of an op without operands, which is built once, at the top of the scope."""
         scope = self.scope
         op = scope.pool.get(key)
         if op is None or op.parent is not scope:

@@ -9,6 +9,6 @@ class Builder(LoopBuilder):
 
 
 def builder_of(x: Scalar) -> Builder:
-    """For a function of Scalars that needs a loop or a branch."""
+    """The builder that made a Scalar, for a function that needs a loop or a branch."""
     assert isinstance(x.builder, Builder)
     return x.builder

@@ -16,21 +16,21 @@ def conjugate(z: Scalar) -> Scalar:
 
 
 def scaled_down(z: Scalar, divisor: Scalar) -> Scalar:
-    """Over a real number."""
+    """Divides `z` by a real number."""
     if not isinstance(z.type, ComplexType):
         return z / divisor
     return make_complex(z.real / divisor, z.imag / divisor)
 
 
 def scaled_up(z: Scalar, factor: Scalar) -> Scalar:
-    """Times a real number."""
+    """Multiplies `z` by a real number."""
     if not isinstance(z.type, ComplexType):
         return z * factor
     return make_complex(z.real * factor, z.imag * factor)
 
 
 def magnitude(z: Scalar) -> Scalar:
-    """No intermediate overflows where the result does not."""
+    """The absolute value, computed so that it overflows only if the result does."""
     x, y = abs(z.real), abs(z.imag)
     big, small = maximum(x, y), minimum(x, y)
     ratio = where(big.eq(small), 1.0, small / big)  # also covers 0/0 and inf/inf
@@ -42,14 +42,14 @@ def squared_magnitude(z: Scalar) -> Scalar:
 
 
 def reciprocal(z: Scalar) -> Scalar:
-    """For a number whose square is in range."""
+    """`1 / z`, for a number whose squared magnitude neither overflows nor underflows."""
     if not isinstance(z.type, ComplexType):
         return 1 / z
     return scaled_down(conjugate(z), squared_magnitude(z))
 
 
 def quotient(z: Scalar, w: Scalar) -> Scalar:
-    """Smith's method: both are scaled by the larger part of the divisor."""
+    """`z / w` by Smith's method, which scales both by the larger part of the divisor."""
     if not isinstance(z.type, ComplexType):
         return z / w
     a, b, c, d = z.real, z.imag, w.real, w.imag
@@ -63,5 +63,5 @@ def quotient(z: Scalar, w: Scalar) -> Scalar:
 
 
 def pivot_size(z: Scalar) -> Scalar:
-    """The cheap measure by which LAPACK chooses pivots."""
+    """|real| + |imag|, the cheap measure by which LAPACK chooses pivots."""
     return abs(z.real) + abs(z.imag) if isinstance(z.type, ComplexType) else abs(z)

@@ -56,7 +56,7 @@ def bits_of(x: Scalar) -> Scalar:
 
 
 def sign_bit(x: Scalar) -> Scalar:
-    """True for -0 too."""
+    """Whether the sign bit is set, as it is for -0 too."""
     return bits_of(x) < 0
 
 
@@ -66,7 +66,7 @@ def widened(x: Scalar) -> Scalar:
 
 
 def polynomial(x: Scalar, coefficients: Sequence[float]) -> Scalar:
-    """By Horner's rule. The constant term comes first."""
+    """Evaluates a polynomial by Horner's rule. The constant term comes first."""
     total = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         total = total * x + coefficient
@@ -74,7 +74,8 @@ def polynomial(x: Scalar, coefficients: Sequence[float]) -> Scalar:
 
 
 def saturate(x: Scalar, type: IntegerType) -> Scalar:
-    """A float as an integer: truncated, held to the type's range, and 0 for NaN."""
+    """Converts a float to an integer: it truncates, clamps to the type's range, and maps NaN to 0.
+    """
     x = widened(x)
     # Both bounds are powers of two or zero, so they are exact where `type.max` may not be.
     too_low, too_high = x <= type.min, x >= type.max + 1

@@ -24,7 +24,7 @@ class LoopBuilder(StructuredBuilder):
     def for_range(
         self, start: Dim, stop: Dim, body: Step, carried: Sequence[Carried] = (), step: Dim = 1
     ) -> list[Any]:
-        """`body(counter, *carried)` gives the next carried values."""
+        """Builds an `scf.for`. `body(counter, *carried)` gives the next carried values."""
         state = _State(self, carried)
         region = Region([INDEX, *state.types])
         with self.inside(region):
@@ -72,7 +72,10 @@ class LoopBuilder(StructuredBuilder):
     def if_else(
         self, condition: Scalar | bool, then: Step, otherwise: Step | None = None
     ) -> list[Any]:
-        """The results of one of two functions without arguments."""
+        """Builds an `scf.if` from two functions without arguments, and gives its results.
+
+        If the condition is known, only the chosen branch is built.
+        """
         known = condition.known if isinstance(condition, Scalar) else condition
         if known is not None or not isinstance(condition, Scalar):
             chosen = then if known else otherwise
@@ -90,7 +93,7 @@ class LoopBuilder(StructuredBuilder):
 
 
 class _State:
-    """Moves carried things through an op as plain values.
+    """Converts the values that a loop or a branch carries to SSA values, and back.
 
     Memrefs are not passed: code written for tensors gives the same memref back as it gets.
     """

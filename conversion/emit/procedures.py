@@ -16,7 +16,7 @@ from typeconv import INDEX, Type
 
 
 class Cell:
-    """The latest value of a variable or an array. A memref's never changes."""
+    """The latest SSA value of a variable or an array. For a memref it never changes."""
 
     def __init__(self, b: Builder, value: Value) -> None:
         self.b, self.value = b, value
@@ -56,19 +56,25 @@ class _Block:
 
 
 class Procedure:
-    """A cell lives until the end of the block that made it."""
+    """Builds loops and branches over mutable cells.
+
+    A cell lives until the end of the block that made it.
+    """
 
     def __init__(self, b: Builder) -> None:
         self.b = b
         self._cells: list[Cell] = []
 
     def variable(self, initial: Operand, type: Type = INDEX) -> Variable:
-        """`type` is that of a Python number. A Scalar has its own."""
+        """Declares a variable. `type` applies only if `initial` is a Python number."""
         self._cells.append(variable := Variable(self.b, self.b.constant(initial, type).value))
         return variable
 
     def array(self, value: Value) -> Cell:
-        """Make arrays before variables: bufferization wants a loop's tensors to come first."""
+        """Declares an array.
+
+        Declare arrays before variables, since bufferization wants a loop's tensors to come first.
+        """
         self._cells.append(cell := Cell(self.b, value))
         return cell
 
@@ -82,7 +88,7 @@ class Procedure:
 
     @contextmanager
     def loop_down(self, start: Dim, stop: Dim) -> Iterator[Scalar]:
-        """The same range, from its end."""
+        """Like `loop`, but from `stop - 1` down to `start`."""
         with self.loop(start, stop) as step:
             yield (start + stop - 1) - step
 

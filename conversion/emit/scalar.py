@@ -21,7 +21,10 @@ _Kind = type[Operation] | None
 
 class ScalarBuilder(BaseBuilder):
     def scalar(self, value: Value, type: Type | None = None) -> Scalar:
-        """`type` is the value's type before conversion, if that says more: `ui32` for an `i32`."""
+        """Wraps a value as a Scalar.
+
+        `type` is the value's type before conversion, if that says more: `ui32` for an `i32`.
+        """
         return Scalar(self, value, type or value.type)
 
     def constant(self, number: Operand, type: Type) -> Scalar:
@@ -118,7 +121,10 @@ class Scalar:
         return self.apply(arith.Bitcast, type=type)
 
     def to(self, type: Type) -> Scalar:
-        """Integers wrap and floats round. A float must be in range to become an integer."""
+        """Converts to another type.
+
+        Integers wrap and floats round. A float must be in range to become an integer.
+        """
         source = self.type
         if without_sign(type) is self.value.type:
             return self.viewed_as(type)
@@ -217,7 +223,7 @@ class Scalar:
     # Comparisons. As in IEEE 754, only `ne` holds for NaN.
 
     def compare(self, relation: str, other: Operand) -> Scalar:
-        """`relation` is one of eq, ne, lt, le, gt and ge."""
+        """Compares with `other`, by one of eq, ne, lt, le, gt and ge."""
         kind: type[Operation]
         if isinstance(self.type, IntegerType):
             sign = "" if relation in ("eq", "ne") else "u" if self.type.is_unsigned else "s"
@@ -258,7 +264,10 @@ def where(condition: Scalar, on_true: Operand, on_false: Operand) -> Scalar: ...
 @overload
 def where(condition: Scalar | bool, on_true: Dim, on_false: Dim) -> Dim: ...
 def where(condition: Scalar | bool, on_true: Operand, on_false: Operand) -> Operand:
-    """Both sides are computed. If both are Python numbers, the result is an index."""
+    """Selects one of two values.
+
+    Both sides are computed. If both are Python numbers, the result is an index.
+    """
     if not isinstance(condition, Scalar):
         return on_true if condition else on_false
     type = next((x.type for x in (on_true, on_false) if isinstance(x, Scalar)), INDEX)
@@ -271,7 +280,7 @@ def maximum(a: Scalar, b: Operand) -> Scalar: ...
 @overload
 def maximum(a: Dim, b: Dim) -> Dim: ...
 def maximum(a: Any, b: Any) -> Any:
-    """On floats, NaN wins and 0 is above -0."""
+    """The greater of two values. On floats, NaN propagates and 0 is above -0."""
     if not isinstance(a, Scalar):
         return maximum(b, a) if isinstance(b, Scalar) else max(a, b)
     return a.apply(a.by_type(arith.MaxSI, arith.MaxUI, arith.MaximumF), b)
@@ -292,5 +301,5 @@ def clamp(low: Operand, x: Scalar, high: Operand) -> Scalar: ...
 @overload
 def clamp(low: Dim, x: Dim, high: Dim) -> Dim: ...
 def clamp(low: Any, x: Any, high: Any) -> Any:
-    """If the bounds cross, the upper one wins."""
+    """Limits `x` to a range. If the bounds cross, the upper one wins."""
     return minimum(maximum(x, low), high)

@@ -39,7 +39,7 @@ class StructuredBuilder(TensorBuilder):
         return self.sealed(region)
 
     def sealed(self, region: Region) -> Region:
-        """A scalar region with its own copies of the constants it reads, and no needless op."""
+        """Finishes a scalar region: copies in the constants that it reads, and runs DCE and CSE."""
         copies: dict[Value, Value] = {}
         for value in region.captures():
             if scalar_constant(value) and value.producer:
@@ -84,7 +84,7 @@ class StructuredBuilder(TensorBuilder):
         attributes: Mapping[str, Any] | None = None,
         regions: Sequence[Region] = (),
     ) -> Op:
-        """Any op with `ins` and `outs`."""
+        """Builds any op that has `ins` and `outs`."""
         types = [value.type for value in outputs if isinstance(value.type, TensorType)]
         attributes = {**(attributes or {}), SEGMENTS: (len(inputs), len(outputs))}
         return self.create(kind, [*inputs, *outputs], types, attributes, regions)
@@ -110,7 +110,10 @@ class StructuredBuilder(TensorBuilder):
         body: Body,
         reductions: Iterable[int] = (),
     ) -> list[Value]:
-        """`body` gets an element of each input and output. `reductions` lists such loops."""
+        """Builds a `linalg.generic`.
+
+        `body` gets an element of each input and output. `reductions` lists the reduction loops.
+        """
         if not isinstance(body, Region):
             body = self.scalar_region([x.type.element for x in (*inputs, *outputs)], body)
         attributes = _generic_attributes(tuple(maps), tuple(reductions), len(inputs))
@@ -148,7 +151,7 @@ class StructuredBuilder(TensorBuilder):
         return self.map([], element, lambda: function(*map(self.loop_index, loops)), shape=shape)
 
     def full(self, shape: Sequence[Dim], value: Operand, element: Type | None = None) -> Value:
-        """`element` is needed where `value` is a Python number."""
+        """A tensor filled with one value. `element` is needed if `value` is a Python number."""
         scalar = value if isinstance(value, Scalar) else self.constant(value, element or INDEX)
         if not shape:
             return self.from_elements([scalar])

@@ -54,7 +54,10 @@ class TensorBuilder(ScalarBuilder):
         return type.shape if type.is_static else [self.dim(value, i) for i in range(type.rank)]
 
     def dim(self, value: Value, axis: int) -> Dim:
-        """Looks for the size where it was first given, so that equal sizes are one value."""
+        """The size of an axis.
+
+        It is traced back to the op that first gave it, so that equal sizes are one SSA value.
+        """
         while value.type.shape[axis] == DYNAMIC:
             op = value.producer
             if isinstance(op, shaped.Allocation | shaped.Expand):
@@ -112,7 +115,7 @@ class TensorBuilder(ScalarBuilder):
         return self.emit(tensor.FromElements, [element.value for element in elements], type)
 
     def splat_value(self, value: Value) -> Scalar | None:
-        """The one element that a tensor is filled with, if that is plain to see."""
+        """The value that a tensor is filled with, if its producer shows that, and else None."""
         op = value.producer
         if isinstance(op, Fill) and op.operands[0].type is value.type.element:
             return self.scalar(op.operands[0])
@@ -232,7 +235,7 @@ class TensorBuilder(ScalarBuilder):
         return self.expand(self.collapse(source, old_groups), new_groups, shape)
 
     def add_unit_axes(self, source: Value, axes: Iterable[int]) -> Value:
-        """`axes` are the places of the new axes in the result."""
+        """Inserts axes of size 1. `axes` are their positions in the result."""
         shape, added = list(self.shape(source)), sorted(axes)
         for axis in added:
             shape.insert(axis, 1)
@@ -259,7 +262,7 @@ def _window(
 
 
 def _groups_around(rank: int, unit_axes: Iterable[int]) -> Groups:
-    """One group for each other axis; a unit axis joins a neighbour."""
+    """The reassociation that adds or drops unit axes: each joins the group of a neighbour."""
     starts = sorted(set(range(rank)).difference(unit_axes))
     edges = [0, *starts[1:], rank]
     return [range(start, end) for start, end in pairwise(edges)] if starts else []

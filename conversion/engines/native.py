@@ -38,7 +38,7 @@ def artifact_for(module: Module, machine: Machine, options: Options) -> Artifact
     module = with_weights(module)
 
     def generated() -> Artifact:
-        from conversion.codegen.generate import generate  # a hit in the cache does without
+        from conversion.codegen.generate import generate  # not needed on a cache hit
 
         return generate(runnable(module), machine, options)
 
@@ -68,14 +68,14 @@ def _key(module: Module, machine: Machine, options: Options) -> str:
     with paused_collector():
         for piece in print_pieces(module):
             digest.update(piece.encode(errors="surrogateescape"))
-        # Other ops may move to other lines, as they do whenever their user edits a file.
+        # Only these lines are in the key, so that editing a file does not always miss the cache.
         places = (op.location for op in module.skim() if options.profile or _may_be_quoted(op))
         digest.update(ascii([x.saved() for x in dict.fromkeys(places) if x]).encode())
     return digest.hexdigest()
 
 
 def _may_be_quoted(op: Operation) -> bool:
-    """Whether the message of a failure may show its line."""
+    """Whether an error at run time may quote the op's source line."""
     is_static = all(value.type.is_static for value in (*op.operands, *op.results))
     return not is_static or isinstance(op, Assert | LibraryCall)
 
@@ -93,8 +93,10 @@ def _own_code() -> bytes:
 
 
 def _foreign_passes() -> bytes:
-    """A plug-in's lowerings show in the module, and its routines are bound later. But it may also
-    replace a pass of code generation. If that has no file, no entry is trusted.
+    """The source code of the passes that plug-ins have registered, for the cache key.
+
+    A plug-in's lowerings show in the module, and its routines are bound later. But it may also
+    replace a pass of code generation. A pass without a file gives random bytes, so nothing hits.
     """
     homes = {getattr(function, "__module__", "") for function in PASSES.values()}
     foreign = sorted(home for home in homes if home.partition(".")[0] != "conversion")

@@ -1,4 +1,4 @@
-"""Writes a module without what our engines do not know: derived ops and declared callbacks."""
+"""Rewrites what our engines cannot run directly: derived ops and declared callbacks."""
 
 from conversion.dialects.builtin import Module
 from conversion.interfaces.traits import Derived

@@ -37,7 +37,10 @@ class Program:
         donate: bool = False,
         routines: Routines | None = None,
     ) -> None:
-        """Only with `donate` may it write to an argument that is a tensor."""
+        """Compiles `function` for an engine.
+
+        Tensor arguments are never written, unless `donate`.
+        """
         self.signature = FunctionType(
             tuple(callers_inputs(function)), original_signature(function).results
         )
@@ -64,7 +67,10 @@ def build(
     donate: bool = False,
     routines: Routines | None = None,
 ) -> Executable:
-    """For an outside engine, the module must be legal for that engine's target."""
+    """Compiles a function for the named engine.
+
+    For an outside engine, the module must be legal for that engine's target.
+    """
     check_engine(engine)
     if engine in OUTSIDE_ENGINES:
         return outside_executable(engine, module, function)

@@ -93,7 +93,7 @@ def write(
 def _window(
     op: shaped.Slicing, whole: Container, dynamic: Sequence[Any]
 ) -> tuple[Index, tuple[int, ...]]:
-    """The index of a slice, and its shape."""
+    """The NumPy index of a slice, and the slice's shape."""
     given = map(int, dynamic)
     offsets, sizes, strides = (
         [next(given) if number == DYNAMIC else number for number in static]

@@ -27,7 +27,10 @@ def check(frame: Frame, op: cf.Assert, condition: Any) -> None:
 
 
 def _hand_over(frame: Frame, op: Operation, first: int) -> list[Any]:
-    """A loop's initial values. Old versions of them must not keep every later update alive."""
+    """Gives a loop's initial values, and lets go of the tensors among them.
+
+    Otherwise an old version of a tensor would keep every later update alive.
+    """
     initials = frame.get(op.operands[first:])
     for value, initial in zip(op.operands[first:], initials, strict=True):
         if isinstance(initial, Tensor):
@@ -84,7 +87,10 @@ def if_else(frame: Frame, op: scf.If, condition: Any) -> list[Any]:
 def _run_where(
     frame: Frame, lanes: Any, region: Region, arguments: Sequence[Any], others: Sequence[Any]
 ) -> list[Any]:
-    """Runs a region in some lanes alone, so that it cannot fail in the rest. Those get `others`."""
+    """Runs a region only in the chosen lanes, so that it cannot fail in the rest.
+
+    The other lanes get their results from `others`.
+    """
     if np.all(lanes):
         return frame.run(region, arguments)
     captured = region.captures()

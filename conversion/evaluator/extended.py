@@ -76,7 +76,10 @@ def top_k(frame: Frame, op: ext.TopK, source: Container, *outputs: Container) ->
 
 
 def _contenders(precedes: Body, lines: Array, count: int) -> Array:
-    """Places that include the first `count`: those of a sample, and whatever beats their last."""
+    """Narrows each line to positions that include its top `count`.
+
+    They are the best of a prefix, and all that beat the worst of those.
+    """
     length = math.isqrt(lines.shape[-1] * count)
     if not lines.size or not 0 < 4 * length < lines.shape[-1]:
         return np.broadcast_to(np.arange(lines.shape[-1]), lines.shape)
@@ -100,7 +103,7 @@ def _sorted_order(precedes: Body, lines: Sequence[Array], count: int) -> Array:
         )
         if width < count:
             width *= 2
-        else:  # the second half of each run is out of the race
+        else:  # the second half of each run cannot be among the first `count`
             order = order[:, np.arange(order.shape[1]) // width % 2 == 0]
     return np.reshape(order[:, :count] % shape[-1], (*shape[:-1], count))
 
@@ -117,7 +120,7 @@ def _merged(order: Array, width: int, precedes: Callable[[Array, Array], Array])
         probes = np.take_along_axis(order, np.minimum(starts + width + rank + step, length) - 1, 1)
         rank += step * ((rank + step <= available) & precedes(probes, left))
         step //= 2
-    # Ranks can only fall under a comparator that is no order; the result stays a permutation.
+    # An inconsistent comparator may give falling ranks. Keep the result a permutation anyway.
     rank = np.maximum.accumulate(rank + starts, axis=1) - starts
     from_left, merged = np.zeros(order.shape, bool), np.empty(order.shape, np.intp)
     np.put_along_axis(from_left, places + rank, True, 1)
@@ -182,7 +185,10 @@ def scatter(
 
 
 def _distinct(targets: Array, size: int) -> tuple[Array, Array]:
-    """The distinct targets, and where each target is among them. Many need no sort."""
+    """The distinct targets, and the index of each target among them.
+
+    If the targets are dense, a mask finds them without a sort.
+    """
     if size > 8 * targets.size:
         return np.unique(targets, return_inverse=True)
     is_touched = np.zeros(size, bool)

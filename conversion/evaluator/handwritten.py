@@ -1,4 +1,4 @@
-"""The ops that only hand-written IR and transform scripts bring."""
+"""The ops that occur only in hand-written IR and in the output of transform scripts."""
 
 from itertools import product
 from typing import Any
@@ -78,7 +78,7 @@ def indexed_generic(frame: Frame, op: IndexedGeneric, *operands: Any) -> list[Co
 
 @evaluates(quant.Quantize, quant.Dequantize)
 def quantizing_cast(frame: Frame, op: Operation, source: Any) -> Any:
-    """As in stock MLIR: it truncates, and a value out of range is undefined."""
+    """Quantizes or dequantizes as stock MLIR does: it truncates, and overflow is undefined."""
     quantizes = isinstance(op, quant.Quantize)
     whole = (op.result if quantizes else op.operands[0]).type
     type = whole.element

@@ -29,8 +29,10 @@ _MEANINGS: dict[type[Operation], Callable[..., Any]] = {}
 
 
 def evaluates(*kinds: type[Operation]) -> Callable[[Function], Function]:
-    """The function gets the frame, the op and its operands' values. It gives the op's one result
-    or, for an op that may have several, a list.
+    """Registers the function that evaluates some classes of op.
+
+    It gets the frame, the op and its operands' values. It gives the op's one result or, for an op
+    that may have several, a list.
     """
 
     def register(function: Function) -> Function:
@@ -46,7 +48,10 @@ def _meaning(kind: type[Operation]) -> Callable[..., Any] | None:
 
 
 class Frame:
-    """The values of one call. In a vectorised body, a scalar is an array with one lane a point."""
+    """The values of one function call.
+
+    In a vectorised body, a scalar is an array with a lane for each loop point.
+    """
 
     def __init__(
         self, symbols: dict[str, Operation], globals: dict[str, Buffer], routines: Routines

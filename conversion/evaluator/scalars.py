@@ -21,7 +21,7 @@ from typeconv import I1, IntegerType, TensorType, Type
 from typeconv.caching import recent
 
 Formula = Callable[..., Any]
-"""Gets the op, then its operands as arrays."""
+"""A function that gets the op, then its operands as arrays."""
 
 FORMULAS: dict[type[Operation], Formula] = {}
 
@@ -41,7 +41,10 @@ def flushing_subnormals() -> Iterator[None]:
 
 
 def flushed(x: Any) -> Any:
-    """Floats of f16 and below are left alone: they are computed in f32, where they are normal."""
+    """Replaces subnormals by zero.
+
+    Floats of f16 and below are left alone: they are computed in f32, where they are normal.
+    """
     if x.dtype.kind == "c":
         whole = np.array(x)
         whole.real, whole.imag = flushed(x.real), flushed(x.imag)
@@ -200,12 +203,12 @@ def _computable(x: Any) -> Any:
 
 
 def _exact(function: Formula) -> Formula:
-    """For a function that NumPy rounds correctly."""
+    """The formula for a function that NumPy already rounds correctly."""
     return lambda op, *xs: function(*map(_computable, xs)).astype(xs[0].dtype, copy=False)
 
 
 def _rounded(function: Formula) -> Formula:
-    """Computes in f64, and rounds once."""
+    """The formula that computes a function in f64, and rounds once."""
     return lambda op, *xs: function(*(x.astype(np.float64) for x in xs)).astype(xs[0].dtype)
 
 
@@ -228,7 +231,10 @@ def _round_away(x: Any) -> Any:
 
 
 def _fused_multiply_add(a: Any, b: Any, c: Any) -> Any:
-    """Adds the rounding errors of the product (by Dekker's split) and of the sum back in."""
+    """Emulates an FMA, by adding back the rounding errors of the product and of the sum.
+
+    That of the product comes from Dekker's split.
+    """
 
     def halves(x: Any) -> tuple[Any, Any]:
         scaled = x * (2.0**27 + 1)
@@ -299,7 +305,7 @@ _ROUNDED |= {
 }  # fmt: skip
 FORMULAS |= {kind: _exact(function) for kind, function in _EXACT.items()}
 FORMULAS |= {kind: _rounded(function) for kind, function in _ROUNDED.items()}
-# In the tail SciPy's loses a few bits, which only f64 shows.
+# SciPy's erfc loses a few bits in the tail, which shows only in f64.
 FORMULAS[math.Erfc] = lambda op, x: (
     np.vectorize(erfc, "d")(x) if x.itemsize == 8 else _rounded(_special("erfc"))(op, x)
 )

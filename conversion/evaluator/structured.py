@@ -139,7 +139,7 @@ def _rearrangement(affine_map: AffineMap) -> tuple[list[int], Index]:
 
 @_remembered
 def _ordered_loops(output_maps: tuple[AffineMap, ...], sizes: Sizes) -> tuple[list[int], bool]:
-    """Those along which two points may write one element, and whether all such points do."""
+    """The loops along which two points may write one element, and whether they always do."""
     loops = [i for i, n in enumerate(sizes) if n > 1 and not all(i in m.dims for m in output_maps)]
     return loops, all(m.used_dims.isdisjoint(loops) for m in output_maps)
 
@@ -203,7 +203,7 @@ class _Nest:
         return [_part(view, block) for view in self.views]
 
     def _reduce(self) -> bool:
-        """Does the work by NumPy's own reductions, if the body ends in ops that have such."""
+        """Runs the op by NumPy's reductions, if the body ends in ufuncs. Says whether it did."""
         combiners = [
             _combiner(total, result)
             for total, result in zip(self.totals, self.body.yielded, strict=True)
@@ -237,7 +237,10 @@ class _Nest:
         return True
 
     def _contract(self, term: Value, ops: list[Operation]) -> bool:
-        """A sum of products whose factors each come from one input is a matrix product."""
+        """Runs a sum of products by `einsum`, if each factor is from one input.
+
+        Says whether it did.
+        """
         multiply = term.producer
         is_product = multiply in ops and ufunc_of(multiply) is np.multiply and len(term.uses) == 1
         if not (

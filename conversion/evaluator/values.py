@@ -15,7 +15,7 @@ Index = Any  # whatever NumPy takes between brackets
 
 
 class Undefined(Exception):
-    """An op did what MLIR gives no meaning. The message completes "the op ..."."""
+    """An op has undefined behaviour. The message completes "the op ..."."""
 
 
 def require_defined(condition: Any, message: str) -> None:
@@ -25,7 +25,10 @@ def require_defined(condition: Any, message: str) -> None:
 
 @recent
 def held_dtype(element: Type) -> np.dtype[Any]:
-    """Integers are held signed, and those narrower than a byte as `int8`."""
+    """The dtype in which the evaluator holds elements.
+
+    Integers are signed, and those narrower than a byte are `int8`.
+    """
     if isinstance(element, QuantizedType):
         element = element.storage
     is_narrow = isinstance(element, IntegerType) and 1 < element.width < 8
@@ -39,7 +42,7 @@ def to_held(array: Array, element: Type) -> Array:
 
 
 def from_held(array: Array, element: Type) -> Array:
-    """A new array."""
+    """Copies held elements to a new array of the element's own dtype."""
     if isinstance(element, QuantizedType):
         element = element.storage
     return np.array(array, dtype_of(without_sign(element)), order="C").view(dtype_of(element))
@@ -54,7 +57,7 @@ class Container:
         self._data, self._defined, self.shape = data, defined, data.shape
 
     def contents(self) -> tuple[Array, Array | None]:
-        """The caller may keep views of these."""
+        """The elements, and the mask of those written. The caller may keep views of both."""
         return self._data, self._defined
 
     def read(self) -> Array:
@@ -95,8 +98,9 @@ class Buffer(Container):
 
 
 class Tensor(Container):
-    """It never seems to change. Yet a loop of small updates must not copy it each time, so an
-    update takes over the storage, and leaves behind what is needed to undo it.
+    """An immutable tensor whose small updates do not copy it.
+
+    An update takes over the storage, and leaves the old tensor what it needs to undo the change.
     """
 
     __slots__ = ("_undo", "is_exclusive")

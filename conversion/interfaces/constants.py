@@ -6,7 +6,7 @@ from typeconv import IntegerType
 
 
 class ConstantLike(Operation):
-    """Its one result is its `value`."""
+    """An op whose one result is its `value` attribute."""
 
     value = attribute(TYPED)
 

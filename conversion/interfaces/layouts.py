@@ -26,7 +26,7 @@ def sliced(
 
 
 def collapsed(source: MemRefType, groups: Groups) -> MemRefType | None:
-    """None if the axes of a group are not known to lie back to back in memory."""
+    """The type of a collapsed view, or None if a group's axes are not known to be contiguous."""
     shape, strides = collapsed_shape(source.shape, groups), []
     if source.layout is None:
         return evolve(source, shape=shape)

@@ -45,7 +45,7 @@ def mix(static: Sequence[int], dynamic: Sequence[Value]) -> Mixed:
 
 
 def split_mixed(entries: Iterable[int | Value]) -> tuple[tuple[int, ...], list[Value]]:
-    """The static and the dynamic part in which a mixed list is stored."""
+    """Splits a mixed list into its static numbers and its dynamic operands."""
     listed = list(entries)
     static = tuple(entry if isinstance(entry, int) else DYNAMIC for entry in listed)
     return static, [entry for entry in listed if isinstance(entry, Value)]
@@ -68,7 +68,7 @@ def check_mixed(op: Operation, what: str, static: Sequence[int], dynamic: Sequen
 
 
 def _check_containers(op: Operation) -> None:
-    """Each dialect works on its own kind of container."""
+    """Checks that a `tensor` op has only tensors, and a `memref` op only memrefs."""
     dialect = op.name.partition(".")[0]
     kind = TensorType if dialect == "tensor" else MemRefType
     for value in (*op.operands, *op.results):
@@ -162,7 +162,7 @@ class ShapeCast(Operation):
 
 
 class Windowed(Operation):
-    """Has a strided window, as static lists with gaps for the operands."""
+    """An op with a strided window. DYNAMIC in its static lists stands for an operand."""
 
     static_offsets = attribute(INT_LIST)
     static_sizes = attribute(INT_LIST)
@@ -204,7 +204,7 @@ class Slicing(Windowed):
 
     @property
     def kept_axes(self) -> list[int]:
-        """The axes of the window that the slice has."""
+        """The axes of the window that a rank-reducing slice keeps."""
         kept: list[int] = []
         shape = self.slice_type.shape
         for axis, size in enumerate(self.static_sizes):
@@ -260,7 +260,10 @@ class Slice(Slicing):
 
 
 class Reshape(Operation):
-    """Each of `groups` lists the consecutive axes of one side that are one axis of the other."""
+    """Regroups axes.
+
+    Each of `groups` lists the consecutive axes of one side that are one axis of the other.
+    """
 
     source = operand(ShapedType)
     groups = attribute(ListOf(ListOf(INT)), "reassociation")
@@ -329,7 +332,7 @@ class Expand(Reshape):
 
     @classmethod
     def parse_result(cls, parser: Parser, draft: Draft) -> None:
-        """Before 2024 the type alone gave the shape."""
+        """Parses the result type, which before 2024 was all that gave the output shape."""
         draft.result_types = [parser.type()]
         draft.attributes.setdefault("static_output_shape", draft.result_types[0].shape)
 

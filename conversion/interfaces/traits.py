@@ -25,7 +25,7 @@ class Terminator(Operation):
 
 
 class Derived(Operation):
-    """Can be written with simpler ops, which the engines run in its place.
+    """An op that decomposes into simpler ones, which the engines run in its place.
 
     Its rule is in `conversion.rewrite.decompositions`.
     """
@@ -49,7 +49,7 @@ class DestinationStyle(Operation):
         return False
 
     def replaceable_inputs(self) -> Sequence[Value]:
-        """Those that may be in the same memory as the first output, if they have its type."""
+        """The inputs that may share the first output's memory, if they have its type."""
         return ()
 
     @classmethod

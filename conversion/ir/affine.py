@@ -53,7 +53,7 @@ class AffineExpr(Interned):
 
     @property
     def dim(self) -> int | None:
-        """Which dimension this is, if it is nothing but one."""
+        """The position of the dimension, if the expression is just one dimension, and else None."""
         match self.terms, self.constant:
             case [[Variable("d", position), 1]], 0:
                 return position
@@ -84,7 +84,7 @@ class AffineExpr(Interned):
                 yield from (*atom.lhs.variables(), *atom.rhs.variables())
 
     def evaluate(self, dims: Sequence[Any], symbols: Sequence[Any] = ()) -> Any:
-        """The value for anything with arithmetic: numbers, arrays, scalars or other expressions."""
+        """Evaluates on anything with arithmetic: numbers, arrays, Scalars or other expressions."""
         total: Any = self.constant
         for atom, factor in self.terms:
             if isinstance(atom, Variable):
@@ -176,7 +176,7 @@ class AffineMap(Interned):
 
     @staticmethod
     def of(dim_count: int, results: Iterable[AffineExpr | int]) -> AffineMap:
-        """Here a plain number is a constant; see `projection` for dimensions."""
+        """Builds a map in which a plain number is a constant. For dimensions, see `projection`."""
         return AffineMap(dim_count, tuple(map(as_expr, results)))
 
     @staticmethod

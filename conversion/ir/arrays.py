@@ -7,7 +7,7 @@ from conversion.runtime.arrays import Array, dtype_of
 
 
 def array_of(dense: DenseElements) -> Array:
-    """A read-only view. That of a splat takes no memory."""
+    """A read-only NumPy view of a constant. That of a splat takes no memory."""
     elements = np.frombuffer(dense.data, dtype_of(dense.type.element))
     if dense.is_splat:
         return np.broadcast_to(elements.reshape(()), dense.type.shape)

@@ -46,13 +46,16 @@ class AttributeWriter(Protocol):
 
 
 class Kind(Generic[T]):
-    """`decode` and `encode` serve the generic form; `parse` and `print`, an op's custom syntax."""
+    """How one kind of attribute is read and written.
+
+    `decode` and `encode` serve the generic form; `parse` and `print`, an op's custom syntax.
+    """
 
     description = "an attribute"
-    is_floatless = False  # no Python float is in its values, so `==` compares them rightly
+    is_floatless = False  # its values hold no Python float, so `==` is an exact comparison
 
     def decode(self, attribute: Attribute) -> T:
-        """Raises ValueError if the attribute is of another kind."""
+        """The Python value of an attribute. Raises ValueError if it is of another kind."""
         raise self.mismatch()
 
     def encode(self, value: T) -> Attribute:

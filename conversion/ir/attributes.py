@@ -79,7 +79,10 @@ class DenseElements:
         return self.data is other.data or self.data == other.data
 
     def __hash__(self) -> int:
-        """Of a sample, so that weights need not be read. An odd step meets each byte of a word."""
+        """Hashes a sample of the bytes, so that weights need not be read whole.
+
+        The step is odd, so the sample meets every byte position of a word.
+        """
         step = len(self.data) // _MOST_HASHED_BYTES | 1
         return hash((self.type, bytes(self.data[::step])))
 
@@ -105,7 +108,7 @@ class DenseElements:
 
     @staticmethod
     def of(numbers: Iterable[Number], element: Type, shape: Iterable[int]) -> DenseElements:
-        """From all the elements in row-major order, or from one for a splat."""
+        """Builds a constant from all its elements in row-major order, or from one for a splat."""
         type = TensorType(tuple(shape), element)
         return DenseElements.from_bits(type, (encode_element(x, element) for x in numbers))
 

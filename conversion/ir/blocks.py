@@ -19,9 +19,10 @@ Graph = Sequence[Sequence[int]]
 
 
 class Blocks(Operation):
-    """Has no text of its own. Its first block holds just the terminator of the entry.
+    """Holds the blocks of a region that has several.
 
-    A block comes after those that dominate it, so a value is still defined before it is used.
+    It has no text of its own, and its first block holds just the terminator of the entry. A block
+    comes after those that dominate it, so a value is still defined before it is used.
     """
 
     name = "builtin.blocks"
@@ -64,7 +65,7 @@ def exits_of(region: Region) -> list[Operation]:
 
 
 class Dominance:
-    """Of the blocks that can be reached, by the iteration of Cooper, Harvey and Kennedy."""
+    """The dominator tree of the reachable blocks, by the method of Cooper, Harvey and Kennedy."""
 
     def __init__(self, graph: Graph) -> None:
         self.order = _postorder(graph)[::-1]

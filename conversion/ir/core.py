@@ -77,7 +77,7 @@ class Operation:
     isolated: ClassVar[bool] = False  # its regions see no value from outside
     takes_blocks: ClassVar[bool] = False  # its regions may have several blocks
     scalar_regions: ClassVar[bool] = False  # its regions run once for each element
-    verified_by_form: ClassVar[bool] = False  # `verify` reads only its `form`, so may be remembered
+    verified_by_form: ClassVar[bool] = False  # `verify` reads only `form()`, so it can be cached
     ends_with: ClassVar[tuple[type[Operation], ...]] = ()  # the terminators of its regions
 
     def __init_subclass__(cls, name: str | None = None) -> None:
@@ -141,7 +141,7 @@ class Operation:
         return None
 
     def as_printed(self) -> Operation:
-        """A stand-in to print, where the op's own syntax would not tell all that it does."""
+        """The op to print: this one, or a stand-in if its own syntax would lose something."""
         return self
 
     @property
@@ -205,21 +205,22 @@ class Operation:
         return [self, *(op for region in self.regions for op in region.walk())]
 
     def skim(self) -> list[Operation]:
-        """A quicker `walk`, for a caller that has no use for the ops of shared regions."""
+        """Like `walk`, but it skips the ops inside shared regions, and so need not copy those."""
         found = [self]
         for region in self.stored_regions:
             found += () if region.shared else region.skim()
         return found
 
     def attribute_key(self) -> Iterable[Hashable]:
-        """Equal for ops whose attributes are. Floats compare by their bits."""
+        """A hashable key of the op's attributes. Floats compare by their bits."""
         attributes = self.attributes
         if not attributes or self.schema.floatless_keys.issuperset(attributes):
             return attributes.items()
         return [(key, by_bits(value)) for key, value in attributes.items()]
 
     def form(self) -> Hashable:
-        """A key of its class, types, attributes and regions, without its operands or its place."""
+        """A key of the op's class, types, attributes and regions, but not its operands or location.
+        """
         return (
             type(self),
             *map(type_of, self.operands),
@@ -229,13 +230,16 @@ class Operation:
         )
 
     def reading(self, operands: list[Value]) -> Self:
-        """A stand-in whose fields give other operands. It is not part of the IR."""
+        """A view of the op whose fields give other operands. It is not part of the IR."""
         view = type(self)(attributes=self.attributes, location=self.location)
         view.operands, view.results, view.stored_regions = operands, self.results, self.regions
         return view
 
     def error(self, message: str, spec: str = "") -> VerificationError:
-        """`spec` names the constraint of the dialect's specification that the op breaks."""
+        """An error to raise about this op.
+
+        `spec` names the constraint of the dialect's specification that the op breaks.
+        """
         rule = f" (constraint {spec} of the specification)" if spec else ""
         return VerificationError(f"'{self.name}' op {message}{rule}", self.location)
 
@@ -262,7 +266,7 @@ class Operation:
         self.attributes = {**self.attributes, key: value}
 
     def set_regions(self, regions: Iterable[Region]) -> None:
-        """A region that another op holds is copied."""
+        """Makes these the op's regions. A region that another op holds is copied."""
         held = []
         for region in regions:
             if not region.shared:
@@ -370,7 +374,7 @@ class Region:
         return self.terminator.operands
 
     def __iter__(self) -> Iterator[Operation]:
-        """The caller may erase or move the current op."""
+        """Iterates over the ops. The caller may erase or move the current one."""
         op = self.first
         while op is not None:
             following = op.next

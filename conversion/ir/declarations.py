@@ -35,7 +35,7 @@ def attribute(kind: Kind[T], key: str = "", *, default: None) -> T | None: ...
 @overload
 def attribute(kind: Kind[T], key: str = "", *, default: T = ...) -> T: ...
 def attribute(kind: Kind[T], key: str = "", *, default: Any = REQUIRED) -> Any:
-    """`key` is the name in MLIR, where that differs from the field's."""
+    """Declares an attribute. `key` is the name in MLIR, where that differs from the field's."""
     return AttributeField(kind, key, default)
 
 

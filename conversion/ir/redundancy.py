@@ -13,7 +13,7 @@ def eliminate_dead_code(region: Region) -> None:
 
 
 def erase_unused(op: Operation) -> None:
-    """Erases an op and, at once, whatever only it kept alive, so that use counts are true."""
+    """Erases an op, and then each producer that this leaves dead, so that use counts stay exact."""
     doomed = [op]
     while doomed:
         op = doomed.pop()
@@ -31,7 +31,11 @@ def structure(region: Region, outer: Sequence[Value] = ()) -> Hashable:
 
 
 def _structure(region: Region, numbers: dict[Value, int]) -> Hashable:
-    """A value is known by how many were defined after it, which holds wherever the region is."""
+    """Builds the key of `structure`.
+
+    A value is identified by how many were defined after it, which does not depend on where the
+    region is.
+    """
     if region.shared:
         return region.shared
     outer_count = len(numbers)
@@ -47,7 +51,7 @@ def _structure(region: Region, numbers: dict[Value, int]) -> Hashable:
             numbers[result] = len(numbers)
     while len(numbers) > outer_count:
         numbers.popitem()
-    return frozenset([tuple(key)])  # unlike a tuple, it keeps its hash
+    return frozenset([tuple(key)])  # unlike a tuple, a frozenset caches its hash
 
 
 def eliminate_common_subexpressions(region: Region) -> None:
@@ -55,7 +59,10 @@ def eliminate_common_subexpressions(region: Region) -> None:
 
 
 def _is_compared(op: Operation, region: Region) -> bool:
-    """A scalar body, or one of a single op. Loops and branches are large, and seldom repeat."""
+    """Whether CSE compares a region's contents: only for a scalar body, or one of a single op.
+
+    Loops and branches are large, and seldom repeat.
+    """
     only = region.first
     return op.scalar_regions or not only or (only.next is region.last and not only.stored_regions)
 

@@ -24,7 +24,7 @@ class _Verifier:
         self.valid: set[Hashable] = set()  # most ops repeat the form of an earlier one
 
     def operation(self, op: Operation, visible: set[Value], depth: int) -> bool:
-        """Says whether every other op of this form is valid too."""
+        """Verifies an op, and says whether that proves every other op of its form valid too."""
         if not visible.issuperset(op.operands):
             raise op.error("reads a value that is not defined before it, in its region or around")
         form = op.form() if op.verified_by_form else None

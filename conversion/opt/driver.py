@@ -64,7 +64,7 @@ def opt(
 
 
 class OptError(Error):
-    """`output` has the text of the parts that went through."""
+    """The failure of some parts of a text. `output` has the text of the parts that succeeded."""
 
     output = ""
 
@@ -79,7 +79,10 @@ def _steps(passes: Iterable[str | Step]) -> Iterator[Step]:
 
 
 def _parts(text: str) -> Iterator[str]:
-    """Each starts with as many empty lines as came before it, so that line numbers hold."""
+    """Splits a text at its separators.
+
+    Each part starts with as many empty lines as came before it, so that line numbers stay right.
+    """
     lines = 0
     for part in re.split(rf"(?m)^[ \t]*{_SEPARATOR}[ \t\r]*$", text):
         yield "\n" * lines + part

@@ -30,12 +30,12 @@ def describe_passes() -> list[PassDescription]:
 
 
 def parse_pipeline(text: str) -> list[Step]:
-    """Every pass runs on the whole module, so nesting changes nothing."""
+    """Parses a pipeline. Every pass runs on the whole module, so nesting changes nothing."""
     return list(_steps(_parse(text, "pipeline")))
 
 
 def parse_step(name: str, options: str) -> Step:
-    """From `--name='key=value flag'`."""
+    """Parses the name and the options of `--name='key=value flag'`."""
     return _step(name, _parse(options, "options"))
 
 
@@ -86,7 +86,7 @@ def _step(name: str, options: Tree[Any] | None) -> Step:
 
 
 def _value(text: str | None, default: Any) -> Any:
-    """An option has the type of its default."""
+    """Parses an option's value, as the type of its default."""
     if isinstance(default, bool):
         return text is None or _BOOLEANS[text.lower()]
     if text is None:

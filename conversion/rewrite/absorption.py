@@ -9,7 +9,10 @@ from conversion.ir import Operation, Value
 def credit_absorbed(
     old_operands: Sequence[Value], new_ops: Sequence[Operation], heirs: Sequence[Operation]
 ) -> None:
-    """A producer is absorbed if the new ops read its operands, and no longer its result."""
+    """Adds the locations of absorbed producers to those of the `heirs`.
+
+    A producer is absorbed if the new ops read its operands, and no longer its result.
+    """
     read = {value for op in new_ops for value in op.operands}
     producers = [value.producer for value in old_operands if value not in read]
     absorbed = [

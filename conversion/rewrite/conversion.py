@@ -26,7 +26,7 @@ from typeconv.types import spell_types
 __all__ = ["Conversion", "Mode", "Rewriter", "Target"]
 
 Adapter = Callable[[Builder, Value, Type], Value | None]
-"""Gives a rule's result the converted type, if it is near enough. Else it returns None."""
+"""Casts a rule's result to the converted type, or gives None if it cannot."""
 
 _DEEPEST_REWRITE = 100
 
@@ -98,7 +98,7 @@ class Rewriter(Builder):
     # For rules
 
     def converted(self, value: Value, types: Sequence[Type] | None = None) -> Sequence[Value]:
-        """What a value stands for after conversion."""
+        """The converted values that stand for a value, through a cast if one is needed."""
         wanted = self.types.convert(value.type) if types is None else tuple(types)
         if wanted == (value.type,):
             return (value,)
@@ -109,7 +109,8 @@ class Rewriter(Builder):
         return self._cast([value], wanted, self.types.target_materializations) if wanted else ()
 
     def unconverted(self, values: Sequence[Value], type: Type) -> Value:
-        """A value of the original type, for ops that are yet to be converted."""
+        """Casts converted values back to the original type, for ops that are yet to be converted.
+        """
         values = self._adapted(values, self.types.convert(type))
         if len(values) == 1 and values[0].type is type:
             return values[0]
@@ -190,7 +191,10 @@ class Rewriter(Builder):
         return self._shared_bodies[region]
 
     def _stays_unseen(self, op: Operation) -> bool:
-        """Whether an op of a shared body may stay, without any rule or condition of a user's."""
+        """Whether an op of a shared body is legal.
+
+        No rule or condition of a user's may run to decide that.
+        """
         conversion = self._conversion
         legality = conversion.target.statement(type(op)).legality
         if legality is None:
@@ -235,7 +239,7 @@ class Rewriter(Builder):
             self._depth -= 1
             return True
         if op.is_terminator and op.parent_op in self._failures:
-            return False  # it would have gone with its op
+            return False  # only its parent is reported
         if self._mode is Mode.FULL or self._conversion.target.is_legal(op) is False:
             self._failures[op] = reasons
         return False
@@ -245,7 +249,10 @@ class Rewriter(Builder):
             self._listener(Attempt(rule.name, op.name, op.location, refusal))
 
     def _can_replay(self, op: Operation, built: list[Operation], values: Sequence[Value]) -> bool:
-        """Only finished ops are copied, and only where no types change, so no casts are due."""
+        """Whether what a rule built may be copied for later ops.
+
+        It must be fully converted, and no type may change, so that no casts are needed.
+        """
         return (
             bool(built)
             and built[-1].results == values
@@ -256,7 +263,7 @@ class Rewriter(Builder):
         )
 
     def _is_repeatable(self, op: Operation) -> bool:
-        """Copying what an op became also copies what the rules for its regions built."""
+        """Whether a nested op's rule is repeatable: a replay also copies what that rule built."""
         rules = self._conversion.rules[type(op)]
         return op.is_terminator or not rules or rules[0].repeatable
 
@@ -274,7 +281,7 @@ class Rewriter(Builder):
         return op
 
     def _replace_results(self, rule: Rule, op: Operation, outcome: Outcome) -> Sequence[Value]:
-        """Checks what a rule gave. Users of the old results get it in the types that they had."""
+        """Checks what a rule gave, and hands it to the op's users, cast to the original types."""
         if isinstance(outcome, Value) and [outcome.type] == op.result_types:
             op.results[0].replace_with(outcome)
             return [outcome]
@@ -293,7 +300,8 @@ class Rewriter(Builder):
         return values
 
     def _settle_casts(self) -> None:
-        """A cast that is still needed becomes what a materialization builds, or else stays."""
+        """Cancels and erases the casts that it can, and materializes the rest where a hook applies.
+        """
         cancel_round_trips([cast for cast, hooks in self._casts.items() if hooks and cast.parent])
         for cast in reversed(self._casts):
             if cast.is_dead:

@@ -10,7 +10,7 @@ from typeconv.caching import recent
 
 
 def view_of(op: Operation, groups: Sequence[Sequence[Value]]) -> Operation:
-    """`groups` are the values that each operand has become.
+    """Builds the `new` that a rule gets. `groups` are the values that each operand has become.
 
     A field of one operand gives its value, or the list of them if there are several or none. A
     variadic field, like `operands`, gives the values of all its operands in one list.

@@ -33,7 +33,7 @@ def apply_greedily(
 
 
 def apply_to(ops: Iterable[Operation], rules: RuleSet, op_count: int) -> None:
-    """As `apply_greedily` without folding, but it starts from just these ops, one at a time.
+    """Like `apply_greedily` without folding, but it starts from just these ops, one at a time.
 
     `op_count` is that of the whole program, through which one rewrite may spread.
     """
@@ -72,7 +72,7 @@ class _Driver:
         self._pending: dict[Operation, None] = {}  # a stack without repeats
 
     def ops_under(self, root: Operation) -> list[Operation]:
-        """As `walk`, but a shared body in which nothing can happen stays shared."""
+        """Like `walk`, but it does not enter or copy shared bodies if no rule applies in them."""
         if self._skim or self._fold:
             return root.skim() if self._skim else root.walk()
         ops = root.skim()

@@ -30,7 +30,10 @@ class Target:
         self._by_class: dict[type[Operation], Statement] = {}
 
     def legal(self, *ops: Ops, when: Condition | None = None, recursively: bool = False) -> Target:
-        """With `recursively`, all that is inside such an op is legal if the op is."""
+        """Declares ops legal, always or only `when` a condition holds.
+
+        With `recursively`, all that is inside such an op is legal if the op is.
+        """
         return self._state(ops, Statement(when or True, recursively))
 
     def illegal(self, *ops: Ops) -> Target:
@@ -42,7 +45,7 @@ class Target:
         return self
 
     def is_legal(self, op: Operation) -> bool | None:
-        """None if the target does not mention the op."""
+        """Whether an op may stay, or None if the target does not mention it."""
         legality = (self._by_class.get(type(op)) or self.statement(type(op))).legality
         return bool(legality(op)) if callable(legality) else legality
 
@@ -51,7 +54,7 @@ class Target:
         return self.statement(kind).legality is False
 
     def statement(self, kind: type[Operation]) -> Statement:
-        """The one that counts for a class of op."""
+        """The last statement that covers a class of op."""
         if kind not in self._by_class:
             dialect = kind.name.partition(".")[0]
             matching = (

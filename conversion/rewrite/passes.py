@@ -55,7 +55,7 @@ class PassManager:
     def run(
         self, module: Module, after_each: Callable[[Step, Module, float], None] | None = None
     ) -> None:
-        """`after_each` also gets the seconds that the pass took."""
+        """Runs the passes. `after_each` gets the step, the module and the seconds that it took."""
         with paused_collector():
             may_be_edited = True
             for step, function in zip(self.steps, self._functions, strict=True):
@@ -79,7 +79,10 @@ def _is_ours(function: Callable[..., None]) -> bool:
 
 @contextmanager
 def paused_collector() -> Iterator[None]:
-    """IR is one big cycle that the garbage collector would scan again and again, in vain."""
+    """Turns the garbage collector off.
+
+    The IR is one big cycle, which it would scan again and again in vain.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:

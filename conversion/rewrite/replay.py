@@ -15,13 +15,13 @@ _OPAQUE = Generic, Contraction, ExtractSlice, InsertSlice, type(None)
 """The producers that a builder never looks into, as it does into constants and reshapes."""
 
 _MOST_VALUES = 8
-"""A long chain of reshapes must not be followed again for each of its ops."""
+"""The most values in a key, so that a long chain of reshapes is not followed for each op."""
 
 
 def situation(op: Operation) -> tuple[Hashable, list[Value]]:
-    """All that a repeatable rule may depend on, and the values that may differ meanwhile.
+    """Gives a key of all that a repeatable rule may depend on, and the values that may vary.
 
-    Those are the operands and, since a builder may undo a reshape, what they were reshaped from.
+    Those values are the operands and, since a builder may undo a reshape, their sources.
     """
     key, values = [op.parent, op.form()], op.operands.copy()
     for value in values:
@@ -59,7 +59,10 @@ class Replay:
         )
 
     def apply(self, op: Operation, given: list[Value]) -> None:
-        """The op itself becomes the last, so its users need not change."""
+        """Builds the recorded ops on `given`.
+
+        `op` itself becomes the last, so its users need not change.
+        """
         assert op.parent is not None
         values = given + self._outside
         for kind, slots, types, attributes, regions in self._first_steps:

@@ -14,7 +14,7 @@ Function = TypeVar("Function", bound=Callable[..., Outcome])
 
 
 class Refusal(Exception):
-    """A rule does not apply. It may say so only before it has changed an existing op."""
+    """Raised by a rule that does not apply, before it has changed any existing op."""
 
 
 def require(condition: object, reason: str) -> None:
@@ -33,7 +33,7 @@ class Rule(NamedTuple):
         return getattr(self.apply, "__name__", repr(self.apply))
 
     def results_from(self, outcome: object, op: Operation, count: int) -> Sequence[Value]:
-        """What the rule gave for an op, which must be `count` values."""
+        """Checks that what the rule gave for an op is `count` values, and gives them as a list."""
         values: list[Any] = list(outcome) if isinstance(outcome, Iterable) else [outcome]
         for value in values:
             if not isinstance(value, Value):

@@ -66,7 +66,10 @@ def has_legal_types(op: Operation, types: TypeConverter) -> bool:
 
 @signature_rules.rule(Func)
 def convert_function(op: Func, new: Func, b: Rewriter) -> None:
-    """Where one type becomes several, each keeps the attributes of the original."""
+    """Converts a function's signature.
+
+    Where one type becomes several, each keeps the attributes of the original.
+    """
     for key, types in (("arg_attrs", op.type.inputs), ("res_attrs", op.type.results)):
         if key in op.attributes:
             pairs = zip(op.attributes[key], types, strict=True)

@@ -3,7 +3,7 @@
 from enum import IntEnum
 
 ABI_VERSION = 1
-"""That of a library's header and manifest. A release loads each earlier one."""
+"""The version of a library's header and manifest. A release loads every earlier version."""
 
 MANIFEST_SECTION = ".hlo_manifest"
 
@@ -18,7 +18,7 @@ class Status(IntEnum):
 
 
 RECORDS = {
-    # Those of the header
+    # The records of the C header
     "tensor": ("data", "shape"),
     "call": ("threads", "should_stop", "user", "message", "peak_bytes"),
     # What stays between the runs of one program

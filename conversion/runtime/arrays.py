@@ -15,7 +15,7 @@ Array = NDArray[Any]
 
 @recent
 def dtype_of(element: Type) -> np.dtype[Any]:
-    """As JAX holds such elements. A signless integer is signed."""
+    """The dtype that JAX uses for an element type. A signless integer is signed."""
     if isinstance(element, QuantizedType):
         return dtype_of(element.storage)
     try:

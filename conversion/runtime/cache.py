@@ -32,9 +32,10 @@ def cached(
     generate: Callable[[], T],
     weights: Callable[[], Weights] = tuple,
 ) -> T:
-    """`key` gives hexadecimal digits that tell apart all that `generate` depends on.
+    """Loads a value from the cache, or generates and stores it.
 
-    That includes the `weights`, so an entry only says which of them its constants are.
+    `key` gives hexadecimal digits that cover all that `generate` depends on. That includes the
+    `weights`, so an entry only says which of them its constants are.
     """
     folder = os.environ.get(CACHE_VARIABLE)
     if not folder:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 SHARED_OBJECT = 3
 
 _MAGIC = b"\x7fELF\x02\x01"
-_HEADER = struct.Struct("<16xH22xQ12xHH")  # kind, where the table is, its length, that of names
+_HEADER = struct.Struct("<16xH22xQ12xHH")  # kind, table offset, section count, names' section
 _SECTION = struct.Struct("<IIQ8xQQIIQ8x")
 _SYMBOL = struct.Struct("<IBxHQ8x")  # name, binding and kind, section, offset
 _RELOCATION = struct.Struct("<QIIq")  # offset, kind, symbol, addend
@@ -17,8 +17,8 @@ _SYMBOLS, _RELOCATIONS = 2, 4  # kinds of section
 
 
 class Section(NamedTuple):
-    entry: int  # where it is in the table
-    name: int  # where that is among the names
+    entry: int  # the offset of its header in the file
+    name: int  # the offset of its name in the string table
     kind: int
     flags: int
     offset: int
@@ -48,7 +48,10 @@ def sections_of(file: bytes | mmap) -> list[Section]:
 
 
 def kind_and_sections(file: bytes | mmap) -> tuple[int, dict[str, Section]]:
-    """Raises ValueError if it is no such file, or is cut short: the table comes last."""
+    """Gives an ELF file's kind, and its sections by name.
+
+    Raises ValueError if it is not such a file, or is truncated.
+    """
     if file[: len(_MAGIC)] != _MAGIC:
         raise ValueError("it is not a 64-bit ELF file")
     try:
@@ -69,7 +72,7 @@ def symbols(file: bytes, sections: Sequence[Section]) -> list[Symbol]:
 
 
 def relocations(file: bytes, sections: Sequence[Section]) -> Iterator[tuple[int, ...]]:
-    """Each as its section, its offset in that, its kind, the number of a symbol and an addend."""
+    """Yields each relocation as (section, offset, kind, symbol index, addend)."""
     for section in sections:
         if section.kind == _RELOCATIONS:
             yield from (

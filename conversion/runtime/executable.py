@@ -27,7 +27,7 @@ _TENSORS = len(RECORDS["call"])
 _threads = cache(thread_count)
 _word_at = ctypes.c_size_t.from_address
 _DATA_FIELD = object.__basicsize__
-"""Where NumPy's C interface has an array's address. `array.ctypes.data` takes six times as long."""
+"""The offset of the data pointer in a NumPy array. `array.ctypes.data` is six times slower."""
 
 
 class Executable:
@@ -40,7 +40,7 @@ class Executable:
         run: Callable[[int, int, int], int],
         free: Callable[[int], object],
     ) -> None:
-        """`run` and `free` are those of the header."""
+        """`run` and `free` are the functions of the C interface."""
         self.signature, self._failures, self._run, self._free = signature, failures, run, free
         self.peak_bytes = 0
         """The most memory, apart from arguments and static results, that the last run needed."""
@@ -136,7 +136,10 @@ def _make_exclusive(arrays: list[Array], donated: Sequence[int]) -> None:
 
 
 def _protect(arrays: list[Array], buffers: Sequence[int]) -> list[tuple[int, Array]]:
-    """Copies each memref that is read-only, and gives the originals: its type lets code write."""
+    """Replaces each read-only memref argument by a copy, and gives the originals.
+
+    The type of a memref allows the program to write it.
+    """
     originals = [(i, arrays[i]) for i in buffers if not arrays[i].flags.writeable]
     for position, original in originals:
         arrays[position] = original.copy()

@@ -14,7 +14,11 @@ _batched = lapack.batched_as("factorizations")
 
 @_batched
 def cholesky(a: Array) -> Sequence[Any]:
-    """LAPACK stops anywhere on a failure. The op has the columns before it whole, and then NaN."""
+    """Cholesky by `potrf`, with the op's result on a failure.
+
+    LAPACK may stop anywhere then. The op gives the columns before the failing one whole, and then
+    NaN.
+    """
     factor, info = lapack.function_for(a, "potrf")(a, lower=True, clean=True)
     if info:
         done = info - 1
@@ -57,7 +61,11 @@ def triangular_solve(a: Array, rhs: Array, upper: int = 0, unit: int = 0) -> Seq
 
 @lapack.batched_as("factorizations", rank=1)
 def tridiagonal_solve(below: Array, diagonal: Array, above: Array, rhs: Array) -> Sequence[Any]:
-    """SciPy wants two equations and one right-hand side, so there is one more of each."""
+    """Solves by `gtsv`.
+
+    The system is padded by an equation and a right-hand side, since SciPy needs at least two and
+    one.
+    """
     count, width = rhs.shape
     diagonal = np.pad(diagonal, (0, 1), constant_values=1)
     bands = np.pad(below[1:], (0, 1)), diagonal, np.pad(above[:-1], (0, 1))

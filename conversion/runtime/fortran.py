@@ -41,7 +41,7 @@ class Batch:
         self._not_finite: Any = np.zeros(self.count, bool)
 
     def new(self, *shape: int, dtype: Any = None) -> Array:
-        """Zeros for each matrix, stored by columns."""
+        """An array of zeros for each matrix, in column-major order."""
         stored = np.zeros((self.count, *shape[::-1]), dtype or self.dtype)
         return stored.mT if len(shape) == 2 else stored
 
@@ -53,21 +53,25 @@ class Batch:
         return [Shared(np.empty(size + 1, self.real))] * self.is_complex
 
     def skip_what_is_not_finite(self) -> None:
-        """Such a matrix would make an iteration loop or complain."""
+        """Zeroes each matrix that is not finite, and marks it as failed.
+
+        LAPACK's iterations would loop or complain on it.
+        """
         self._not_finite = ~np.isfinite(self.a).all(axis=(1, 2))
         self.a[self._not_finite] = 0
 
     def with_info(self, values: Array, *others: Array) -> Sequence[Array]:
-        """The results of an iteration, which are NaN where it failed."""
+        """Gives `values`, `info` and the other results, with NaN for each matrix that failed."""
         failed = self._not_finite | (self.info != 0)
         for result in (values, *others):
             result[failed] = complex(np.nan, np.nan) if result.dtype.kind == "c" else np.nan
         return values, failed, *others
 
     def call(self, names: str, *arguments: Any) -> None:
-        """`names` is the real function's, then the complex one's if that differs.
+        """Calls a LAPACK function on each matrix.
 
-        A matrix stands for itself and its leading dimension. `info` is added at the end.
+        `names` has the real function's name, then the complex one's if that differs. A matrix
+        stands for itself and its leading dimension. `info` is added at the end.
         """
         name = _PREFIXES[self.dtype.char] + names.split()[-self.is_complex]
         wanted = np.zeros(1, self.dtype)
@@ -96,7 +100,10 @@ def _repeat(name: str, times: int, arguments: Sequence[Any]) -> None:
 
 
 def _by_matrix(argument: Any, times: int) -> Array:
-    """Fortran takes every argument by its address, which is the same each time if it is shared."""
+    """An argument as an array with an entry for each call, since Fortran takes addresses.
+
+    A shared argument has a stride of 0.
+    """
     if isinstance(argument, np.ndarray):
         return argument
     if not isinstance(argument, Shared):

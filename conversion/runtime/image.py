@@ -19,10 +19,13 @@ _process = ctypes.CDLL(None, use_errno=True)
 
 
 class Image:
-    """Its code stays in memory for as long as this object lives."""
+    """Linked object files. Their code stays in memory for as long as this object lives."""
 
     def __init__(self, objects: Sequence[bytes], given: Mapping[str, int]) -> None:
-        """What the objects do not define comes from `given`, or else from the process."""
+        """Links the objects.
+
+        A symbol that they lack comes from `given`, or else from the process.
+        """
         tables = list(map(sections_of, objects))
         offsets, code_bytes, total_bytes = _layout(tables)
         self._memory = memory = mmap.mmap(-1, total_bytes, mmap.MAP_PRIVATE)
@@ -59,7 +62,8 @@ class Image:
 
 
 def _layout(tables: Sequence[Sequence[Section]]) -> tuple[list[dict[int, int]], int, int]:
-    """The place of each section, then where the pages of code end, and those of data."""
+    """Gives the offset of each section, the end of the code pages, and the end of the data pages.
+    """
     offsets: list[dict[int, int]] = [{} for _ in tables]
     ends, end = [], 0
     for wanted in (_ALLOCATED | _EXECUTABLE, _ALLOCATED):

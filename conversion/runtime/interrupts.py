@@ -13,8 +13,10 @@ _object_at: Any = ctypes.py_object.from_address
 
 
 def _watch() -> Generator[int, int | None, None]:
-    """Handlers run as soon as Python does. A generator is inside its `try` by then; a function
-    is not, and ctypes would swallow the exception. So it also passes on each request for a routine.
+    """The body of the `should_stop` callback, which catches what signal handlers raise.
+
+    Handlers run as soon as Python does. A generator is inside its `try` by then; a function is not,
+    and ctypes would swallow the exception. For that reason, requests for routines pass through too.
     """
     while True:
         try:
@@ -32,11 +34,12 @@ _watchers: list[tuple[Any, object, int]] = []  # each with its callback, and the
 
 
 def should_stop_address() -> int:
-    """The `should_stop` of a call. Only the main thread handles signals."""
+    """The address of the `should_stop` callback, or 0 off the main thread, which gets no signals.
+    """
     if threading.current_thread() is not threading.main_thread():
         return 0
     for watcher, _, address in _watchers:
-        if watcher.gi_suspended:  # it is not, if a routine or a handler makes this call
+        if watcher.gi_suspended:  # it is running if a routine or a handler makes this call
             return address
     next(fresh := _watch())
     callback = Callback(fresh.send)

@@ -78,7 +78,7 @@ def eig(x: Batch, left: bool = False, right: bool = False) -> Sequence[Array]:
 
 
 def paired(packed: Array, imaginary: Array) -> Array:
-    """Two real columns hold the parts of a pair of conjugate eigenvectors."""
+    """Unpacks LAPACK's real eigenvectors, in which two columns hold a conjugate pair's parts."""
     sign, before, after = imaginary[..., None, :], np.roll(packed, 1, -1), np.roll(packed, -1, -1)
     return np.select([sign > 0, sign < 0], [packed + 1j * after, before - 1j * packed], packed)
 

@@ -44,7 +44,7 @@ def _load(objects: Sequence[bytes], given: Mapping[str, int], imports: Sequence[
 
 @cache
 def _support() -> dict[str, int]:
-    """The address of each of its functions."""
+    """Loads the support code, once, and gives the address of each of its functions."""
     text = support_code(machine := host_machine())
 
     def compiled() -> bytes:
@@ -106,7 +106,10 @@ def _support_digest() -> bytes:
 
 
 def _unpickled(artifact: Artifact, support_digest: bytes, routines: Routines) -> LoadedArtifact:
-    """The code calls this process's support code, and would crash if that is another."""
+    """Loads a pickled program, unless it was built against other support code.
+
+    It would crash when it called this process's.
+    """
     if host_machine().runs(artifact.machine) and support_digest != _support_digest():
         raise ExecutionError("another release pickled the program; compile it again")
     return LoadedArtifact(artifact, routines)
@@ -118,7 +121,7 @@ def _server(
     routines = [bind(x.routine, x.options, x.location, own) for x in host_calls]
 
     def serve(request: int) -> int:
-        """Gives 1 if the routine failed."""
+        """Runs the routine that a request names. Gives 0, or 1 if the routine failed."""
         _, call, number, address = _Request.from_address(request)
         try:
             words: Any = ctypes.cast(address, _Words)
@@ -138,7 +141,7 @@ def _server(
 
 
 def _view(spec: ArraySpec, words: Sequence[int]) -> Array:
-    """`words` are an address, then the sizes, then the strides in elements."""
+    """Wraps native memory as an array. `words` are its address, sizes and strides in elements."""
     address, dtype, rank = words[0], spec.dtype, len(spec.shape)
     sizes, steps = words[1 : 1 + rank], words[1 + rank :]
     if 0 in sizes:

@@ -19,7 +19,10 @@ Kernel = Callable[..., Sequence[Any]]
 
 
 def batched_as(family: str, rank: int = 2) -> Callable[[Kernel], Kernel]:
-    """Makes a kernel the routine `family.name`, for any axes before its first input's `rank`."""
+    """Registers a kernel as the routine `family.name`, which loops over any batch axes.
+
+    Those are all but the last `rank` axes of its first input.
+    """
 
     def register(kernel: Kernel) -> Kernel:
         name = f"{family}.{kernel.__name__}"

@@ -27,7 +27,10 @@ def _initialize() -> None:
 
 
 def _target_machine(triple: str, level: int, *, is_linked: bool = False) -> llvm.TargetMachine:
-    """It is for the baseline. A function that may use more says so, by attribute group #0."""
+    """A target machine for the baseline processor.
+
+    A function that may use more features names attribute group #0.
+    """
     _initialize()
     target = llvm.Target.from_triple(triple)
     if is_linked:
@@ -46,7 +49,7 @@ def _attributes(machine: Machine) -> str:
 def object_code(
     text: str, machine: Machine, *, optimize: bool = True, is_linked: bool = False
 ) -> bytes:
-    """For this process or, if it `is_linked`, for a linker."""
+    """Compiles LLVM IR to an object file: for this process or, if `is_linked`, for a linker."""
     target = _target_machine(machine.triple, 2 if optimize else 0, is_linked=is_linked)
     header = f'target triple = "{target.triple}"\ntarget datalayout = "{target.target_data}"'
     context = llvm.create_context()  # the global one would keep each constant for ever
@@ -60,7 +63,7 @@ def object_code(
 
 
 def object_files(texts: Sequence[str], machine: Machine) -> tuple[bytes, ...]:
-    """Compiles each on a thread of its own, if the system gives that many."""
+    """Compiles each text on a thread of its own, as far as the system gives threads."""
     _initialize()
     with ThreadPoolExecutor(len(texts)) as pool:
         started, usual_stack = [], threading.stack_size(_STACK_BYTES)
@@ -98,7 +101,7 @@ def _optimize(module: llvm.ModuleRef, target: llvm.TargetMachine) -> None:
 
 
 class LoadedCode:
-    """As an `Image`, for the processors that only LLVM can link for."""
+    """Links object files through LLVM, on the systems that `Image` does not support."""
 
     def __init__(
         self, objects: Sequence[bytes], given: Mapping[str, int], imports: Iterable[str]

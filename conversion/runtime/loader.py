@@ -43,7 +43,7 @@ class _Library:
         self._free = ctypes.CFUNCTYPE(None, _Pointer)(dlsym(handle, f"{name}_free"))
 
     def free(self, address: int) -> None:
-        """A method, so that a result keeps the library loaded until it is freed."""
+        """Frees a result. As a bound method, it keeps the library loaded while a result lives."""
         self._free(address)
 
 
@@ -60,7 +60,7 @@ def _unload(handle: int, descriptor: int) -> None:
 
 class LoadedLibrary(Executable):
     def __init__(self, file: IO[bytes]) -> None:
-        """Raises ValueError or OSError, with the reason."""
+        """Loads a library. Raises ValueError or OSError, with the reason."""
         manifest = _manifest_of(file)  # before any of the file's code can run
         if not manifest.triple.startswith(platform.machine()):
             raise ValueError(f"it was compiled for {manifest.triple}")

@@ -38,7 +38,7 @@ X86_FEATURES: Mapping[CpuidWord, Mapping[str, int]] = {
     },
     CpuidWord(7, 1, 0): {"avxvnni": 4, "avx512bf16": 5},
 }  # fmt: skip
-"""All that code may use beyond SSE2, each with its bit, so that a library can test for it."""
+"""The features beyond SSE2 that code may use, each with the CPUID bit that a library tests."""
 
 _V2 = "sse3", "ssse3", "sse4.1", "sse4.2", "popcnt"
 _V3 = *_V2, "avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe"
@@ -58,14 +58,17 @@ CPUS: Mapping[str, Mapping[str, tuple[str, ...]]] = {
         (),
     ),
 }  # fmt: skip
-"""The first of each architecture is its baseline. LLVM would take a misspelled name for that."""
+"""The known processors of each architecture, with the baseline first.
+
+LLVM itself would take a misspelled name for the baseline.
+"""
 
 
 class Machine(NamedTuple):
     triple: str
     cpu: str  # what the code is tuned for
     features: tuple[str, ...]  # what it may use beyond the baseline
-    threads: int  # how many it is cut for. It runs right on any number
+    threads: int  # how many the work is split for; the code is right on any number
 
     @property
     def architecture(self) -> str:
@@ -102,7 +105,10 @@ def _host_processor() -> tuple[str, str, tuple[str, ...]]:
 
 
 def _processor_key() -> str:
-    """What the kernel says of its first processor, less what changes, and what LLVM is asked."""
+    """A cache key for this processor, from the stable lines of `/proc/cpuinfo`.
+
+    It also covers llvmlite's version and the features that we ask about.
+    """
     import llvmlite
 
     lines = [uuid4().hex]
@@ -112,7 +118,7 @@ def _processor_key() -> str:
 
 
 def _ask_llvm() -> tuple[str, str, tuple[str, ...]]:
-    import llvmlite.binding as llvm  # a saved library, or a program in the cache, does without
+    import llvmlite.binding as llvm  # not needed for a saved library, or on a cache hit
 
     present = llvm.get_host_cpu_features()
     known = (feature for word in X86_FEATURES.values() for feature in word)
@@ -120,7 +126,7 @@ def _ask_llvm() -> tuple[str, str, tuple[str, ...]]:
 
 
 def machine_for(triple: str | None, cpu: str | None, threads: int | None = None) -> Machine:
-    """By default this processor or, with a `triple`, the baseline of its architecture."""
+    """The machine to compile for: this processor or, with a `triple`, that one's baseline."""
     host = host_machine()
     if threads is not None and not 1 <= threads <= MOST_THREADS:
         raise Error(f"the number of threads must be from 1 to {MOST_THREADS}, not {threads}")

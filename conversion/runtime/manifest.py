@@ -24,7 +24,7 @@ class Manifest(NamedTuple):
 
     @staticmethod
     def read(text: bytes) -> "Manifest":
-        """Raises ValueError, with the reason."""
+        """Parses a manifest. Raises ValueError, with the reason."""
         try:
             fields = json.loads(text)
             if (version := fields["abi"]) <= ABI_VERSION:

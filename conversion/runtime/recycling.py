@@ -9,13 +9,13 @@ from conversion.runtime.arrays import Array
 from conversion.runtime.signature import ArraySpec
 
 SMALLEST_BYTES = 1 << 17
-"""The C library keeps smaller blocks itself."""
+"""The smallest result worth recycling. The C library reuses smaller blocks itself."""
 
 _ALIGNMENT = 64
 
 
 class Lent:
-    """Memory that NumPy holds on to for as long as a view of it lives."""
+    """Lends memory to NumPy, which keeps this object alive for as long as any view of it lives."""
 
     def __init__(self, address: int, size: int) -> None:
         self.__array_interface__ = {
@@ -28,7 +28,7 @@ class Recycler:
 
     def __init__(self, spec: ArraySpec) -> None:
         self._spec, self._size = spec, prod(spec.shape) * spec.dtype.itemsize
-        self._spare: dict[None, Array] = {}  # each of its steps is atomic
+        self._spare: dict[None, Array] = {}  # a dict, since its `pop` and its store are atomic
 
     def __call__(self) -> Array:
         memory = self._spare.pop(None, None)

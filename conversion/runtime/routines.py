@@ -34,7 +34,10 @@ def routine(*names: str) -> Callable[[Function], Function]:
 def bind(
     name: str, options: Mapping[str, str], location: Place | None, own: Routines
 ) -> BoundRoutine:
-    """A program's `own` routines come before those that are registered."""
+    """Finds a routine by name, and binds its options.
+
+    A program's `own` routines take precedence over registered ones.
+    """
     if name not in ROUTINES and (family := name.partition(".")[0]) in _OWN_FAMILIES:
         import_module(f"{__package__}.{family}")
     function = own.get(name) or ROUTINES.get(name)

@@ -77,7 +77,7 @@ _PYTHON = bool, int, float, complex, list, tuple
 
 
 def _from_python(argument: Any, dtype: np.dtype[Any]) -> Array:
-    """Python's numbers have no width, so they take the argument's if they are of its kind."""
+    """Converts Python numbers, which have no width, to `dtype` if they are of a fitting kind."""
     plain = np.asarray(argument)
     if isinstance(argument, np.generic) or (plain.dtype.kind == "f" and "int" in dtype.name):
         return plain
@@ -106,7 +106,7 @@ class Signature:
         ]
 
     def with_shapes(self, error: ExecutionError, arrays: Sequence[Array]) -> ExecutionError:
-        """Adds to the error of a run the sizes that its message cannot know."""
+        """Adds the arguments' shapes to an error of a run, if the signature has dynamic sizes."""
         if not all(spec.is_static for spec in self.arguments):
             note = f"the arguments have shapes {', '.join(str(x.shape) for x in arrays)}"
             last = error.diagnostics.pop()

@@ -5,6 +5,6 @@ from conversion.schedule.interpreter import DefiniteFailure, SilenceableFailure,
 from conversion.schedule.script import Script
 
 ACTION_MODULES = handles, structured
-"""Importing one adds what its ops do."""
+"""Importing these registers the actions of their ops."""
 
 __all__ = ["DefiniteFailure", "Script", "SilenceableFailure", "apply_script"]

@@ -34,7 +34,7 @@ def param_constant(op: transform.ParamConstant, state: State) -> Sequence[Payloa
 
 @action(transform.Match)
 def match(op: transform.Match, state: State) -> Sequence[Payload]:
-    """Inner ops come before the op around them, as in MLIR."""
+    """Finds the matching ops. Inner ops come before the op around them, as in MLIR."""
     found = (inner for root in state[op.target] for inner in _post_order(root))
     return [list(dict.fromkeys(inner for inner in found if _matches(op, inner)))]
 

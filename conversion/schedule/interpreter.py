@@ -25,15 +25,18 @@ _ACTIONS: dict[type[Operation], Action] = {}
 
 
 class SilenceableFailure(Error):
-    """A transform did not apply, and the payload is sound. `failures(suppress)` goes on past it."""
+    """A transform did not apply, but the payload is valid. `failures(suppress)` ignores it."""
 
 
 class DefiniteFailure(Error):
-    """The script is wrong, and nothing can go on past that."""
+    """An error in the script, which always ends it."""
 
 
 def action(*kinds: type[Operation]) -> Callable[[Function], Function]:
-    """The function gets the op and the state, and gives the payload of each result."""
+    """Registers the action of some ops.
+
+    It gets the op and the state, and gives the payload of each result.
+    """
 
     def register(function: Function) -> Function:
         _ACTIONS.update(dict.fromkeys(kinds, function))
@@ -46,14 +49,14 @@ class State:
     def __init__(self, root: Operation) -> None:
         self.root = root
         self._payloads: dict[Value, Payload] = {}
-        self._consumers: dict[Value, Operation] = {}  # of the handles that are invalid
+        self._consumers: dict[Value, Operation] = {}  # for each invalid handle, what consumed it
         self._running: list[Region] = []
 
     def __getitem__(self, value: Value) -> Payload:
         return self._payloads[value]
 
     def run(self, body: Region, arguments: Sequence[Payload], failures: str) -> list[Payload]:
-        """Gives what the body yields."""
+        """Runs the body of a sequence, and gives the payloads that it yields."""
         owner = body.parent
         assert owner is not None
         if body in self._running:
@@ -73,7 +76,7 @@ class State:
         if type(op) not in _ACTIONS or not isinstance(op, transform.TransformOp):
             raise DefiniteFailure(f"'{op.name}' is not a known transform op", op.location)
         self._check_operands(op)
-        self._bind(op, op.results, [[] for _ in op.results])  # what they are if it fails
+        self._bind(op, op.results, [[] for _ in op.results])  # the results stay empty if it fails
         doomed = [handle for value in op.consumed for handle in self._aliases(op, value)]
         try:
             results = _ACTIONS[type(op)](op, self)
@@ -82,7 +85,8 @@ class State:
         self._bind(op, op.results, results)
 
     def _aliases(self, consumer: Operation, consumed: Value) -> list[Value]:
-        """The handles to the ops of a consumed one, or to ops inside them."""
+        """The handles that consuming one invalidates: those to the same ops, or to ops inside them.
+        """
         targets = self[consumed] if transform.is_handle(consumed.type) else []
         if len(set(targets)) < len(targets):
             message = "a handle that is consumed points to a payload op more than once"

@@ -39,7 +39,7 @@ class Script:
         return str(self.module)
 
     def apply(self, payload: Module) -> None:
-        """Changes the payload in place."""
+        """Runs the script, which changes the payload in place."""
         verify(self.module)
         apply_script(payload, self.module)
         verify(payload)
@@ -83,7 +83,7 @@ class Script:
     def tile(
         self, target: Value, sizes: Sequence[int | Value], *, interchange: Sequence[int] = ()
     ) -> list[Value]:
-        """The tiled ops, then the loops of each size that is not 0."""
+        """Tiles the targets. Gives the tiled ops, then the loops of each size that is not 0."""
         static, dynamic = split_mixed(sizes)
         attributes = {
             "static_sizes": static,
@@ -104,7 +104,11 @@ class Script:
         transposes: Sequence[Sequence[int]] = (),
         copy_back: str | None = None,
     ) -> list[Value]:
-        """The padded ops, the pads and the copies. A number takes its operand's type."""
+        """Pads the targets.
+
+        Gives the padded ops, the pads and the copies. A number in `values` takes its operand's
+        type.
+        """
         static, dynamic = split_mixed(multiples)
         attributes = {
             "static_pad_to_multiple_of": static,
@@ -118,7 +122,10 @@ class Script:
 
     @contextmanager
     def suppressing_failures(self) -> Iterator[None]:
-        """Within this, an op that fails silenceably is passed over. Its handles end with it."""
+        """Within this block, an op that fails silenceably is skipped.
+
+        Handles that are made in the block are not valid after it.
+        """
         outer, body = self._body, Region([ANY_OP])
         body.insert(transform.Yield())
         attributes = {"failure_propagation_mode": "suppress", SEGMENTS: (1, 0)}

@@ -51,7 +51,10 @@ def _linalg_targets(op: transform.Rewrite, state: State) -> Iterator[Structured]
 
 
 def _rewritten(target: Operation, rules: RuleSet) -> Operation:
-    """For rules that put one op, which may have no results, in the target's place."""
+    """Applies rules that replace the target by one op, and gives that op.
+
+    It may have no results, so it is found by its position.
+    """
     following = target.next
     apply_once(target, rules)
     assert following is not None and following.previous is not None
@@ -89,7 +92,7 @@ def change_form(op: transform.Rewrite, state: State) -> Sequence[Payload]:
 
 @action(transform.TileUsingFor)
 def tile_using_for(op: transform.TileUsingFor, state: State) -> Sequence[Payload]:
-    """A param or a handle gives one size for all targets, or one for each."""
+    """Tiles each target. A param or a handle gives one size for all targets, or one for each."""
     count = len(state[op.target])
     for value in op.dynamic_sizes:
         if len(state[value]) not in (1, count):

@@ -90,7 +90,7 @@ class AttributeParser(Cursor):
             self._alias_texts.pop(name, None)
 
     def location(self) -> str | None:
-        """An optional `loc(...)`, as written."""
+        """Reads an optional `loc(...)`, and gives its text."""
         if not self.at("loc("):
             return None
         if short := self.take(_SHORT_LOCATION):
@@ -121,7 +121,7 @@ class AttributeParser(Cursor):
         return self.separated(self.type)
 
     def result_types(self) -> list[Type]:
-        """What follows an arrow."""
+        """Reads the types after an arrow: one, or a list in parentheses."""
         return self.bracketed("(", self.type, ")") if self.at("(") else [self.type()]
 
     def function_type(self) -> FunctionType:
@@ -219,7 +219,7 @@ class AttributeParser(Cursor):
         return DenseArray(element, tuple(decode_element(x, element) for x in bits))
 
     def dense(self, type: Type | None = None) -> DenseElements:
-        """What follows the word `dense`. The type comes last, unless it is given."""
+        """Reads what follows the word `dense`. The type comes last, unless it is given."""
         return self.checked(self.position, lambda: self._dense(type))
 
     def _dense(self, type: Type | None) -> DenseElements:
@@ -287,7 +287,8 @@ class AttributeParser(Cursor):
     # Text that we keep without understanding it
 
     def self_contained(self, text: str) -> str:
-        """With each alias, blob and resource spelled out, since the output does not define them."""
+        """Expands each alias, blob and resource in a text, since the output does not define them.
+        """
         if not _MAY_REFER.search(text):
             return text
         self._refuse_foreign_resources(text)

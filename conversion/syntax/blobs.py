@@ -11,7 +11,7 @@ from io import BytesIO
 from typing import BinaryIO
 
 SMALLEST_BLOB = 1 << 11
-"""In bytes."""
+"""The size in bytes from which a constant is kept apart from the text."""
 
 MARK = "\2"
 
@@ -22,7 +22,10 @@ _LONGEST_START = 2 * SMALLEST_BLOB + 32
 
 
 def split_off_blobs(head: bytes, rest: BinaryIO) -> tuple[bytes, list[bytes]]:
-    """A file's text without its blobs, and those. Raises ValueError if one is not hexadecimal."""
+    """Reads a file, and gives its text without the blobs, and the blobs.
+
+    Raises ValueError if one is not hexadecimal.
+    """
     text = BytesIO()
     blobs: list[bytes] = []
     pending, position = head + rest.read(_CHUNK), 0
@@ -54,7 +57,7 @@ def _decode(pending: bytes, position: int, rest: BinaryIO) -> tuple[bytes, bytes
 
 
 def with_blobs(text: str, blobs: Sequence[bytes | memoryview]) -> Iterator[str]:
-    """The pieces of a printed text in which each blob is its number between two marks."""
+    """Yields a printed text in pieces, with each marked blob number replaced by its digits."""
     for position, piece in enumerate(text.split(MARK) if blobs else [text]):
         yield from hexadecimal(blobs[int(piece)]) if position % 2 else [piece]
 

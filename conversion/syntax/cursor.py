@@ -73,8 +73,11 @@ class Cursor:
         return found
 
     def accept(self, literal: str) -> bool:
-        """Passes the tokens of `literal` if they come next, however they are spaced."""
-        first = literal.lstrip()[:1]  # seeing that it is absent spares compiling a pattern
+        """Consumes the tokens of `literal` if they come next, however spaced.
+
+        Says whether it did.
+        """
+        first = literal.lstrip()[:1]  # a quick test, which saves compiling a pattern
         return (
             self.text.startswith(first, self.position) and self.take(_literal(literal)) is not None
         )

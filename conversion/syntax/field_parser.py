@@ -66,7 +66,7 @@ class FieldParser(AttributeParser, ABC):
         return value
 
     def values(self) -> list[Value]:
-        """Any number of values. A comma that no value follows is left for the caller."""
+        """Reads any number of values. A comma that no value follows is left for the caller."""
         values = [self.value()] if self.at("%") else []
         while values and (comma := _NEXT_VALUE.match(self.text, self.position)):
             self.position = comma.end()
@@ -93,11 +93,11 @@ class FieldParser(AttributeParser, ABC):
     # Attributes
 
     def attribute_of(self, kind: Kind[T], key: str) -> T:
-        """An attribute in its custom syntax."""
+        """Reads an attribute in its custom syntax."""
         return self.checked(self.position, lambda: kind.parse(self), f"'{key}'")
 
     def attributes_into(self, draft: Draft) -> None:
-        """A dictionary, or an alias of one, whose entries become the op's attributes."""
+        """Reads a dictionary, or an alias of one, into the op's attributes."""
         position, fields = self.position, draft.op_class.schema.by_key
         for key, entry in self.attribute_of(DICTIONARY, "attributes").entries:
             if key in _OLD_SEGMENTS and SEGMENTS in fields:

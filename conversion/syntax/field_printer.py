@@ -71,7 +71,7 @@ class FieldPrinter(ABC):
         return str(attribute)
 
     def _member(self, attribute: Attribute) -> str:
-        """In a list, as in MLIR, an `i64` goes without its type."""
+        """Prints a member of a list. As in MLIR, an `i64` goes without its type there."""
         is_plain = isinstance(attribute, ScalarAttr) and attribute.type is I64
         return self.attribute(attribute).removesuffix(" : i64" if is_plain else "")
 

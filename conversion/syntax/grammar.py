@@ -60,7 +60,7 @@ def parse(text: str, start: str) -> Any:
 
 @cache
 def _parser() -> Lark:
-    """Building its tables would be much of the start-up, so they are kept with the bytecode."""
+    """The lark parser. Building its tables is slow, so they are cached beside the bytecode."""
     return Lark.open(
         "builtin.lark",
         rel_to=__file__,

@@ -18,7 +18,7 @@ class Layout(NamedTuple):
 
 
 def find_blocks(cursor: Cursor) -> Layout:
-    """From a place in the entry block that is before any of its successors."""
+    """Finds a region's blocks. The cursor must be in the entry block, before any successor."""
     ahead, depth = Cursor(cursor.source), 0
     starts: dict[str, int] = {}
     targets: list[list[str]] = [[]]
@@ -48,7 +48,10 @@ def find_blocks(cursor: Cursor) -> Layout:
 
 
 def _dominators_first(graph: list[list[int]]) -> list[int]:
-    """As near to the order of the text as that allows. Unreachable blocks come last."""
+    """Orders blocks after their dominators, and otherwise as in the text.
+
+    Unreachable blocks come last.
+    """
     parent, order = Dominance(graph).parent, {0: None}
     for block in sorted(parent):
         chain = []

@@ -65,7 +65,7 @@ def count_literals(text: str) -> int:
 
 
 def read_dense_list(text: str, type: Type) -> DenseElements:
-    """From what stands in `dense<...>`: nested lists, or one element for a splat."""
+    """Reads the contents of `dense<...>`: nested lists, or one element for a splat."""
     literals = _ELEMENT.findall(text)
     nesting = re.sub(r"\s+", "", _ELEMENT.sub("e", text))
     is_empty = type.size == 0 and not literals

@@ -9,7 +9,7 @@ from conversion.diagnostics.strings import quote
 
 
 class LocationPrinter:
-    """With aliases, the text does not grow with the depth of the calls."""
+    """Prints locations through aliases, so that the text does not grow with the depth of calls."""
 
     def __init__(self) -> None:
         self._resolver = Resolver()

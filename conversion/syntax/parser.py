@@ -71,7 +71,7 @@ def find_op_class(name: str) -> type[Operation]:
 
 
 def _parts_of(line: str) -> tuple[list[str], str | None]:
-    """Its names, at the odd places, with the text between them; and apart, its location."""
+    """Splits a line into parts, with value names at the odd positions, and its location."""
     if line[-1] == ")":
         op, _, last = line.rpartition(" ")
         if _ALIASED_LOCATION.fullmatch(last):
@@ -116,7 +116,7 @@ class Parser(FieldParser):
     # Regions
 
     def argument(self, type: Type | None = None) -> Argument:
-        """`%name: type`, or just the name if the type is known."""
+        """Reads `%name: type`, or just the name if the type is given."""
         start, name = self.position, self.need(_DEFINITION, "an argument such as %arg0")
         if type is None:
             self.expect(":")
@@ -124,7 +124,7 @@ class Parser(FieldParser):
         return Argument(name, type, start, self.location())
 
     def region(self, owner: type[Operation], arguments: Sequence[Argument] = ()) -> Region:
-        """`{ ... }`. Its arguments are those given, or else those after a `^label`."""
+        """Reads `{ ... }`. Its arguments are those given, or else those after a `^label`."""
         self.expect("{")
         if not arguments and self.take(LABEL):
             arguments = self._block_arguments()
@@ -142,7 +142,7 @@ class Parser(FieldParser):
         return region
 
     def successor(self) -> int:
-        """A `^label`, as the position of its block."""
+        """Reads a `^label`, and gives the position of its block."""
         self._layout = self._layout or find_blocks(self)
         start, label = self.position, self.need(LABEL, "a block such as ^bb1")
         if label not in self._layout.numbers:
@@ -296,7 +296,10 @@ class Parser(FieldParser):
         return draft, draft.operands
 
     def _skip_unknown_declaration(self, draft: Draft, start: int) -> None:
-        """Passes an op of a module, of any length. It does no harm unless something uses it."""
+        """Skips an unknown module-level op of any length.
+
+        It does no harm unless something uses it.
+        """
         end = end_of_statement(self, start)
         draft.op_class = unreadable(draft.op_class.name)
         draft.attributes["<syntax>"] = text = self.text[start:end]
@@ -305,7 +308,7 @@ class Parser(FieldParser):
         self.move_to(end)
 
     def _skip_unknown_op(self, draft: Draft, start: int) -> None:
-        """Passes a one-line op whose syntax we do not know, so that all are refused together.
+        """Skips a one-line op of unknown syntax, so that all such ops can be reported together.
 
         A rule may still lower it, if it has nothing but operands, attributes and types.
         """

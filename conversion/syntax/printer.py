@@ -33,12 +33,18 @@ def print_pieces(op: Operation, *, generic: bool = False, locations: bool = Fals
 
 
 def _is_empty_module(region: Region) -> bool:
-    """Its block needs a label: `{}` alone would be a region with no block, as a declaration has."""
+    """Whether a region is the body of an empty module, whose block needs a label.
+
+    `{}` alone would be a region with no block, as a declaration has.
+    """
     return region.first is None and isinstance(region.parent, Module)
 
 
 class _Namespace:
-    """Scalar regions number their values afresh, so equal bodies have equal text."""
+    """The counters that name values.
+
+    Scalar regions number their values afresh, so equal bodies have equal text.
+    """
 
     def __init__(self, scalar_depth: int) -> None:
         self.scalar_depth = scalar_depth
@@ -81,7 +87,11 @@ class Printer(FieldPrinter):
     # Regions and ops
 
     def region(self, region: Region, *, label: bool = True, bare_end: bool = True) -> str:
-        """Without `label`, the arguments are already named. `bare_end` shows an empty yield."""
+        """Prints a region.
+
+        `label=False` leaves out the label, for arguments that are already named. `bare_end=False`
+        leaves out a terminator that has no operands.
+        """
         outer_indent = self.indent
         lines = ["{"]
         if label and (region.args or (self.generic and _is_empty_module(region))):
@@ -109,7 +119,10 @@ class Printer(FieldPrinter):
         return f"{self.indent}{results}{self._from_template(op)}{location}"
 
     def _from_template(self, op: Operation) -> str:
-        """Ops of one form differ only in their operands' names, so their text is built once."""
+        """Prints an op from a cached template.
+
+        Ops of one form differ only in their operands' names.
+        """
         key = op.form(), self.indent, self._namespace.scalar_depth
         names = [self._names.get(value, "%outside") for value in op.operands]
         template = self._templates.get(key)
@@ -126,7 +139,7 @@ class Printer(FieldPrinter):
         return template.format(*names)
 
     def _is_fixed(self, region: Region) -> bool:
-        """Whether its text is the same under every op that holds it."""
+        """Whether a region's text is the same under every op that holds it."""
         return bool(region.shared) and region.scalar and not self.locations
 
     def _spell(self, op: Operation) -> str:

@@ -16,7 +16,10 @@ _QUOTED_OR_OPENING = re.compile(rf"{STRING}|//[^\n]*+|\{{-#")
 
 
 def find_resources(source: SourceText) -> Resources:
-    """They stand after the ops that name them, so this reads ahead."""
+    """Finds all resources of a text.
+
+    They stand after the ops that name them, so this reads ahead.
+    """
     cursor, text = Cursor(source), source.text
     found: Resources = {}
     position = 0
@@ -33,7 +36,11 @@ def find_resources(source: SourceText) -> Resources:
 
 
 def read_section(cursor: Cursor, found: Resources) -> None:
-    """External resources belong to tools, and no attribute names them. The last definition wins."""
+    """Reads one `{-# ... #-}` section into `found`.
+
+    External resources belong to tools, and are skipped. If a name is defined twice, the last
+    definition wins.
+    """
 
     def section() -> None:
         start, name = cursor.position, resource_key(cursor)

@@ -9,7 +9,10 @@ MAX_BYTES = 1 << 32  # a few characters could otherwise ask for any amount of me
 
 
 def read_sparse(indices: str, values: str | bytes, type: Type) -> DenseElements:
-    """Elements that are not listed are 0. Of two at one index the first counts, as in MLIR."""
+    """Reads a sparse constant as a dense one.
+
+    Elements that are not listed are 0. Of two at one index the first counts, as in MLIR.
+    """
     size, numbers = type.element_bytes, literals.count_literals(indices)
     if numbers == 0:
         return DenseElements.from_bytes(type, bytes(size))

@@ -24,6 +24,9 @@ def end_of_statement(cursor: Cursor, start: int) -> int:
 
 
 def symbol_defined_by(text: str) -> str | None:
-    """By MLIR's custom, the one that comes before an op's arguments and regions."""
+    """The symbol that an unknown op defines.
+
+    By convention it comes before the op's arguments and regions.
+    """
     found = _SYMBOL.match(text)
     return found and (found[1] or unquote(found[2]))

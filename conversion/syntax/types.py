@@ -11,7 +11,7 @@ _PLAIN = re.compile(r"(tensor<((?:(?:\d+|\?)x)*+))?(b?f\d+|u?i\d+)(?(1)>)", re.A
 
 @recent
 def parse_type(text: str) -> Type:
-    """Raises ValueError, with the cause, if `text` is not a type."""
+    """Parses a type. Raises ValueError, with the cause, if `text` is not one."""
     if plain := _PLAIN.fullmatch(text):
         element = scalar_type(plain[3])
         return TensorType(shape_of(plain[2]), element) if plain[1] else element

@@ -23,7 +23,8 @@ def quote_foreign_attributes(module: Module, *, for_iree: bool = False) -> None:
 
 
 def quote_attributes_except(module: Module, known: str) -> None:
-    """`known` is a regular expression for the names of dialects."""
+    """Turns attributes into strings, unless their dialect matches the regular expression `known`.
+    """
 
     @cache
     def has_extras(shared: Region) -> bool:
@@ -67,7 +68,8 @@ def _quote_signature(function: Func, known: str) -> None:
 
 
 def _with_prefixed_names(attributes: DictAttr) -> DictAttr:
-    """MLIR wants a dialect's name before each attribute of an argument or a result."""
+    """Keeps only the attributes with a dialect prefix, which MLIR demands of arguments and results.
+    """
     return DictAttr(tuple((k, x) for k, x in attributes.entries if "." in k or k == GIVEN_NAME))
 
 

@@ -38,6 +38,6 @@ def repairs(
 
 
 def expm1(x: Scalar) -> Scalar:
-    """Kahan's: the same rounding error enters above and below."""
+    """Kahan's formula for exp(x) - 1, in which the rounding error of exp(x) cancels."""
     grown = f.exp(x)
     return where(abs(x) < 1, where(grown.eq(1), x, (grown - 1) * x / f.log(grown)), grown - 1)

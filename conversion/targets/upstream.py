@@ -39,7 +39,10 @@ def to_loops(op: ext.ExtOp, new: ext.ExtOp, b: Rewriter) -> Outcome:
 
 @upstream_rules.rule(Factorization)
 def to_loops_on_memrefs(op: Factorization, new: Factorization, b: Rewriter) -> Sequence[Value]:
-    """Bufferization does not end within minutes on a tensor that so many loops carry."""
+    """Expands a factorization on memrefs.
+
+    Stock bufferization does not finish within minutes on a tensor that so many loops carry.
+    """
     return factorize_in_memrefs(op, b) if op.results else factorize(op, b)
 
 
@@ -60,8 +63,9 @@ def to_declared_call(op: ext.LibraryCall, new: ext.LibraryCall, b: Rewriter) -> 
 
 @_workarounds.rule(scf.For, scf.While)
 def defined_initials(op: Operation, new: Operation, b: Rewriter) -> None:
-    """Bufferization gives two carried tensors one buffer, if both start as the same empty one.
+    """Starts a loop from zeros in place of empty tensors.
 
+    Bufferization gives two carried tensors one buffer, if both start as the same empty one.
     Separate empty tensors would not do, since any CSE merges them again.
     """
     for position, value in enumerate(op.operands):
@@ -75,7 +79,10 @@ def _starts_defined(op: Operation) -> bool:
 
 @_workarounds.rule(tensor.ExpandShape)
 def expansion_by_copy(op: tensor.ExpandShape, new: tensor.ExpandShape, b: Rewriter) -> Value:
-    """`--expand-strided-metadata` crashes where one axis becomes several of dynamic size."""
+    """Replaces an expansion by a copy.
+
+    `--expand-strided-metadata` crashes where one axis becomes several of dynamic size.
+    """
     shape = b.dims(op.sizes)
 
     def element(*indices: Scalar) -> Scalar:
@@ -105,14 +112,20 @@ def _sign_source(op: Operation) -> Value | None:
 
 @_workarounds.rule(arith.AndI, benefit=3)
 def sign_through_f32(op: arith.AndI, new: arith.AndI, b: Rewriter) -> Value:
-    """LLVM takes such bits for a `copysign` on bf16, and aborts if the CPU has no such type."""
+    """Takes the sign bit of a bf16 from its f32 value.
+
+    LLVM takes the plain code for a `copysign` on bf16, and aborts if the CPU has no such type.
+    """
     source = _sign_source(op)
     assert source is not None
     return ((bits_of(b.scalar(source).to(F32)) >> 16).to(I16) & I16.min).value
 
 
 def _copy_strided_results(function: Func) -> None:
-    """Bufferization takes a window at the origin for a whole array, if its strides are dynamic."""
+    """Copies each result that may be a window with dynamic strides.
+
+    Bufferization mistakes such a window for a whole array, if it starts at the origin.
+    """
     windows = (op for op in function.skim() if isinstance(op, tensor.ExtractSlice))
     views = _sharing_memory(
         op.result for op in windows if op.result.type.rank > 1 and not any(op.static_offsets)
@@ -125,7 +138,7 @@ def _copy_strided_results(function: Func) -> None:
 
 
 def _sharing_memory(values: Iterable[Value]) -> set[Value]:
-    """These, and all that may become views of them."""
+    """The given values, and all that may become views of them."""
     found, pending = set(), list(values)
     while pending:
         if (value := pending.pop()) in found or not value.type.rank:
@@ -140,16 +153,17 @@ def _sharing_memory(values: Iterable[Value]) -> set[Value]:
 
 
 def _extreme(x: Scalar, y: Scalar, *, greater: bool) -> Scalar:
-    """Equal numbers differ at most in the sign of zero."""
+    """The maximum or the minimum, with -0 below 0. Equal numbers differ at most in that sign."""
     tie = bits_of(x) & bits_of(y) if greater else bits_of(x) | bits_of(y)
     wins = (x > y if greater else x < y) | is_nan(x)
     return where(x.eq(y), tie.bitcast(x.type), where(wins, x, y))
 
 
 def _is_harmless(op: Operation) -> bool:
-    """On a tie, `--arith-expand` takes the right operand, which matters only between zeros.
+    """Whether stock MLIR's expansion of an op may stay.
 
-    The combiner of a reduction stays as it is, or no vectoriser would know it.
+    On a tie, `--arith-expand` takes the right operand, which matters only between zeros. The
+    combiner of a reduction stays as it is, or no vectoriser would know it.
     """
     if isinstance(op, math.ExpM1):
         return False
@@ -171,7 +185,7 @@ _REPAIRS: Repairs = {
 
 @register_pass("legalize-to-upstream")
 def legalize_to_upstream(module: Module, *, donate: bool = False) -> None:
-    """Leaves only what stock MLIR can compile. Arguments are read-only, unless they are donated."""
+    """Rewrites what stock MLIR cannot compile, and marks arguments read-only unless donated."""
     without_iree_ops(module)
     legality = (
         Target()
@@ -192,7 +206,7 @@ def legalize_to_upstream(module: Module, *, donate: bool = False) -> None:
 
 
 def _unmark_writable(declaration: Func) -> None:
-    """MLIR takes the mark only on a function with a body."""
+    """Removes `bufferization.writable`, which MLIR allows only on a function with a body."""
     if "arg_attrs" in declaration.attributes:
         kept = (
             DictAttr(tuple(entry for entry in attributes.entries if entry[0] != WRITABLE))

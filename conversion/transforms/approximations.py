@@ -50,7 +50,7 @@ _TURNS = 0x28, 0xBE60DB93, 0x91054A7F, 0x09D5F47D, 0x4D377036, 0xD8A5664F, 0x10E
 
 
 def multiply_add(a: Scalar, b: Operand, addend: Operand) -> Scalar:
-    """One instruction where the machine has it, and two elsewhere."""
+    """`a * b + addend`: one instruction where the machine has it, and two elsewhere."""
     return a.apply(math.Fma, b, addend, attributes={"fastmath": "contract"})
 
 
@@ -62,7 +62,7 @@ def _horner(x: Scalar, coefficients: Sequence[float]) -> Scalar:
 
 
 def _at_most(x: Scalar, limit: float) -> Scalar:
-    """One instruction, unlike `minimum`, and NaN still passes through."""
+    """`min(x, limit)` in one instruction, unlike `minimum`. NaN still passes through."""
     return where(x > limit, limit, x)
 
 
@@ -98,14 +98,14 @@ def log(x: Scalar) -> Scalar:
 
 
 def log1p(x: Scalar, log: Callable[[Scalar], Scalar] = log) -> Scalar:
-    """log(1 + x), plus the share of what rounding the sum has lost."""
+    """log(1 + x), corrected for the rounding error of the sum."""
     total = x + 1
     lost = where((total > 0) & (total < inf), (x - (total - 1)) / total, 0)
     return where(total.eq(1), x, log(total) + lost)
 
 
 def _sigmoid(x: Scalar, above: Sequence[float], below: Sequence[float], limit: float) -> Scalar:
-    """An odd function that rises to 1."""
+    """An odd function that rises to 1, as a ratio of polynomials: tanh or erf."""
     size = abs(x)
     square = size * size
     ratio = _at_most(size * _horner(square, above) / _horner(square, below), 1)
@@ -123,7 +123,7 @@ def erfc(x: Scalar) -> Scalar:
 
 
 def _reduced(x: Scalar) -> tuple[Scalar, Scalar]:
-    """Whole quarter turns of |x|, and the angle that is left, exactly for any size.
+    """Reduces |x| to whole quarter turns and a remaining angle, accurately at any size.
 
     With |x| = m 2^e, the bits of 1 / (2 pi) before the e-th only add whole turns.
     """
@@ -153,7 +153,7 @@ def _reduced(x: Scalar) -> tuple[Scalar, Scalar]:
 
 
 def _sine(quarters: Scalar, r: Scalar) -> Scalar:
-    """Of some quarter turns and a small angle."""
+    """The sine of `quarters` quarter turns plus the small angle `r`."""
     square = r * r
     sine = multiply_add(r * square, _horner(square, _SINE), r)
     cosine = multiply_add(square, multiply_add(square, _horner(square, _COSINE), -0.5), 1)

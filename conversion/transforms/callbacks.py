@@ -18,7 +18,10 @@ def is_callback(op: LibraryCall) -> bool:
 
 
 def call_declared(op: LibraryCall, b: Builder) -> Sequence[Value]:
-    """The function has the name of the routine, which IREE reads as an import from `python`."""
+    """Replaces a callback by a call of a declared function with the routine's name.
+
+    IREE reads that name as an import from `python`.
+    """
     module = next(outer for outer in op.ancestors() if isinstance(outer, Module))
     if op.routine not in module.symbols():
         attributes = {
@@ -39,7 +42,7 @@ def declared_routines(module: Module) -> dict[str, Operation]:
 
 
 def call_routines(module: Module) -> None:
-    """Makes the calls of those functions `linalg_ext.call`s again."""
+    """Turns the calls of declared callbacks back into `linalg_ext.call` ops."""
     declared = declared_routines(module)
     for op in module.skim():
         if isinstance(op, Call) and op.callee in declared:

@@ -19,7 +19,7 @@ from typeconv import TensorType, compatible_shapes
 
 canonical_rules = RuleSet()
 tensor_rules = RuleSet()
-"""Those that tidy up after fusion."""
+"""The rules on tensors, which also tidy up after fusion."""
 
 
 @canonical_rules.rule(arith.Constant)
@@ -105,7 +105,7 @@ def merge_reshapes(op: shaped.Reshape, b: Builder) -> Value:
 
 @tensor_rules.rule(tensor.CollapseShape, tensor.ExpandShape, tensor.ExtractSlice)
 def remake_uniform_source(op: shaped.Reshape | shaped.Slice, b: Builder) -> Value:
-    """An empty or filled tensor is as easily made in the new shape."""
+    """Replaces a reshape or a slice of an empty or filled tensor by a new one of that shape."""
     source = op.source.producer
     require(isinstance(source, tensor.Empty | Fill), "its source is neither empty nor filled")
     require(op.result.type.is_static, "its shape is dynamic")
@@ -116,7 +116,7 @@ def remake_uniform_source(op: shaped.Reshape | shaped.Slice, b: Builder) -> Valu
 
 @tensor_rules.rule(Generic)
 def drop_identity(op: Generic, b: Builder) -> Sequence[Value]:
-    """A generic that only passes inputs on."""
+    """Replaces a generic that only passes its inputs on by those inputs."""
     require(op.results and op.body.first is op.body.last, "it computes something")
     sources = dict(zip(op.body.args, zip(op.inputs, op.maps, strict=False), strict=False))
     values = []
@@ -133,7 +133,7 @@ def drop_identity(op: Generic, b: Builder) -> Sequence[Value]:
 
 @tensor_rules.rule(Generic)
 def drop_needless_inputs(op: Generic, b: Builder) -> Sequence[Value]:
-    """Those that repeat another, and unread ones that no loop takes its size from."""
+    """Drops inputs that repeat another, and unread ones that no loop takes its size from."""
     require(
         op.library_call is None and not any(map(is_buffer, op.outputs)), "its operands are fixed"
     )

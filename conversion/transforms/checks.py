@@ -19,7 +19,7 @@ size_checks = RuleSet()
 
 @register_pass("generate-runtime-verification")
 def generate_runtime_verification(module: Module) -> None:
-    """Asserts, before each op on dynamic shapes, what it assumes about them."""
+    """Inserts run-time checks of what each op on dynamic shapes assumes about its sizes."""
     b = Builder()
     for op in module.skim():
         rules = size_checks[type(op)]
@@ -34,7 +34,7 @@ def _agree(b: Builder, first: Sequence[Dim], second: Sequence[Dim]) -> None:
 
 
 def _check_inside(b: Builder, ends: Sequence[Dim], size: Dim, counts: Sequence[Dim]) -> None:
-    """Both `ends` are valid indices, unless there is nothing to read."""
+    """Asserts that both `ends` are valid indices, unless there is nothing to read."""
     is_inside: Scalar | bool = True
     for end in ends:
         is_inside = (end >= 0) & (end < size) & is_inside

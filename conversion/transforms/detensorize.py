@@ -37,7 +37,7 @@ def _has_no_loops(op: Operation) -> bool:
 
 
 def _around_control_flow(ops: Sequence[Operation]) -> set[Operation]:
-    """The ops without loops that a chain of scalars ties to a loop or a branch."""
+    """The ops that are connected to a loop or a branch through values of rank 0."""
     pending = [
         value
         for op in ops
@@ -57,7 +57,7 @@ def _around_control_flow(ops: Sequence[Operation]) -> set[Operation]:
 
 @register_pass("linalg-detensorize")
 def detensorize_ops(module: Module, *, aggressive_mode: bool = False) -> None:
-    """Computes on scalars what loops and branches carry or test; if aggressive, all of rank 0."""
+    """Turns rank-0 tensors around loops and branches into scalars; in aggressive mode, all."""
     ops = module.walk()
     chosen = set(filter(_has_no_loops, ops if aggressive_mode else _around_control_flow(ops)))
     legality = (

@@ -17,7 +17,7 @@ from conversion.rewrite.rules import RuleSet, require
 from typeconv import DYNAMIC, TensorType, Type
 
 computation_rules = RuleSet()
-"""All but `tensor.from_elements`, through which other passes see shapes and scalars."""
+"""The rules for all ops but `tensor.from_elements`, through which passes see shapes and scalars."""
 
 
 @computation_rules.rule(Elementwise, Paired)
@@ -66,7 +66,7 @@ def pad_to_insertion(op: tensor.Pad, b: Builder) -> Value:
 
 
 def destination(b: Builder, type: Type, shape: Sequence[Dim]) -> Value:
-    """An empty tensor of just this type, however much more `shape` knows."""
+    """An empty tensor of exactly `type`, even where `shape` knows more of its sizes."""
     sizes = [b.index(size) for size, own in zip(shape, type.shape, strict=True) if own == DYNAMIC]
     return b.emit(tensor.Empty, sizes, type) if sizes else b.pooled(type, tensor.Empty, type)
 

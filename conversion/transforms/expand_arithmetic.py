@@ -1,4 +1,4 @@
-"""Writes the derived ops of `arith` and `math`, on scalars, with the others."""
+"""Decomposes the derived ops of `arith` and `math`, on scalars, into basic ones."""
 
 from collections.abc import Callable, Sequence
 
@@ -31,7 +31,10 @@ def _integer_power(base: Scalar, exponent: Scalar) -> Scalar:
 
 
 def _float_power(base: Scalar, exponent: Scalar) -> Scalar:
-    """The sign is taken apart, since a huge exponent loses its last bit as a float."""
+    """A float to an integer power.
+
+    The sign is computed separately, since a huge exponent loses its last bit as a float.
+    """
     magnitude = f.power(abs(base.to(F64)), exponent.to(F64)).to(base.type)
     return where((exponent & 1).ne(0), f.copysign(magnitude, base), magnitude)
 
@@ -41,7 +44,7 @@ def _is_normal(x: Scalar) -> Scalar:
 
 
 def _high_half(a: Scalar, b: Scalar) -> Scalar:
-    """Of the unsigned product, from those of the halves, so that no wider type is needed."""
+    """The high half of the unsigned product, computed with no type wider than 64 bits."""
     a, b, width = _unsigned(a), _unsigned(b), a.type.width
     if width <= 32:
         wide = IntegerType(64, Signedness.UNSIGNED)

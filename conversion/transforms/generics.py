@@ -17,7 +17,7 @@ Counters = Callable[[Sequence[Dim]], Sequence[Dim]]
 """Gives an op's old loop counters from its new ones."""
 
 plain_form_rules = RuleSet()
-"""Leave only the form of a generic that stock MLIR knows."""
+"""Rules that rewrite the older forms of a generic into the one that stock MLIR knows."""
 
 
 @plain_form_rules.rule(Generic, IndexedGeneric, benefit=9)

@@ -29,7 +29,7 @@ def inline_calls(module: Module) -> None:
 
 
 def inline_all_but(module: Module, spared: Collection[str]) -> None:
-    """The spared functions stay, and so do their calls."""
+    """Inlines every call but those of the `spared` functions, which stay."""
     defined, pending, kept = plan_inlining(module, spared)
     while pending:
         if (call := pending.pop()).callee not in spared:
@@ -46,7 +46,10 @@ class Plan(NamedTuple):
 
 
 def plan_inlining(module: Module, spared: Collection[str] = ()) -> Plan:
-    """Refuses recursion, and a function that would become too large or too deep."""
+    """Finds the calls to inline and the functions to keep.
+
+    Refuses recursion, and a function that would become too large or too deep.
+    """
     defined = defined_functions(module)
     contents = {name: function.body.skim() for name, function in defined.items()}
     calls = {name: calls_among(ops, defined) for name, ops in contents.items()}
@@ -85,7 +88,10 @@ def _staying(
 def _check_nesting(
     defined: dict[str, Func], contents: dict[str, list[Operation]], order: list[str], kept: set[str]
 ) -> None:
-    """The verifier's limit, on the regions as they will be. Later passes recurse into them."""
+    """Raises if inlining would nest regions past the verifier's limit.
+
+    Later passes recurse into them.
+    """
     deepest: dict[str, int] = {}
     for name in order:
         levels: dict[Region | None, int] = {defined[name].body: 0}
@@ -102,7 +108,7 @@ def _check_nesting(
 
 
 def inline_call(call: Operation, function: Func) -> list[Operation]:
-    """Gives the ops that take the call's place, nested ones too."""
+    """Inlines one call, and gives the ops that take its place, nested ones too."""
     assert call.parent is not None
     mapping: dict[Value, Value] = dict(zip(function.body.args, call.operands, strict=True))
     copies = []

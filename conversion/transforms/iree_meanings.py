@@ -50,7 +50,10 @@ def scatter(op: iree.Scatter, new: iree.Scatter, b: Rewriter) -> Value:
 
 @decompositions.rule(iree.Dispatch)
 def dispatch(op: iree.Dispatch, new: iree.Dispatch, b: Rewriter) -> Sequence[Value]:
-    """Runs its workgroups in turn. A binding stands for the tensor that it holds at the time."""
+    """Runs the workgroups one after another.
+
+    A binding becomes the tensor that it holds at the time.
+    """
     count = _workgroup_count(b, op)
     own, sizes = iter(op.body.args[len(op.arguments) :]), map(b.as_dim, op.result_sizes)
     written: dict[Value, Value] = {}
@@ -84,7 +87,7 @@ def dispatch(op: iree.Dispatch, new: iree.Dispatch, b: Rewriter) -> Sequence[Val
 
 
 def _workgroup_count(b: Rewriter, op: iree.Dispatch) -> list[Dim]:
-    """Where the count is left to IREE, the body does all the work."""
+    """The number of workgroups on each axis. Where that is left to IREE, one does all the work."""
     if op.workgroup_count.first is None:
         require(not op.workload, "it does not say how many workgroups it has")
         return [1, 1, 1]
@@ -92,13 +95,13 @@ def _workgroup_count(b: Rewriter, op: iree.Dispatch) -> list[Dim]:
 
 
 def _omitted_axes(op: iree.Access, value: Value) -> list[int]:
-    """A value of lower rank than the box lacks its first axes of size 1."""
+    """The axes of the box that a value of lower rank lacks: the first ones of size 1."""
     units = [axis for axis, size in enumerate(op.static_sizes) if size == 1]
     return units[: len(op.static_sizes) - value.type.rank]
 
 
 def _box(b: Rewriter, op: iree.Load | iree.Store, values: dict[Value, Value]) -> list[list[Dim]]:
-    """Its offsets, sizes and strides."""
+    """The offsets, sizes and strides of a load or a store."""
     given = (b.as_dim(values[x]) for x in (*op.offsets, *op.sizes, *op.strides))
     lists = op.static_offsets, op.static_sizes, op.static_strides
     return [[next(given) if x == DYNAMIC else x for x in entries] for entries in lists]

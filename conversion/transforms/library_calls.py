@@ -17,7 +17,10 @@ library_rules = RuleSet()
 
 
 def library_name(op: LoopNest) -> str:
-    """A generic states it. That of a named op spells its types, as MLIR's does."""
+    """The name of the function to call for an op.
+
+    A generic states it. That of a named op spells its types, as in MLIR.
+    """
     if name := op.attributes.get("library_call"):
         return str(name)
     if not isinstance(op, Named):

@@ -109,7 +109,7 @@ class _Lifter:
         self.owner.erase()
 
     def _find_loops(self) -> dict[int, set[int]]:
-        """The blocks of each loop, by its header."""
+        """The blocks of each loop, keyed by its header."""
         loops: dict[int, set[int]] = {}
         for block in self.tree.order:
             for header in self.graph[block]:
@@ -175,7 +175,10 @@ class _Lifter:
         return flow
 
     def _choose(self, target: int, flow: _Flow, allowed: _Filter, depth: int) -> _Flow:
-        """An `scf.if` around one block and what it dominates; its `else` may take the other."""
+        """Puts `target`, and the blocks that it dominates, under an `scf.if`.
+
+        If just one other block is left, the `else` may take that.
+        """
         edge, arms = flow.pop(target), (Region(), Region())
         first = self._arm(arms[0], target, edge, allowed, depth + 1)
         other = next(iter(flow))
@@ -211,7 +214,11 @@ class _Lifter:
         return self._part(flow, flow)
 
     def _loop(self, header: int, initials: Sequence[Value], depth: int) -> _Flow:
-        """If only the header leaves the loop, the rest is its `do`. Else all precedes the test."""
+        """Builds an `scf.while`.
+
+        If only the header leaves the loop, the other blocks are its `do` region. Otherwise all
+        blocks come before the condition.
+        """
         members, types = self.loops[header], [x.type for x in initials]
 
         def inner(block: int) -> bool:

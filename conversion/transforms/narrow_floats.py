@@ -38,7 +38,8 @@ def emulation(legality: Target, is_narrow: IsNarrow) -> RuleSet:
 
     @rules.rule(Named)
     def with_explicit_body(op: Named, new: Named, b: Rewriter) -> list[Value]:
-        """A name implies a body, so the op would print as if its body had not changed."""
+        """Turns a named op into a generic, since a name could not show that its body has changed.
+        """
         require(not keeps_its_name(op), "it computes with no narrow float")
         reductions = [loop for loop, kind in enumerate(op.iterators) if kind == REDUCTION]
         return b.generic(op.inputs, op.outputs, op.maps, op.body, reductions)
@@ -84,7 +85,7 @@ def widen(x: Scalar) -> Scalar:
 
 
 def narrow(x: Scalar, type: FloatType) -> Scalar:
-    """The nearest number of a narrow type, as `FloatFormat.encode` has it."""
+    """Rounds to the nearest number of a narrow type, exactly as `FloatFormat.encode` does."""
     own = type.format
     x = x if own.signed else x.to(F64)  # where every value of an unsigned format is normal
     wide = x.float_type.format
@@ -93,7 +94,7 @@ def narrow(x: Scalar, type: FloatType) -> Scalar:
     rounded = (minimum(magnitude, wide.overflow_bits) + is_odd + (1 << shift - 1) - 1) >> shift
     number = rounded - (wide.bias - own.bias << own.mantissa_bits)
     if own.signed and own.bias != wide.bias:
-        # Adding a number whose last bit is worth one subnormal step has the machine round.
+        # Adding a number whose last bit is worth one subnormal step makes the hardware round.
         anchor = x.like(own.smallest_normal * 2.0**shift)
         subnormal = bits_of(abs(x) + anchor) - bits_of(anchor)
         number = where(abs(x) < own.smallest_normal, subnormal, number)

@@ -36,7 +36,7 @@ def pad(
     nofold: Sequence[int] = (),
     copy_back: str = MaterializeInDestination.name,
 ) -> Padded:
-    """`multiples` has the loops to pad, each with what its size is rounded up to.
+    """Pads an op. `multiples` maps each loop to pad to the multiple that it is rounded up to.
 
     `fillers` and `nofold` have an entry for each operand, or for the first few. Raises Refusal if
     the op cannot be padded; it has then added nothing but unused sizes.
@@ -75,7 +75,7 @@ def pad(
 
 
 def _padded_loops(b: Builder, op: Structured, multiples: Mapping[int, int]) -> list[int | None]:
-    """For each loop, the most turns that it will take, if that is known."""
+    """For each loop, its padded trip count or its upper bound, or None if that is not known."""
     sizes = []
     for loop in range(len(op.iterators)):
         bounds = [
@@ -101,7 +101,7 @@ def _padded_axis(
     sizes: Sequence[int | None],
     multiples: Mapping[int, int],
 ) -> int | None:
-    """None for an axis that stays as it is."""
+    """The padded size of an axis, or None if the axis stays as it is."""
     loops = [variable.position for variable in place.variables()]
     if not any(loop in multiples for loop in loops):
         return None
@@ -116,7 +116,10 @@ def _padded_axis(
 
 
 def _harmless_fillers(op: Structured, grown: Sequence[int]) -> list[Number]:
-    """What the padding of a parallel loop gives is sliced off, but that of a reduction counts."""
+    """A padding value for each operand that leaves the result unchanged.
+
+    The padding of a parallel loop is sliced off, but that of a reduction goes into the result.
+    """
     if not set(grown) & set(op.reductions):
         divides = any(isinstance(inner, arith.Division) for inner in op.body.walk())
         return [int(divides)] * len(op.operands)

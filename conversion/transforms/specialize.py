@@ -21,7 +21,7 @@ specialization_rules = RuleSet()
 generalization_rules = RuleSet()
 
 DIALECTS = linalg_library, linalg_sliding
-"""Importing one defines its named ops."""
+"""Importing these defines their named ops."""
 
 _COMMUTATIVE = complex.Add, complex.Mul
 _LONGEST_NAMED_BODY = 4
@@ -29,7 +29,10 @@ _LONGEST_NAMED_BODY = 4
 
 @specialization_rules.rule(Generic)
 def specialize(op: Generic, b: Builder) -> Sequence[Value]:
-    """A named op has no place for fast-math flags, so a body that has some stays generic."""
+    """Replaces a generic by the equal named op.
+
+    A named op has no place for fast-math flags, so a body that has some stays generic.
+    """
     require(len(op.outputs) == 1, "it has several outputs")
     require(op.library_call is None, "it names a library call")
     require(len(op.body.body()) <= _LONGEST_NAMED_BODY, "its body is longer than any named op's")
@@ -49,7 +52,7 @@ def _named_ops(input_count: int) -> list[type[Named]]:
     kinds = (
         x for x in OP_CLASSES.values() if issubclass(x, Named) and x.input_count == input_count
     )
-    return sorted(kinds, key=lambda kind: kind is Contract)  # it says the least
+    return sorted(kinds, key=lambda kind: kind is Contract)  # the most general comes last
 
 
 def _as_named(op: Generic, kind: type[Named], order: Sequence[int], unsigned: bool) -> Named | None:
@@ -76,7 +79,7 @@ def _as_named(op: Generic, kind: type[Named], order: Sequence[int], unsigned: bo
 
 
 def _formula(body: Region, arguments: Sequence[Value]) -> Hashable:
-    """Equal for bodies that compute the same by the same ops."""
+    """A key that is equal for bodies that compute the same by the same ops."""
 
     def of(value: Value) -> Hashable:
         op = value.producer
@@ -91,7 +94,7 @@ def _formula(body: Region, arguments: Sequence[Value]) -> Hashable:
 
 
 def _loops(op: Structured, maps: Sequence[AffineMap]) -> Hashable:
-    """Equal for nests that differ only in the order of their loops."""
+    """A key that is equal for nests that differ only in the order of their loops."""
     ordered = in_output_order(maps)
     kinds = {
         new: op.iterators[old]

@@ -17,7 +17,11 @@ class Tiled(NamedTuple):
 
 
 def tile(op: Structured, sizes: Sequence[int | Value], interchange: Sequence[int] = ()) -> Tiled:
-    """A size of 0, or none, leaves a loop whole. Raises Refusal before it changes anything."""
+    """Tiles an op.
+
+    A size of 0, or a missing one, leaves a loop whole. If it raises Refusal, it has changed
+    nothing.
+    """
     count = len(op.iterators)
     require(max(len(sizes), len(interchange)) <= count, f"too many tiles: the op has {count} loops")
     places = [place for operand_map in op.maps for place in operand_map.results]

@@ -1,4 +1,4 @@
-"""Drops the ops of foreign dialects that stand in a module, where no function needs them."""
+"""Drops the module-level ops of foreign dialects that no function needs."""
 
 from collections.abc import Callable
 
@@ -14,14 +14,17 @@ def is_foreign(op: Operation) -> bool:
 
 
 def is_unread(op: Operation) -> bool:
-    """Such an op could never be written out again."""
+    """Whether an op's syntax was skipped by the parser, so that it could not be printed again."""
     if isinstance(op, Module):
         return any(map(is_unread, op.body))
     return isinstance(op, UnregisteredOp) and op.unread_syntax is not None and not op.results
 
 
 def drop_unused(module: Module, may_go: Callable[[Operation], bool] = is_foreign) -> None:
-    """An op named `main` stays, since it may be the program that the user means."""
+    """Erases the module-level ops that `may_go` and that nothing names.
+
+    An op named `main` stays, since it may be the program that the user means.
+    """
     unused = [op for op in module.body if may_go(op)]
     if not unused:
         return

@@ -28,7 +28,10 @@ def with_weights(module: Module) -> Module:
 
 
 def bind_weights(module: Module) -> dict[int, DenseElements]:
-    """Changes the module. It gives the constants as the file types them, by their bytes' id."""
+    """Replaces a module's weight arguments by constants that view its file, in place.
+
+    Gives those constants with the file's signedness, keyed by the `id` of their bytes.
+    """
     path, checksums = weights_file(module), module.attributes.get(CHECKSUMS)
     assert path is not None
     expected = checksums.as_dict() if isinstance(checksums, DictAttr) else {}
@@ -79,7 +82,7 @@ def _check_version(file: TensorFile) -> None:
 
 
 def _fitting(file: TensorFile, name: str, type: Type) -> Array:
-    """A signless integer takes either sign."""
+    """Reads a tensor, and checks that it fits `type`. A signless integer takes either sign."""
     if not isinstance(type, TensorType) or not type.is_static:
         raise Error(f"the weight '{name}' must be a static tensor, not {type}")
     array, wanted = file.tensor(name), as_stored(np.empty((), dtype_of(type.element)))

@@ -22,7 +22,7 @@ from typeconv import I64, ComplexType, FloatType, IntegerType, TensorType
 from typeconv.rules import without_sign
 
 FORMAT_KEY, FORMAT_VERSION = "hlo-frontend.weights", "1"
-"""In the metadata of a file that we wrote, whose tensors must then have their checksums."""
+"""The metadata entry that marks a file as ours. Its tensors must then match their checksums."""
 
 Origins = Mapping[int, DenseElements]
 """The constants of a module before it was lowered, by the identity of their bytes."""
@@ -34,7 +34,7 @@ def origins_in(module: Module) -> Origins:
 
 
 def extract_weights(module: Module, path: Path, origins: Origins) -> dict[str, Array]:
-    """The constants become leading arguments. It gives the tensors that `path` must hold."""
+    """Turns the large constants into leading arguments. Gives the tensors to write to `path`."""
     names: dict[Operation, str] = {}
     known: dict[DenseElements, str] = {}
     tensors: dict[str, Array] = {}
@@ -85,14 +85,14 @@ def _reshaped_from(dense: DenseElements, op: Operation) -> Operation:
 
 
 def _with_sign_of(origin: DenseElements, dense: DenseElements) -> DenseElements:
-    """Lowering makes integers signless, but the file can tell what they were."""
+    """`dense` with the signedness that it had before lowering, which the file can record."""
     element = origin.type.element
     is_same = without_sign(element) is dense.type.element
     return dense.with_type(dense.type.with_element(element)) if is_same else dense
 
 
 def _new_name(wanted: str, taken: Mapping[str, Array]) -> str:
-    """IREE reads no escapes in the file's header."""
+    """A name like `wanted` that is not taken, and needs no escapes: IREE cannot read those."""
     wanted = re.sub(r"[^\w./-]", "_", wanted, flags=re.ASCII)
     if wanted and wanted not in taken and wanted != "__metadata__":
         return wanted

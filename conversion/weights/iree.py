@@ -23,7 +23,11 @@ def arguments_to_parameters(module: Module) -> None:
 
 
 def _parameter(b: Builder, name: str, type: Type) -> Value:
-    """The file has a byte for each element, where IREE would pack narrower ones."""
+    """Builds the op that loads a named parameter.
+
+    Elements narrower than a byte are loaded as bytes, as the file holds them, since IREE would
+    expect them packed.
+    """
     stored = type.with_element(I8) if type.width < 8 else type
     value = OpaqueAttr(_PARAMETER, f'"{SCOPE}"::{quote(name)}', stored)
     properties = {"<properties>": DictAttr.of({"value": value})}
@@ -39,7 +43,7 @@ def _parameter(b: Builder, name: str, type: Type) -> Value:
 
 
 def parameters_to_arguments(module: Module) -> None:
-    """Every pass takes an argument for an unknown value, so they need not know IREE's op."""
+    """Turns IREE's parameter ops back into arguments, so that no pass needs to know them."""
     names = {op: _key_of(op) for op in module.skim() if op.name == _PARAMETER_OP}
     if names:
         values_to_arguments(module, names)

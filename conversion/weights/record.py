@@ -53,7 +53,10 @@ def locate_weights(module: Module, saved: Path) -> None:
 
 @contextmanager
 def as_saved_in(module: Module, saved: Path | None) -> Iterator[None]:
-    """For printing to the file `saved`: the path is relative, so that both can be moved."""
+    """Makes the path of the weights relative to `saved` while the module is printed there.
+
+    The two files can then be moved together.
+    """
     named = weights_file(module)
     if named is None or saved is None or (saved.exists() and not saved.is_file()):
         yield

@@ -13,9 +13,9 @@ from typeconv import FunctionType, Type
 
 
 def values_to_arguments(module: Module, names: Mapping[Operation, str]) -> None:
-    """Each function takes, first, the weights that it and its callees read in place of the ops.
+    """Replaces the named ops by leading arguments, of their functions and of all callers.
 
-    They are in the order of their names.
+    The weights are in the order of their names.
     """
     defined = defined_functions(module)
     contents = {symbol: function.body.skim() for symbol, function in defined.items()}
@@ -38,7 +38,7 @@ def values_to_arguments(module: Module, names: Mapping[Operation, str]) -> None:
 
 
 def arguments_to_values(module: Module, define: Callable[[Builder, str, Type], Value]) -> None:
-    """The inverse: each function defines the weights that it reads, by `define(b, name, type)`."""
+    """Undoes `values_to_arguments`: each function builds its weights by `define(b, name, type)`."""
     defined = defined_functions(module)
     weights = {symbol: weight_arguments(function) for symbol, function in defined.items()}
     for call in calls_among(module.skim(), defined):
@@ -65,7 +65,7 @@ def _set_arguments(function: Func, attributes: list[DictAttr]) -> None:
 
 
 def protect_weights(module: Module) -> None:
-    """Stock bufferization may write to any argument that does not forbid it."""
+    """Marks the weights read-only, since stock bufferization may write to any other argument."""
     for function in defined_functions(module).values():
         weights, positions = weight_arguments(function), range(len(function.body.args))
         marks = [{WRITABLE: False} if position in weights else {} for position in positions]

@@ -1,4 +1,8 @@
-"""Safetensors files. The package writes and validates them; we map them, since it would copy."""
+"""Safetensors files.
+
+The `safetensors` package writes and validates them, but would copy on reading, so we map them
+ourselves.
+"""
 
 import json
 import mmap
@@ -26,7 +30,10 @@ _LENGTH_BYTES = 8
 
 
 def as_stored(array: Array) -> Array:
-    """The format lacks complex128, which becomes pairs of f64, and some 8-bit floats."""
+    """An array in a dtype that safetensors has.
+
+    A complex128 becomes a pair of f64, and other missing types become bytes.
+    """
     if array.dtype == np.complex128:
         return array[..., None].view(np.float64)
     return array if array.dtype.name in _DTYPES.values() else array.view(np.uint8)
@@ -40,7 +47,7 @@ def write_tensors(tensors: Mapping[str, Array], path: Path, metadata: dict[str, 
 
 
 class TensorFile:
-    """Its arrays are read-only views of the file."""
+    """A mapped safetensors file. Its arrays are read-only views of the file."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -78,7 +85,7 @@ class TensorFile:
             raise Error(f"the header's entry for {which} is damaged") from None
 
     def validate(self) -> None:
-        """Finds what is wrong with no one tensor, such as an overlap."""
+        """Checks the file as a whole, for faults such as tensors that overlap."""
         try:
             with safe_open(self.path, "numpy"):
                 pass

@@ -30,7 +30,10 @@ ALGORITHMS: dict[type[ops.Factorization], Callable[..., None]] = {
     ops.PivotedQr: reflectors.pivoted_qr,
     ops.Reflect: reflectors.multiply_by_q,
 }
-"""Each takes its op, a procedure, and views of one matrix's inputs, outputs and scratch."""
+"""The algorithm for each op.
+
+It takes the op, a procedure, and views of one matrix's inputs, outputs and scratch.
+"""
 
 _SCRATCH: dict[type[ops.Factorization], Callable[[Any], list[str]]] = {
     ops.Eigh: lambda _: eigh.SCRATCH,
@@ -54,7 +57,10 @@ def factorize(op: ops.Factorization, b: Builder, room: Sequence[Value] = ()) -> 
 
 
 def factorize_in_memrefs(op: ops.Factorization, b: Builder) -> Sequence[Value]:
-    """For an op on tensors. The memrefs are left to a deallocation pass, as bufferization's are."""
+    """Expands an op on tensors into loops on memrefs.
+
+    Freeing them is left to a deallocation pass, as after bufferization.
+    """
 
     def allocated(like: Value) -> Value:
         return b.allocate(b.shape(like), like.type.element)

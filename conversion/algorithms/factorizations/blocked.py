@@ -16,7 +16,10 @@ from conversion.ir import Value
 _BLOCK = 64
 _SOLVER_BLOCKS = 256, 64, 16
 _REFLECTORS = 32
-"""In a block. A panel of them costs four times what one of Cholesky does."""
+"""The number of reflectors in a block.
+
+A panel of them costs four times as much as a Cholesky panel.
+"""
 
 _ROW, _COLUMN = 1, 2
 
@@ -80,7 +83,7 @@ def _lu(op: ops.Lu, s: Steps, source: Window, a: Window, pivots: Window) -> None
 
 
 def _swap_rows(s: Steps, a: Window, pivots: Window, start: Dim, count: Dim) -> None:
-    """Swaps as a panel did, and makes its pivots count from the top of the whole matrix."""
+    """Applies a panel's row swaps to the whole matrix, and makes its pivots count from the top."""
     p = Procedure(s.b)
     with p.loop(0, s.batch) as matrix, p.loop(start, start + count) as i:
         rows, chosen = (View.of(p, x.memory).row(matrix) for x in (a, pivots))
@@ -162,7 +165,7 @@ _BLOCKED: dict[type[ops.Factorization], tuple[Callable[..., None], int]] = {
     ops.Qr: (_qr, 32),
     ops.HouseholderProduct: (_householder_product, 32),
 }
-"""Each algorithm, and the longest side for which it gains nothing."""
+"""Each blocked algorithm, and the largest matrix side at which blocking gains nothing."""
 
 
 def gains_from_blocks(op: ops.Factorization) -> bool:
@@ -176,7 +179,10 @@ def gains_from_blocks(op: ops.Factorization) -> bool:
 def in_blocks(
     op: ops.Factorization, b: Builder, finish: Callable[[ops.Factorization], None] = lambda _: None
 ) -> list[Value]:
-    """For an op on memrefs. `finish` gets each small one. Gives the memrefs that it allocated."""
+    """Expands an op on memrefs into its blocked form, and gives the memrefs that it allocated.
+
+    `finish` is called with each small factorization that is built.
+    """
     s = Steps(b, op.inputs[0], finish)
     _BLOCKED[type(op)][0](op, s, *map(s.whole, op.operands))
     return s.scratch

@@ -71,7 +71,7 @@ def eig(op: Eig, p: Procedure, source: View, values: View, info: View, *arrays: 
 
 
 def _balance(p: Procedure, a: View, weights: View) -> None:
-    """Divides each row and multiplies its column by a power of two, until they are equally long."""
+    """Scales each row and its column by a power of two, until their norms are about equal."""
     fill(p, weights, lambda _: 1)
     rounds, has_changed = p.variable(0), p.variable(True, I1)
     with p.as_long_as(lambda: has_changed.get() & (rounds.get() < _MOST_BALANCING_ROUNDS)):
@@ -101,7 +101,10 @@ def _split_pairs(form: Similar, values: View) -> None:
 
 
 def _solve(p: Procedure, t: View, z: View, x: View, vectors: View) -> None:
-    """The right vectors of `Z * T * Z^H`. `x` holds each one of T's, and never grows past 1."""
+    """Computes the right eigenvectors of `Z * T * Z^H` by back substitution.
+
+    `x` holds each eigenvector of T in turn, rescaled so that it never grows past 1.
+    """
     with p.loop(0, t.length) as k:
         value, x[k] = t[k, k], 1
         least_gap = maximum(part_size(value), epsilon(value)) * epsilon(value)
@@ -123,7 +126,10 @@ def _dot(p: Procedure, x: View, y: View, start: Scalar | int, stop: Scalar) -> S
 
 
 def _standardize(p: Procedure, vectors: View, values: View, *, is_real: bool) -> None:
-    """Length 1, with the largest element real. A real matrix has real or conjugate vectors."""
+    """Scales each eigenvector to length 1, with its largest element real.
+
+    The eigenvectors of a real matrix are real, or come in conjugate pairs.
+    """
     with p.loop(0, values.length) as k:
         v = vectors.column(k)
         normalize(p, v)

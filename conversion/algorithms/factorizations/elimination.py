@@ -10,7 +10,7 @@ from conversion.emit.functions import sqrt
 from conversion.emit.procedures import Procedure
 
 _FEWEST_SIDE_BY_SIDE = 8
-"""With fewer right-hand sides, a row of them is too short a vector."""
+"""With fewer right-hand sides than this, vectorising across them does not pay."""
 
 
 def cholesky(op: ops.Cholesky, p: Procedure, source: View, a: View) -> None:
@@ -24,7 +24,7 @@ def cholesky(op: ops.Cholesky, p: Procedure, source: View, a: View) -> None:
 
 
 def lu(op: ops.Lu, p: Procedure, source: View, a: View, pivots: View) -> None:
-    """Crout's order: a column of L, then a row of U, each from those before."""
+    """LU with partial pivoting, in Crout's order: a column of L, then a row of U."""
     copy(p, source, a)
     a = a.transposed if op.transposed else a
     with p.loop(0, pivots.length) as j:

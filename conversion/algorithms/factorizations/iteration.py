@@ -1,4 +1,4 @@
-"""What the QR iterations share: plane rotations, the search for a block, and giving up."""
+"""What the QR iterations share: plane rotations, deflation, and the report of a failure."""
 
 from collections.abc import Callable, Sequence
 from math import nan
@@ -15,7 +15,7 @@ _SWEEPS_PER_ROW, _FEWEST_SWEEPS = 30, 300
 
 
 def rotation(x: Scalar, y: Scalar) -> tuple[Scalar, Scalar, Scalar]:
-    """`c`, `s` and the length `r`, with `(x, y) = r * (c, s)`."""
+    """Gives a Givens rotation `c`, `s` and the length `r`, with `(x, y) = r * (c, s)`."""
     largest = maximum(part_size(x), part_size(y))
     is_zero = largest.eq(0)
     unit = where(is_zero, 1, largest)
@@ -25,7 +25,7 @@ def rotation(x: Scalar, y: Scalar) -> tuple[Scalar, Scalar, Scalar]:
 
 
 def rotate(p: Procedure, matrix: View, j: Dim, c: Scalar, s: Scalar) -> None:
-    """Turns columns `j` and `j + 1`, so that the first is `c` of itself and `s` of the second."""
+    """Rotates columns `j` and `j + 1`. The first becomes `c * first + s * second`."""
     c, s = c.to(matrix.element), s.to(matrix.element)
     with p.loop(0, matrix.length) as i:
         x, y = matrix[i, j], matrix[i, j + 1]
@@ -38,9 +38,10 @@ def iterate(
     splits_after: Callable[[Scalar], Scalar],
     sweep: Callable[[Scalar, Scalar, Scalar], Scalar | None],
 ) -> Scalar:
-    """Sweeps the last block until it splits, and so on up. Gives whether it got to the top.
+    """Sweeps the last unreduced block until it deflates, and so on upwards.
 
-    `sweep(first, last, tries)` may give a number of rows that it has finished.
+    Gives whether the iteration converged. `sweep(first, last, tries)` may give a number of rows
+    that it has finished.
     """
     last, tries = p.variable(size - 1), p.variable(0)
     budget = p.variable(maximum(size * _SWEEPS_PER_ROW, _FEWEST_SWEEPS))
@@ -59,7 +60,7 @@ def iterate(
 
 
 def sort_down(p: Procedure, values: View, *vectors: View) -> None:
-    """The columns of the `vectors` go along."""
+    """Sorts `values` in descending order, and permutes the columns of `vectors` to match."""
     with p.loop(0, values.length - 1) as i:
         other = first_greatest(p, i, values.length, lambda j: values[j])
         values[i], values[other] = values[other], values[i]
@@ -70,7 +71,10 @@ def sort_down(p: Procedure, values: View, *vectors: View) -> None:
 def report(
     p: Procedure, converged: Scalar, scale: Scalar, info: View, results: Sequence[View]
 ) -> None:
-    """`scale` is what `normalize` gave."""
+    """Sets `info`, and fills the results with NaN on a failure.
+
+    `scale` is what `normalize` gave, and is not finite if the matrix was not.
+    """
     failed = ~(converged & is_finite(scale))
     info[()] = where(failed, p.b.constant(1, info.element), 0)
     with p.when(failed):

@@ -1,4 +1,4 @@
-"""Sizes of vectors and matrices, found without overflow or underflow."""
+"""Norms of vectors and matrices, computed without overflow or underflow."""
 
 from collections.abc import Callable
 
@@ -20,19 +20,22 @@ def epsilon(x: Scalar) -> float:
 
 
 def largest_part(p: Procedure, view: View) -> Scalar:
-    """NaN if there is one."""
+    """The largest absolute value of any real or imaginary part, or NaN if there is a NaN."""
     largest = p.variable(0, real_type(view))
     each(p, view.shape, lambda *at: largest.set(maximum(largest.get(), part_size(view[at]))))
     return largest.get()
 
 
 def part_size(x: Scalar) -> Scalar:
-    """Within a factor of 1.5 of the magnitude."""
+    """The larger of |real| and |imag|, which is within a factor of 1.5 of the magnitude."""
     return maximum(abs(x.real), abs(x.imag)) if isinstance(x.type, ComplexType) else abs(x)
 
 
 def power_of_two_below(size: Scalar) -> Scalar:
-    """A normal number, to divide by without rounding. Infinity if `size` is not finite."""
+    """Rounds `size` down to a normal power of two, by which division is exact.
+
+    Gives infinity if `size` is not finite.
+    """
     form = size.float_type.format
     exponent = bits_of(size) & ((1 << form.exponent_bits) - 1 << form.mantissa_bits)
     return maximum(exponent.bitcast(size.type), form.smallest_normal)
@@ -58,7 +61,10 @@ def normalize(p: Procedure, matrix: View) -> Scalar:
 
 
 def is_negligible(x: Scalar, first: Scalar, second: Scalar) -> Scalar:
-    """Whether an element of a normalized matrix is lost beside its two neighbours. NaN is."""
+    """Whether an element of a normalized matrix is negligible beside its two neighbours.
+
+    NaN counts as negligible.
+    """
     eps = epsilon(x)
     return ~(part_size(x) > maximum((part_size(first) + part_size(second)) * (eps / 2), eps * eps))
 

@@ -15,7 +15,7 @@ def add_in_any_order(total: Variable, term: Scalar) -> None:
 
 
 def dot(p: Procedure, x: View, y: View) -> Scalar:
-    """Over the length of `x`."""
+    """The dot product of `x` with the first `x.length` elements of `y`."""
     total = p.variable(0, x.element)
     with p.loop(0, x.length) as i:
         add_in_any_order(total, x[i] * y[i])
@@ -23,7 +23,10 @@ def dot(p: Procedure, x: View, y: View) -> Scalar:
 
 
 def part_length(length: Dim) -> Dim:
-    """For a sum in up to eight parts. Equal terms, added one by one, all round the same way."""
+    """The length of each part, for a sum that is split into at most eight.
+
+    Equal terms that are added one by one all round the same way, so their errors build up.
+    """
     return maximum((length + 7) // 8, 8)
 
 
@@ -36,7 +39,10 @@ def dot_in_parts(p: Procedure, x: View, y: View) -> Scalar:
 
 
 def subtract_rows(p: Procedure, target: View, weights: View, rows: View) -> None:
-    """Takes one row off `target` for each weight. Several at once spare loads and stores."""
+    """Subtracts `weights[k] * rows[k]` from `target`, for each k.
+
+    Taking several rows at once saves loads and stores.
+    """
 
     def subtract(first: Dim, count: int) -> None:
         factors = [weights[first + k] for k in range(count)]

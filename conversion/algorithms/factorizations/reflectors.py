@@ -21,7 +21,10 @@ from conversion.emit.procedures import Procedure
 
 
 def make_reflector(p: Procedure, x: View) -> Scalar:
-    """Leaves in `x` the real number that it is reflected onto, then `v`. Gives the scale."""
+    """Builds the reflector that maps `x` onto its first axis, and gives its scale.
+
+    `x` is overwritten with the real number that it maps to, followed by the tail of `v`.
+    """
     head, tail, scale = x[0], x.after(1), p.variable(0, x.element)
     largest = largest_part(p, tail)
     with p.when(largest.ne(0) | head.imag.ne(0)):
@@ -37,7 +40,7 @@ def make_reflector(p: Procedure, x: View) -> Scalar:
 
 
 def reflect(p: Procedure, v: View, scale: Scalar, target: View) -> None:
-    """From the left."""
+    """Multiplies `target` from the left by the reflector of `v` and `scale`."""
     with p.when(part_size(scale).ne(0)), p.loop(0, target.shape[1]) as j:
         column = target.column(j)
         step = scale * (column[0] + dot_in_parts(p, v.after(1).conjugated, column.after(1)))
@@ -58,7 +61,7 @@ def set_identity(p: Procedure, a: View) -> None:
 
 
 def apply_to_identity(p: Procedure, packed: View, scales: View, q: View) -> None:
-    """Makes `q`, which starts as the identity, the product of the reflectors."""
+    """Multiplies the reflectors into `q`, which must start as the identity."""
     with p.loop_down(0, scales.length) as j:
         reflect(p, packed.after(j, j).column(0), scales[j], q.after(j, j))
 
@@ -103,7 +106,10 @@ def hessenberg(op: ops.Hessenberg, p: Procedure, source: View, a: View, scales: 
 
 
 def tridiagonal(op: ops.Tridiagonal, p: Procedure, *arrays: View) -> None:
-    """The Hessenberg form of a Hermitian matrix. LAPACK works an upper triangle from its end."""
+    """Reduces a Hermitian matrix to tridiagonal form, which is its Hessenberg form.
+
+    As in LAPACK, an upper triangle is processed from its last row and column.
+    """
     source, a, diagonal, beside, scales = (x.flipped(0, 1) if op.upper else x for x in arrays)
     from_lower_triangle(p, source, a)
     to_hessenberg(p, a, scales)

@@ -32,14 +32,14 @@ def schur(op: Schur, p: Procedure, *arrays: View) -> None:
 
 @attrs.frozen
 class Similar:
-    """`Z * T * Z^H`, which rotations leave as it is."""
+    """A matrix held as `Z * T * Z^H`. Rotations change T and Z, but not this product."""
 
     p: Procedure
     t: View
     bases: Sequence[View]  # Z, or nothing where it is not wanted
 
     def triangularize(self, scales: View, values: View) -> Scalar:
-        """T must be normalized. Gives whether it converged."""
+        """Brings T, which must be normalized, to Schur form. Gives whether that converged."""
         p, t, n = self.p, self.t, self.t.length
         to_hessenberg(p, t, scales)
         for z in self.bases:
@@ -79,7 +79,10 @@ class Similar:
         return converged
 
     def turn(self, k: Dim, c: Scalar, s: Scalar, first: Dim, last: Dim) -> None:
-        """Rows and columns `k` and `k + 1`, which are zero left of `first` and below `last`."""
+        """Rotates rows and columns `k` and `k + 1`.
+
+        They must be zero left of `first` and below `last`.
+        """
         rotate(self.p, self.t.after(0, first).adjoint, k, c, s)
         for matrix in (self.t.cut(last + 1, self.t.length), *self.bases):
             rotate(self.p, matrix, k, c, s)
@@ -98,7 +101,7 @@ class Similar:
             t[k + 1, left] = where(k > first, 0, t[k + 1, left])
 
     def _real_sweep(self, first: Scalar, last: Scalar, is_stuck: Scalar) -> None:
-        """The shifts are an eigenvalue of the last two rows, and its conjugate."""
+        """One double-shift step, by an eigenvalue of the last 2x2 block and its conjugate."""
         p, t = self.p, self.t
         usual, size = _nearer_eigenvalue(t, last - 1), abs(t[last, last - 1])
         shift = where(is_stuck, make_complex(self._odd_shift(last), size * 0.66), usual)
@@ -124,7 +127,7 @@ class Similar:
                 t[i, left] = 0
 
     def _standardize(self, k: Scalar) -> None:
-        """Makes a 2x2 block triangular or, for complex eigenvalues, level on its diagonal."""
+        """Makes a 2x2 block triangular or, for complex eigenvalues, its diagonal elements equal."""
         p, block = self.p, self.t.after(k, k)
 
         def half_gap() -> Scalar:
@@ -146,7 +149,7 @@ class Similar:
 
 
 def _nearer_eigenvalue(t: View, k: Scalar) -> Scalar:
-    """Of the 2x2 block at `k`, the one that is nearer its last element."""
+    """The eigenvalue of the 2x2 block at `k` that is nearer to the block's last element."""
     type = ComplexType(t[k, k].float_type)
     a, b, c, d = (t[k + i, k + j].to(type) for i in (0, 1) for j in (0, 1))
     half_gap = (a - d) * 0.5

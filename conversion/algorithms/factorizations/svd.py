@@ -106,7 +106,7 @@ class _Bidiagonal:
         return c, s, r
 
     def _sweep_with_shift(self, first: Scalar, last: Scalar) -> None:
-        """The shift is the lesser singular value of the last two rows."""
+        """One QR step, shifted by the smaller singular value of the last 2x2 block."""
         p, d, e = self.p, self.d, self.e
         upper, lower = abs(d[last - 1]), abs(d[last])
         far, near = (rotation(x, e[last - 1])[2] for x in (upper + lower, upper - lower))
@@ -125,7 +125,7 @@ class _Bidiagonal:
         e[last - 1] = x.get()
 
     def _sweep_without_shift(self, first: Scalar, last: Scalar) -> None:
-        """Demmel and Kahan's, which takes a zero on the diagonal to the end in one go."""
+        """Demmel and Kahan's zero-shift step, which moves a zero on the diagonal to the end."""
         p, d, e = self.p, self.d, self.e
         right_c, left_c, left_s = (p.variable(x, d.element) for x in (1, 1, 0))
         with p.loop(first, last) as k:

@@ -57,7 +57,7 @@ class View:
         return self._viewed(self.shape[:1], lambda i: (i, j))
 
     def after(self, *skipped: Dim) -> View:
-        """What is left without so many leading rows and columns."""
+        """The view without its first `skipped` rows and columns."""
         shape = tuple(size - skip for size, skip in zip(self.shape, skipped, strict=True))
         return self._viewed(shape, lambda *at: [i + j for i, j in zip(at, skipped, strict=True)])
 
@@ -84,7 +84,7 @@ class View:
 
 
 def each(p: Procedure, shape: Sequence[Dim], visit: Callable[..., object]) -> None:
-    """Calls `visit` with each place's indices."""
+    """Builds a loop nest over `shape`, whose body calls `visit` with the indices."""
     if not shape:
         visit()
         return

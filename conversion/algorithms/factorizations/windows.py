@@ -14,7 +14,7 @@ from conversion.ir import AffineMap, Value
 
 
 class Window(NamedTuple):
-    """Its `start` and `shape` leave out the batch, which it has whole."""
+    """A window of each matrix in a batch. `start` and `shape` leave out the batch axis."""
 
     memory: Value
     start: tuple[Dim, ...]
@@ -36,7 +36,7 @@ class Window(NamedTuple):
 
 
 class Steps:
-    """Builds ops on windows. One that has a window without elements is left out."""
+    """Builds ops on windows, and skips any op that has an empty window."""
 
     def __init__(self, b: Builder, model: Value, finish: Callable[[Factorization], None]) -> None:
         """`finish` gets each factorization that is built."""
@@ -48,7 +48,10 @@ class Steps:
         return Window(memory, (0,) * (memory.type.rank - 1), tuple(self.b.shape(memory)[1:]))
 
     def room(self, rows: Dim, columns: Dim) -> Window:
-        """Its rows are padded, so that they do not all fall on the same lines of the cache."""
+        """Allocates a scratch window.
+
+        Its rows are padded, so that they do not all map to the same cache sets.
+        """
         self.scratch.append(self.b.allocate([self.batch, rows, columns + 16], self.element))
         return Window(self.scratch[-1], (0, 0), (rows, columns))
 
@@ -72,7 +75,11 @@ class Steps:
         return None
 
     def assign(self, equation: str, windows: Sequence[Window], new: Callable[..., Scalar]) -> None:
-        """Spelled as in `einsum`, without the batch. `new` also gets the last one's old element."""
+        """Builds a generic that writes the last window, with maps spelled as in `einsum`.
+
+        `equation` leaves out the batch. `new` gets an element of each window, the last one
+        included.
+        """
         if not _is_empty(windows):
             self._generic(equation, list(map(self._view, windows)), new)
 
@@ -84,7 +91,7 @@ class Steps:
         self.b.generic(views[:-1], views[-1:], maps, new, reductions)
 
     def copy(self, source: Window, target: Window, how: str = "") -> None:
-        """`how` may be T for the transpose, or C for the adjoint."""
+        """Copies a window. `how` may be T for the transpose, or C for the adjoint."""
         change = conjugate if how == "C" else lambda x: x
         self.assign("ji->ij" if how else "ij->ij", [source, target], lambda x, _: change(x))
 
@@ -92,7 +99,7 @@ class Steps:
         self.assign("ik,kj->ij", [x, y, target], lambda x, y, rest: rest - x * y)
 
     def set_to_overlaps(self, target: Window, x: Window, y: Window, spare: Window) -> None:
-        """To the adjoint of `x` times `y`. It is summed in parts, each in the spare room."""
+        """Sets `target` to the adjoint of `x` times `y`, summed in parts that `spare` holds."""
         length, part = x.shape[0], spare.cut(*target.shape)
         most, zero = part_length(length), self.b.constant(0, self.element).value
 
@@ -113,7 +120,7 @@ class Steps:
         outputs: Sequence[Window] = (),
         **flags: bool,
     ) -> None:
-        """The last input is overwritten, as the first output."""
+        """Builds a small factorization, whose first output overwrites its last input."""
         if not _is_empty(inputs):
             reads, others = list(map(self._view, inputs)), list(map(self._view, outputs))
             attributes = {key: True for key, is_set in flags.items() if is_set}

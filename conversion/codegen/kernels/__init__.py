@@ -16,7 +16,11 @@ for _module in iter_modules(__path__, f"{__name__}."):
 
 
 def write_kernel(op: Operation, machine: Machine, fill: Operation | None = None) -> None:
-    """`fill` gives the output its first value. What no rule takes becomes plain loops later."""
+    """Replaces an op by the loops of the first kernel rule that takes it.
+
+    `fill` is the op that initialises its output. An op that no rule takes becomes plain loops in a
+    later pass.
+    """
     if not _must_keep_order(op):
         with suppress(Refusal):
             apply_once(op, kernel_rules, KernelBuilder(op, machine, fill))
@@ -25,5 +29,5 @@ def write_kernel(op: Operation, machine: Machine, fill: Operation | None = None)
 
 
 def _must_keep_order(op: Operation) -> bool:
-    """The rules reorder loops, and share them among threads."""
+    """Whether the op has side effects, so that no rule may reorder or parallelise its loops."""
     return any(isinstance(inner, LibraryCall) and inner.has_side_effect for inner in op.skim())

@@ -39,7 +39,7 @@ class Pair:
         return Pair(self.real, -self.imag)
 
     def turned(self, sign: int) -> Pair:
-        """Times `sign` i."""
+        """This number times `sign * i`."""
         return Pair(-self.imag, self.real) if sign > 0 else Pair(self.imag, -self.real)
 
 

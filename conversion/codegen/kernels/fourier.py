@@ -76,7 +76,10 @@ class _Lines:
         return Pair(w.real.broadcast(self._vector), w.imag.broadcast(self._vector))
 
     def _stages(self) -> None:
-        """Decimation in frequency. The last stage has no twiddles, and divides an inverse."""
+        """Builds all stages, by decimation in frequency.
+
+        The last has no twiddle factors, and divides an inverse transform by its length.
+        """
         b, (*radices, last) = self._b, self._op.radices
         span = self.length
         for radix, equal in groupby(radices):
@@ -92,7 +95,7 @@ class _Lines:
         b.for_range(0, self.length, finish, step=last)
 
     def _stage(self, span: Scalar, radix: int) -> Scalar:
-        """Makes each transform of length `span` into `radix` shorter ones. Gives their length."""
+        """Splits each transform of length `span` into `radix` shorter ones. Gives their length."""
         b, gap, step = self._b, span / radix, self._roots.type.shape[0] / span
 
         def points(start: Scalar, j: Scalar) -> None:
@@ -107,7 +110,7 @@ class _Lines:
         return gap
 
     def _mix(self, place: Callable[[Dim], Dim]) -> None:
-        """Between the spectrum of a real signal and that of its samples, paired as complex."""
+        """Converts between a real signal's spectrum and that of its samples paired as complex."""
         first, last = self._read(0), self._read(self.length)
         if self._sign == INVERSE:
             self._write(0, Pair(first.real + last.real, first.real - last.real).scaled(0.5))
@@ -128,7 +131,10 @@ class _Lines:
     def _copy(
         self, outer: Scalar, inner: Scalar, place: Callable[[Dim], Dim], *, is_source: bool
     ) -> None:
-        """A block of lines, from the source or to the target. The last repeats some lines."""
+        """Copies a block of lines from the source into the buffer, or from there to the target.
+
+        The last block repeats some lines, to fill its lanes.
+        """
         b, lanes, array = self._b, self.lanes, self._source if is_source else self._target
         count, length, width = b.shape(array)
         parts = 1 + isinstance(array.type.element, ComplexType)
@@ -165,7 +171,10 @@ class _Lines:
                     store_vector(b, _picked(z.real, z.imag, half), memory, at)
 
         def own_lanes() -> None:
-            """In place, the lanes that it shares with the block before were read too late."""
+            """Stores only the lanes that the previous block did not have.
+
+            In place, that block had overwritten the shared lines before this one read them.
+            """
             count = guess(width) % lanes
             b.for_each(
                 [length, count, parts], lambda x: one_number([x[0], x[1] + (lanes - count), x[2]])

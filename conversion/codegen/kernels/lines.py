@@ -14,7 +14,7 @@ _WORK_PER_ELEMENT = {ext.Sort: 256, ext.TopK: 8, ext.Scan: 8, ext.Fft: 1}
 
 @kernel_rules.rule(*_WORK_PER_ELEMENT)
 def line_by_line(op: ext.ExtOp, b: KernelBuilder) -> list[Value]:
-    """Each task has the same op on some of the lines."""
+    """Splits the lines among tasks, each of which runs a copy of the op on its share."""
     shape = b.shape(op.operands[0])
     if isinstance(op, ext.AlongAxis):
         batch = [axis for axis in range(len(shape)) if axis != op.dimension]

@@ -15,7 +15,7 @@ _FEWEST_COLUMNS = 128
 
 @kernel_rules.rule(ops.Factorization)
 def matrix_by_matrix(op: ops.Factorization, b: KernelBuilder) -> list[Value]:
-    """Each task has the same op on a part of its operands."""
+    """Splits the operands among tasks, each of which runs a copy of the op on its share."""
     inputs, outputs = op.layout
     sizes = sizes_of(b, op.inputs, inputs)
     shared = "bp" if isinstance(op, ops.TriangularSolve) else "b"

@@ -88,10 +88,10 @@ class LoopNest:
         in_tasks(self._b, sizes, task_count(work), task, self._multiples(parallel))
 
     def _multiples(self, parallel: Sequence[int]) -> list[int]:
-        """Where each parallel loop may be cut between tasks."""
+        """For each parallel loop, the multiple at which it may be split between tasks."""
         multiples, threads = [1] * len(parallel), self._b.machine.threads
         if parallel and (len(self._loops) - 1 in parallel or self._unrolls):
-            # Whole vectors; and under a reduction, runs as long as may be, for the prefetcher.
+            # Whole vectors. Under a reduction, long runs of them, which help the prefetcher.
             runs = 1 if self.visits_outputs_once else guess(self._loops[-1].size) // 64 // threads
             multiples[-1] = 64 * min(max(runs, 1), 16)
         return multiples
@@ -145,5 +145,5 @@ class LoopNest:
             is_reduced = self._held_from < len(self._loops) and not self._unrolls
             is_plain = isinstance(combiner, arith.AddF | arith.MulF)
             if is_reduced and combiner and is_plain and old.value in combiner.operands:
-                combiner.set_attribute("fastmath", "reassoc")  # or each step waits for the last
+                combiner.set_attribute("fastmath", "reassoc")  # else each step waits for the last
         return results

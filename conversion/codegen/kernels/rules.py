@@ -1,4 +1,4 @@
-"""What a rule for a kernel works with."""
+"""The rule set for kernels, and the builder that its rules get."""
 
 from conversion.codegen.kernels.strides import Nest, nest_of
 from conversion.codegen.ops import Size
@@ -29,7 +29,8 @@ class KernelBuilder(Builder):
         return self._nest
 
     def hidden(self, size: Dim) -> Dim:
-        """A size that nothing folds, so that kernels for other sizes come out the same."""
+        """Wraps a size in an op that does not fold, so that kernels for other sizes look the same.
+        """
         return (
             self.scalar(self.emit(Size, (), INDEX, {"value": size}))
             if isinstance(size, int)
@@ -37,7 +38,10 @@ class KernelBuilder(Builder):
         )
 
     def take_fill(self) -> Scalar | None:
-        """The output's first value, for a kernel that then stores it itself, in one visit."""
+        """Removes the fill of the output, and gives its value, or None if there is no fill.
+
+        The kernel must then start from that value, and visit each output element once.
+        """
         if self._fill is not None and self._fill.parent is not None:
             self._initial = Builder.ahead_of(self._fill).extract(self._fill.operands[0]).value
             self._fill.erase()

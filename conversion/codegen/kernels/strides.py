@@ -51,7 +51,10 @@ def _times(step: int, size: Dim) -> int | None:
 
 
 class Nest(NamedTuple):
-    """Offsets and strides are those of each operand, then of each counter that the body reads."""
+    """An op as flat memories and strided loops.
+
+    Offsets and strides are listed for each operand, then for each loop counter that the body reads.
+    """
 
     memories: list[Value]
     offsets: list[Dim]
@@ -60,7 +63,10 @@ class Nest(NamedTuple):
 
 
 def flatten(b: Builder, value: Value, element: Type | None = None) -> tuple[Value, list[Dim]]:
-    """The memory, read as `element` if that is given, and the strides in its own elements."""
+    """Gives a flat view of a memref, and its strides.
+
+    The view has the type `element` if that is given. The strides count the memref's own elements.
+    """
     type = value.type
     assert isinstance(type, MemRefType)
     types = [MemRefType((DYNAMIC,), element or type.element), *[INDEX] * type.rank]
@@ -70,7 +76,7 @@ def flatten(b: Builder, value: Value, element: Type | None = None) -> tuple[Valu
 
 
 def nest_of(b: Builder, op: Structured) -> Nest:
-    """The op's maps must be linear."""
+    """Builds the nest of an op, whose maps must be linear."""
     flat = [flatten(b, value) if is_buffer(value) else (value, []) for value in op.operands]
     counters = sorted({index.loop for index in index_ops(op.body)})
     streams = [
@@ -95,7 +101,11 @@ def _weighted(terms: Iterable[tuple[int, Dim]]) -> Dim:
 
 
 def _merged(loops: Sequence[Loop]) -> list[Loop]:
-    """The parallel loops by falling strides, then the reductions, whose order may matter."""
+    """Orders the loops, and merges neighbours that can be one.
+
+    Parallel loops come first, by falling stride. Reductions follow in their own order, which may
+    matter.
+    """
     running = [loop for loop in loops if loop.size != 1]
     parallel = [loop for loop in running if not loop.is_reduction]
     parallel.sort(key=lambda loop: -sum(map(guess, loop.strides)))

@@ -59,7 +59,10 @@ def in_tasks(
 
 
 def block_size(start: Dim, block: int, stop: Dim, *, origin: Dim = 0) -> Dim:
-    """That of the block at `start`, of those from `origin` to `stop`. Static if all are equal."""
+    """The size of the block at `start`, where blocks run from `origin` to `stop`.
+
+    It is static if all blocks are equally long.
+    """
     if isinstance(stop, int) and isinstance(origin, int):
         size = stop - origin
         if size % block == 0 or size < block:

@@ -1,4 +1,4 @@
-"""Elementwise ops with an input that lies along another loop than the innermost."""
+"""A kernel for elementwise ops with a transposed input."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -26,7 +26,7 @@ def transposing_nest(op: Structured, b: KernelBuilder) -> list[Value]:
 
 class TransposingNest(LoopNest):
     def __init__(self, b: KernelBuilder, op: Structured) -> None:
-        """The loop along which such inputs lie is moved next to the innermost."""
+        """Moves the loop along which the transposed inputs are contiguous next to the innermost."""
         super().__init__(b, op)
         *outer, inner = self._loops
         lanes = [lanes_for(value.type.element, b.machine) for value in op.inputs]
@@ -52,7 +52,10 @@ class TransposingNest(LoopNest):
             super()._outer(spans, depth, offsets)
 
     def _in_tiles(self, rows: Span, columns: Span, offsets: Sequence[Dim]) -> None:
-        """Transposed inputs pass through a buffer, so that both loops run along memory."""
+        """Runs the two inner loops in tiles.
+
+        Transposed inputs pass through a buffer, so that every access is contiguous.
+        """
         b, (across, inner) = self._b, self._loops[-2:]
         for i in self._staged:
             element = self._memories[i].type.element

@@ -11,7 +11,7 @@ from typeconv import F32, F64, IntegerType, Type, VectorType
 
 
 def lanes_for(element: Type, machine: Machine) -> int:
-    """The side of a block, or 0 if such elements are not worth moving as vectors."""
+    """The side of a square block of vectors, or 0 if such elements are not worth vectorising."""
     is_plain = element in (F32, F64) or (isinstance(element, IntegerType) and element.width >= 8)
     return min(16, machine.vector_bytes // element.element_bytes) if is_plain else 0
 
@@ -61,7 +61,7 @@ def copy_transposed(
 
 
 def transposed(rows: list[Scalar]) -> list[Scalar]:
-    """Interleaving the upper rows with the lower ones, log2(n) times, transposes n rows."""
+    """Transposes n vectors, by interleaving the upper half with the lower log2(n) times."""
     count, half = len(rows), len(rows) // 2
     masks = [
         tuple(side + lane for lane in range(start, start + half) for side in (0, count))

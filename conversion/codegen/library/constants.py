@@ -11,17 +11,21 @@ from conversion.runtime.machine import Machine
 
 
 def constants_section(machine: Machine) -> str:
-    """The linker puts x86's large data last, where it keeps no code from reaching its variables."""
+    """The name of the section for constants.
+
+    On x86 it is one for large data, which the linker puts last, so that it cannot push variables
+    out of the code's reach.
+    """
     return ".lrodata.hlo" if machine.is_x86 else ".rodata.hlo"
 
 
 def layout(globals: Sequence[Global]) -> list[int]:
-    """Where each begins, and where all end."""
+    """The offset of each constant in the section, and then the total size."""
     return list(accumulate((aligned(x.contents.nbytes) for x in globals), initial=0))
 
 
 def write_object(artifact: Artifact, file: IO[bytes]) -> None:
-    """The constants follow the code, and the entry of their section is made to point there."""
+    """Writes the object code, appends the constants, and points their section's header at them."""
     [compiled] = artifact.code
     code = bytearray(compiled.ljust(aligned(len(compiled)), b"\0"))
     _, sections = elf.kind_and_sections(compiled)

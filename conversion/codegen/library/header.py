@@ -43,7 +43,7 @@ def header_for(artifact: Artifact, name: str) -> str:
 
 
 def _enumerators(prefix: str, specs: Sequence[ArraySpec]) -> list[str]:
-    """One for each tensor, by its name or else its position, and one for their count."""
+    """A C name for each tensor, from its name or else its position, and one for their count."""
     words = [
         "_".join(re.findall(r"[A-Z0-9]+", x.name.removeprefix("result").upper())) for x in specs
     ]

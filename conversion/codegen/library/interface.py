@@ -18,7 +18,10 @@ from conversion.runtime.support import expanded, failure_record, string_constant
 
 
 def with_c_interface(unit: Unit, artifact: Artifact, name: str) -> str:
-    """Only the functions of the header and the manifest are visible, so libraries cannot clash."""
+    """Gives the LLVM IR of a whole library.
+
+    Only the header's functions and the manifest are visible, so libraries cannot clash.
+    """
     _refuse_what_needs_python(artifact)
     machine, signature = artifact.machine, artifact.signature
     declarations = (x for key, x in unit.declarations.items() if not key.startswith("runtime."))
@@ -50,7 +53,7 @@ def _refuse_what_needs_python(artifact: Artifact) -> None:
 
 
 def _expectations(side: str, specs: Sequence[ArraySpec]) -> list[str]:
-    """The table that `@misfit` reads."""
+    """Defines the table against which `@misfit` checks the arguments or the results."""
     lines, rows = [], []
     for position, spec in enumerate(specs):
         name, sizes = f"{side}.{position}", spec.shape if side == "argument" else ()
@@ -67,7 +70,10 @@ def _expectations(side: str, specs: Sequence[ArraySpec]) -> list[str]:
 
 
 def _program_record(artifact: Artifact) -> list[str]:
-    """`@constants` is a stand-in, whose section gets the data once the object is written."""
+    """Defines `@program`, and the table of the constants' addresses.
+
+    `@constants` is a stand-in, whose section gets the data once the object is written.
+    """
     places = [f"getelementptr (i8, ptr @constants, i64 {x})" for x in layout(artifact.globals)[:-1]]
     fields = {
         "run": ("ptr", f"@{ENTRY}"),

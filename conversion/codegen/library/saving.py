@@ -1,4 +1,4 @@
-"""Writes a library and its header, each whole or not at all."""
+"""Writes a library and its header, each atomically."""
 
 import os
 import platform
@@ -16,7 +16,7 @@ from conversion.runtime.machine import Machine
 
 
 def prefix_for(path: Path, name: str | None) -> str:
-    """That of the library's C functions. It also refuses a path that cannot be saved to."""
+    """The prefix of the library's C functions. Raises if `path` cannot be saved to."""
     if path.suffix not in (".so", ".o"):
         raise Error(f"cannot tell what to write to {path}: its name must end in .so or .o")
     header = path.with_suffix(".h")

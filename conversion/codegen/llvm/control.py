@@ -20,7 +20,7 @@ from conversion.runtime.abi import Status
 _LONG_BODY = 32
 
 Arrival = tuple[str, Sequence[Field]]
-"""A block, and the values that it brings to the next."""
+"""A predecessor block, and the values that it passes to the phi nodes."""
 
 
 def _phis(fields: Sequence[Field], *arrivals: Arrival) -> list[str]:
@@ -96,9 +96,10 @@ def counted_loop(op: scf.For, w: Writer) -> None:
 
 
 def _hints(op: scf.For, w: Writer) -> str:
-    """Interleaving hides the latency of a sum, or of a long body. LLVM sees only the first.
+    """The metadata that tells LLVM whether to interleave a loop.
 
-    In other loops it only costs compile time, if it needs further loops for remainders.
+    Interleaving hides the latency of a sum or of a long body, but LLVM notices only the sum. In
+    other loops it only costs compile time, if it needs further loops for remainders.
     """
     if op.initials or any(x.stored_regions for x in op.body):
         return ""
@@ -129,7 +130,7 @@ def while_loop(op: scf.While, w: Writer) -> None:
 
 
 def symbol(name: str) -> str:
-    """A user's name as one that LLVM can spell, and that no library has."""
+    """Mangles a user's name into one that LLVM can spell, and that no library defines."""
     return f"function.{name.encode().hex()}"
 
 
@@ -157,7 +158,7 @@ def call(op: Call, w: Writer) -> None:
 
 @instructions.rule(scf.Parallel)
 def tasks(op: scf.Parallel, w: Writer) -> None:
-    """The body becomes a function, which gets what it reads through a record on the stack."""
+    """Outlines the body as a task function, which gets its captures in a record on the stack."""
     task = Writer(w.unit, f"{w.name}.{w.fresh()}")
     given: dict[str, str] = {}
     for value in op.body.captures():

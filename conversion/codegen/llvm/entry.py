@@ -16,7 +16,7 @@ from typeconv import DYNAMIC, MemRefType
 from typeconv.types import row_major_strides
 
 _MOST_BYTES = 1 << 62
-"""No allocation of this size succeeds, and no sum of a few such sizes wraps round."""
+"""A cap on sizes: no allocation this large succeeds, and a sum of a few does not overflow."""
 
 
 def write_entry(unit: Unit, function: Func) -> None:
@@ -75,7 +75,7 @@ def _bind_argument(w: Writer, position: int, argument: Value) -> None:
 
 
 def _hand_over(w: Writer, position: int, value: Value, *, is_on_heap: bool) -> None:
-    """The result stays where it is, and the caller is told."""
+    """Returns a result without a copy, by storing its address and shape for the caller."""
     pointer, sizes, _ = w.memories[value]
     [(_, pointer)] = w.refetched([("ptr", pointer)])
     if is_on_heap:

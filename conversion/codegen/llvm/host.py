@@ -8,7 +8,7 @@ from conversion.runtime.signature import ArraySpec
 
 @instructions.rule(Fft, LibraryCall)
 def host_call(op: Fft | LibraryCall, w: Writer) -> None:
-    """Each operand is described by its address, its sizes and its strides."""
+    """Calls the host with the address, the sizes and the strides of each operand."""
     words = [
         word
         for start, sizes, strides in map(w.memories.__getitem__, op.operands)

@@ -33,7 +33,7 @@ def _pointer(w: Writer, buffer: Value, indices: Sequence[Value]) -> str:
 
 
 def load(w: Writer, type: Type, pointer: str) -> str:
-    """An element narrower than a byte takes a whole one."""
+    """Loads an element or a vector. An element narrower than a byte takes a whole one."""
     if isinstance(type, ComplexType):
         pair = "poison"
         for position in (0, 1):
@@ -99,7 +99,7 @@ def free(op: memref.Dealloc, w: Writer) -> None:
 
 @instructions.rule(memref.GetGlobal)
 def get_global(op: memref.GetGlobal, w: Writer) -> None:
-    """The code has only a table of addresses, so LLVM never sees the data."""
+    """Reads the global's address from a table, so that LLVM never sees the data."""
 
     def address() -> str:
         table = w.let(f"load volatile ptr, ptr {w.field('%context', 'context', 'globals')}")

@@ -3,11 +3,14 @@
 from conversion.codegen.llvm.writer import Unit
 
 _FEWEST_LINES = 300
-"""In a piece. Each costs a few milliseconds to set up."""
+"""The fewest lines that are worth a piece, since each takes a few milliseconds to set up."""
 
 
 def pieces_of(unit: Unit, most: int) -> list[str]:
-    """The first holds the entry, which calls kernels in all."""
+    """Splits a unit into at most `most` modules.
+
+    The first holds the entry, which calls the kernels of all.
+    """
     groups: dict[str, list[str]] = {name: [] for name in unit.kernels}
     entry, records = list[str](), list[str]()
     for definition in unit.definitions:

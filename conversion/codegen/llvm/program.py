@@ -13,7 +13,7 @@ from conversion.ir.arrays import array_of
 from conversion.runtime.artifact import Global
 
 RULE_MODULES = control, host, memory, scalars
-"""Importing one adds its instructions."""
+"""Importing these registers their rules in `instructions`."""
 
 
 def write_program(module: Module) -> Unit:

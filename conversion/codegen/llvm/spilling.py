@@ -1,4 +1,4 @@
-"""A function with very many live values, which LLVM's register allocator is quadratic in."""
+"""Writes functions with very many live values, in which register allocation is quadratic."""
 
 from collections.abc import Iterable
 from itertools import accumulate
@@ -13,7 +13,7 @@ MOST_LIVE_VALUES = 200
 
 
 def live_values(function: Func) -> int:
-    """About the most that need a register or a stack slot at one time."""
+    """Estimates the most values that need a register or a stack slot at one time."""
     ops = function.body.skim()
     times = {op: time for time, op in enumerate(ops)}
     defined = [(-1, x) for x in function.body.args if not x.type.is_static]
@@ -34,7 +34,7 @@ def _is_fetched(op: Operation) -> bool:
 
 
 class SpillingWriter(Writer):
-    """Keeps each value in memory between the ops that use it. It is not optimised."""
+    """Keeps each value in a stack slot between its uses. LLVM does not optimise the function."""
 
     def __init__(self, unit: Unit, name: str) -> None:
         super().__init__(unit, name, is_hot=False)

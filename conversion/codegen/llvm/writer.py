@@ -1,4 +1,4 @@
-"""One LLVM function in the making: its text, and what each value is called in it."""
+"""Writes one LLVM function, and keeps track of the name that each value has in it."""
 
 from __future__ import annotations
 
@@ -32,10 +32,16 @@ instructions = RuleSet()
 """A rule is `rule(op, writer)`. It writes the op, and names its results."""
 
 _MOST_ON_STACK = 1 << 14
-"""For each function. Three may be running, and a thread may have a stack of 128 kB."""
+"""The most bytes of locals on one function's stack.
+
+Three functions may be active at once, and a thread may have a stack of only 128 kB.
+"""
 
 _LONGEST_BLOCK = 64
-"""In ops. LLVM's time is quadratic in a block's length. It would join those of a hot function."""
+"""The most ops in a block of unoptimised code, since LLVM's time is quadratic in that.
+
+In a hot function LLVM would join the blocks again.
+"""
 
 Index = int | str
 """A number, or the name of an i64."""
@@ -58,7 +64,10 @@ _MACHINE_FLOATS: dict[Type, str] = {F16: "half", F32: "float", F64: "double"}
 
 @recent
 def llvm_type(type: Type) -> str:
-    """A float that the machine lacks is only ever moved, so it is held as its bits."""
+    """LLVM's name for a type.
+
+    A float that the machine lacks is only ever moved, so it is held as an integer.
+    """
     if isinstance(type, VectorType):
         return f"<{type.size} x {llvm_type(type.element)}>"
     if isinstance(type, ComplexType):
@@ -69,7 +78,7 @@ def llvm_type(type: Type) -> str:
 
 
 def literal(constant: ScalarAttr) -> str:
-    """LLVM spells an f32 as the f64 that equals it."""
+    """Spells a constant. LLVM spells an f32 as the f64 that equals it."""
     type, bits = constant.type, constant.bits
     if type is F32:
         is_nan = bits & 0x7FFFFFFF > 0x7F800000
@@ -108,16 +117,17 @@ class Unit:
 
 
 class Writer:
-    """Every function takes `%context` first. One that fails notes why in there, and returns.
+    """Writes one function.
 
-    Next it takes `%scratch`, its thread's memory for what is too large for a small stack.
+    Each takes `%context` first, and on a failure records the cause there and returns. Next it takes
+    `%scratch`, its thread's memory for what is too large for a small stack.
     """
 
     def __init__(self, unit: Unit, name: str, *, is_hot: bool = True) -> None:
         self.unit, self.name, self._is_hot = unit, name, is_hot
         self.scalars: dict[Value, str] = {}
         self.memories: dict[Value, Memory] = {}
-        self.places: dict[Operation, Callable[[], str]] = {}  # allocations that have their memory
+        self.places: dict[Operation, Callable[[], str]] = {}  # addresses that the arena assigned
         self.block = "entry"
         self.notes: list[str] = []  # the metadata that its lines refer to
         self._fetchers: dict[str, Callable[[], str]] = {}
@@ -144,13 +154,14 @@ class Writer:
         self.block = block
 
     def reserve(self) -> Callable[[Iterable[str]], None]:
-        """A place for lines that can only be written later."""
+        """Reserves a place in the text, and gives a function that fills it later."""
         position = len(self._lines)
         self._lines.append("")
         return lambda lines: self._lines.__setitem__(position, "\n".join(lines))
 
     def local(self, byte_count: int) -> str:
-        """Memory that lasts until the function returns."""
+        """Allocates memory that lasts until the function returns: on the stack, or else in scratch.
+        """
         name = f"%{self.fresh()}"
         if self._stack_bytes + byte_count <= _MOST_ON_STACK:
             self._stack_bytes += aligned(byte_count)
@@ -170,7 +181,7 @@ class Writer:
         return name
 
     def fetched(self, fetch: Callable[[], str]) -> str:
-        """A pointer that each call fetches anew, by a volatile load that LLVM cannot merge.
+        """Gives a pointer that each call reloads, by a volatile load that LLVM cannot merge.
 
         Register allocation is quadratic in the values that are live, and these would be for long.
         """
@@ -182,7 +193,7 @@ class Writer:
         return [(type, self._fetchers[x]() if x in self._fetchers else x) for type, x in fields]
 
     def frame_for(self, callee: str) -> list[Field]:
-        """The first arguments of a function of the unit, which has been written."""
+        """The leading arguments for a call of `callee`, which must have been written already."""
         needed = self.unit.scratch_bytes[callee]
         self._callees_scratch_bytes = max(self._callees_scratch_bytes, needed)
         return [("ptr", "%context"), ("ptr", "%spare")]
@@ -230,7 +241,7 @@ class Writer:
     # Ops and values
 
     def write(self, region: Region) -> None:
-        """All ops but the terminator."""
+        """Writes all ops of a region but its terminator."""
         for position, op in enumerate(region.body(), start=1):
             self.write_op(op)
             if position % _LONGEST_BLOCK == 0 and not self._is_hot:
@@ -244,10 +255,10 @@ class Writer:
         rules[0].apply(op, self)
 
     def put_away(self, values: Iterable[Value]) -> None:
-        """Says that values are defined. This writer leaves it to LLVM where they stay."""
+        """A hook for values that were just defined. `SpillingWriter` stores them here."""
 
     def take_out(self, values: Iterable[Value]) -> None:
-        """Says that values are about to be used."""
+        """A hook for values that are about to be used. `SpillingWriter` reloads them here."""
 
     def typed(self, value: Value) -> Field:
         return llvm_type(value.type), self.scalars[value]
@@ -277,7 +288,7 @@ class Writer:
             strides[axis - 1] = self.multiply(strides[axis], sizes[axis])
         return Memory(pointer, sizes, strides)
 
-    # A value crosses the edge of a function or a block as fields: what its type does not tell.
+    # Between functions or blocks, a memref passes as its pointer and dynamic sizes and strides.
 
     def fields(self, values: Iterable[Value]) -> list[Field]:
         fields = []

@@ -25,7 +25,7 @@ _FLOAT_MODES = {
     ARM: (0, """%old = call i64 @llvm.aarch64.get.fpcr()
         call void @llvm.aarch64.set.fpcr(i64 %new)"""),
 }  # fmt: skip
-"""IEEE's default as the control register holds it, and code that swaps `%new` for `%old` there."""
+"""For each architecture: the IEEE default of its float control register, and code to swap it."""
 
 
 def support_code(machine: Machine) -> str:

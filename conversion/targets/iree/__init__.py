@@ -25,7 +25,7 @@ from typeconv import FloatType, IntegerType, TensorType
 
 @register_pass("legalize-to-iree")
 def legalize_to_iree(module: Module) -> None:
-    """Leaves only what IREE compiles, and compiles right."""
+    """Rewrites what IREE cannot compile, or would compile wrongly."""
     split_complex_products(module)
     reshape_convolutions(module)
     legality = Target().illegal(ext.ExtOp)

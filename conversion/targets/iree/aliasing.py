@@ -1,6 +1,6 @@
 """Keeps tensors apart where IREE would wrongly let them share memory.
 
-It updates a tensor in place although a view, a branch or a loop has passed it on under another
+IREE updates a tensor in place although a view, a branch or a loop has passed it on under another
 name, and it computes a slice straight into a destination that the computation still reads.
 """
 
@@ -23,7 +23,10 @@ _VIEWS = (
 
 
 def separate_tensors(region: Region) -> None:
-    """Not within dispatches and scalar bodies, which IREE bufferizes as MLIR does."""
+    """Inserts the copies that keep a region's tensors from aliasing.
+
+    It skips dispatches and scalar bodies, which IREE bufferizes as MLIR does.
+    """
     ahead = set(region)
     for op in list(region):
         ahead.remove(op)
@@ -42,7 +45,10 @@ def separate_tensors(region: Region) -> None:
 
 
 def _is_only_a_background(value: Value) -> bool:
-    """A fill that is only written over, under its own name. IREE fills anew for each writer."""
+    """Whether a value is a fill that its users only overwrite, directly.
+
+    It needs no copy, since IREE fills anew for each writer.
+    """
     fill = value.producer
 
     def overwrites(user: Operation) -> bool:
@@ -97,7 +103,7 @@ def _separate_source(op: tensor.InsertSlice) -> None:
 
 
 def _copy_shared_operands(op: Operation) -> None:
-    """What enters a loop, or leaves a region, must be computed there for that alone."""
+    """Copies each tensor that enters a loop or leaves a region, unless computed just for that."""
     assert op.parent is not None
     b, count = Builder.ahead_of(op), len(op.operands)
     carried = op.parent.args[-count:] if op.is_terminator else []
@@ -119,7 +125,11 @@ def _viewed(value: Value) -> list[Value]:
 
 
 def _has_one_use(value: Value, *, at_end: bool = False) -> bool:
-    """At the end of a region, what only computed from the value is done with it."""
+    """Whether a value, and each value that it is a view of, has exactly one reader.
+
+    With `at_end`, readers that only compute from it do not count: by the end of the region they are
+    done.
+    """
     return all(
         sum(not (at_end and _only_computes(user, x)) for user in _readers(x)) == 1
         for x in _viewed(value)
@@ -137,6 +147,6 @@ def _only_computes(user: Operation, value: Value) -> bool:
 
 
 def _readers(value: Value) -> list[Operation]:
-    """An op counts once for each time that it has the value."""
+    """The ops that read a value's contents, each listed once for every operand that it is."""
     users = (user for user in dict.fromkeys(value.users) if not isinstance(user, tensor.Dim))
     return [user for user in users for x in user.operands if x is value]

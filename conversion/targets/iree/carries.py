@@ -18,7 +18,7 @@ _NARROW = I1, I8, I16, I32, F32
 
 
 def hide_offsets(function: Func) -> None:
-    """Each tensor passes as a buffer of its own, if dynamic sizes decide where tensors lie.
+    """Gives each carried tensor a buffer of its own, if the function has dynamic sizes.
 
     IREE finds no range for such an offset, and then takes it to be that of another path, often 0.
     """
@@ -33,7 +33,7 @@ def hide_offsets(function: Func) -> None:
 
 
 def _control_flow(region: Region) -> Iterator[scf.If | scf.For | scf.While]:
-    """Not that within dispatches and scalar bodies."""
+    """Yields the loops and branches of a region, but none inside dispatches and scalar bodies."""
     for op in list(region):
         if isinstance(op, scf.If | scf.For | scf.While):
             yield op

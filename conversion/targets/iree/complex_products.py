@@ -22,7 +22,10 @@ def split_complex_products(module: Module) -> None:
 
 
 def real_parts(b: Builder, value: Value) -> list[Value]:
-    """IREE fails on a part that it can trace back to where the number was put together."""
+    """Splits a complex tensor into its real and imaginary parts, behind barriers.
+
+    IREE fails on a part that it can trace back to where the number was put together.
+    """
     element = value.type.element
     assert isinstance(element, ComplexType)
     value = unfused(b, value) if value.producer else value

@@ -60,10 +60,11 @@ def launch(
     numbers: Sequence[Dim] = (),
     in_place: bool = False,
 ) -> list[Value]:
-    """Gives tensors like those `written`. `fill` gets a binding for each tensor, and the `numbers`.
+    """Builds a dispatch, whose results are like the `written` tensors.
 
-    With `in_place` there is one written tensor, and it keeps its contents. Without a number of
-    `workgroups`, IREE spreads the body itself.
+    `fill` builds its body, from a binding for each tensor and the `numbers`. With `in_place` there
+    is one written tensor, and it keeps its contents. Without a number of `workgroups`, IREE spreads
+    the body itself.
     """
     shapes = [b.shape(x) for x in (*read, *written)]
     arguments, created = ([*read, *written], []) if in_place else (read, written)
@@ -111,7 +112,10 @@ def fenced(b: Builder, value: Value) -> Value:
 
 
 def distinct_copy(b: Builder, value: Value) -> Value:
-    """IREE merges equal copies, but not if each flips the bits of a zero that it cannot see."""
+    """A copy that IREE cannot merge with an equal one.
+
+    It XORs each element with a zero whose value IREE cannot see.
+    """
     splat = b.splat_value(value)
     filler = None if splat is None else scalar_constant(splat.value)
 
@@ -130,7 +134,10 @@ def distinct_copy(b: Builder, value: Value) -> Value:
 
 
 def _hidden_zero(b: Builder) -> Scalar:
-    """At the top of the function, since IREE ends a batch of dispatches at each barrier."""
+    """A zero behind a barrier.
+
+    It stands at the top of the function, since IREE ends a batch of dispatches at each barrier.
+    """
     zero = b.index(0)
     assert zero.producer is not None and zero.producer.next is not None
     return b.scalar(unfused(Builder.ahead_of(zero.producer.next), zero))
@@ -144,7 +151,7 @@ def _flipped(x: Scalar, mask: Scalar) -> Scalar:
 
 
 def unfused(b: Builder, value: Value) -> Value:
-    """The same value, past a point across which IREE neither fuses nor folds."""
+    """The same value behind a barrier, across which IREE neither fuses nor folds."""
     hidden, sizes = b.create(iree.Barrier, [value], [value.type]).result, dynamic(b.shape(value))
     return b.create(iree.TieShape, [hidden, *sizes], [value.type]).result if sizes else hidden
 

@@ -1,6 +1,6 @@
 """The cases in which IREE's own ops mean what ours do, at no higher cost.
 
-Its stable sort is quadratic, its top-k drops NaN, and its FFT takes only powers of two, so those
+IREE's stable sort is quadratic, its top-k drops NaN, and its FFT takes only powers of two, so those
 are never used.
 """
 

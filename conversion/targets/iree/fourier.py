@@ -44,7 +44,7 @@ class _Products(Transforms):
         return self.complex.part
 
     def factors(self, length: int) -> list[int] | None:
-        """A stage costs a pass over memory, so small radices are joined."""
+        """Factors a length, and joins small radices, since each stage costs a pass over memory."""
         if (found := super().factors(length)) is None:
             return None
         while len(found := sorted(found)) > 1 and found[0] * found[1] <= _WIDEST_JOINED_RADIX:
@@ -63,7 +63,10 @@ class _Products(Transforms):
         )
 
     def to_real(self, x: Value, length: int) -> Value:
-        """The mirrored half of the spectrum adds as much to the real part as the given one."""
+        """Inverts the given half of the spectrum, doubled, and keeps the real part.
+
+        The mirrored half would add as much to the real part as the given one.
+        """
         b, last = self.b, x.type.rank - 1
         if not (factors := self.factors(length)):
             return super().to_real(x, length)
@@ -82,7 +85,7 @@ class _Products(Transforms):
         return self._transformed(whole, last, INVERSE, factors, length, self.real)
 
     def cosine_and_sine(self, angle: Scalar) -> tuple[Scalar, Scalar]:
-        """As series: IREE computes the tables while it compiles, where it has no libm for f64."""
+        """Uses Taylor series: IREE computes the tables at compile time, with no libm for f64."""
         terms = range(6 if self.real is F32 else 10)
         even, odd = ([(-1) ** n / math.factorial(2 * n + i) for n in terms] for i in (0, 1))
         return polynomial(angle * angle, even), angle * polynomial(angle * angle, odd)
@@ -90,7 +93,7 @@ class _Products(Transforms):
     def _transformed(
         self, x: Value, axis: int, sign: int, factors: Sequence[int], kept: int, element: Type
     ) -> Value:
-        """The first `kept` places of the transform. If `element` is real, just their real parts."""
+        """The first `kept` bins of the transform. If `element` is real, just their real parts."""
         b, shape, length = self.b, self.b.shape(x), x.type.shape[axis]
         others = [size for i, size in enumerate(shape) if i != axis]
         order = [axis, *(i for i in range(len(shape)) if i != axis)]
@@ -116,7 +119,7 @@ class _Products(Transforms):
         b = self.b
         if x.type.element is self.complex:  # the CUDA backend crashes if it transposes these
             return b.concatenate([b.transpose(part, order) for part in real_parts(b, x)], 0)
-        x = unfused(b, x) if x.producer else x  # its maker would be slow in the transposed order
+        x = unfused(b, x) if x.producer else x  # its producer is slow in transposed order
         return unfused(b, b.transpose(x, order))
 
     def _joined(
@@ -167,7 +170,7 @@ class _Products(Transforms):
         return unfused(b, turned)
 
     def _entry(self, turns: Scalar, period: int, sign: int, part: Scalar, source: Scalar) -> Scalar:
-        """What a factor of a root of unity carries from part `source` into part `part`."""
+        """One entry of the real 2x2 matrix of a root of unity: row `part`, column `source`."""
         w = self.root(turns.to(I32 if period < I32.max // 8 else I64), period, sign)
         return where(part.eq(source), w.real, where(part.eq(0), -w.imag, w.imag))
 

@@ -11,7 +11,7 @@ from typeconv import F32, F64, I32, I64
 
 
 def _power(x: Scalar, y: Scalar) -> Scalar:
-    """IREE's is exp(y log x)."""
+    """`pow` with C's special cases, which IREE's exp(y log x) lacks."""
     size = where(y.eq(0) | abs(x).eq(1), 1, abs(x).apply(math.PowF, y, attributes=APPROXIMATE))
     size = where(x.eq(-1) & f.is_nan(y), y, size)
     is_whole = f.floor(y).eq(y)
@@ -28,13 +28,16 @@ def _atan2(y: Scalar, x: Scalar) -> Scalar:
 
 
 def _cbrt(x: Scalar) -> Scalar:
-    """One step of Newton's method makes up for the rounding of the logarithm."""
+    """The cube root as exp(log x / 3), refined by a step of Newton's method."""
     guess = f.copysign(f.exp(f.log(abs(x)) / 3), x)
     return where(x.eq(0) | f.is_inf(x), x, guess + (x / (guess * guess) - guess) / 3)
 
 
 def _exp2(x: Scalar) -> Scalar:
-    """IREE's is exp(x log 2), whose error grows with x. Whole powers are exact, in two halves."""
+    """2^x, with the whole part of x applied exactly, in two halves.
+
+    IREE's is exp(x log 2), whose error grows with x.
+    """
     x = clamp(-1100, x, 1100)
     whole = f.saturate(x, I32)
     result = f.exp((x - whole.to(F64)) * log(2))

@@ -31,7 +31,7 @@ _PIECES, _MERGED_AT_ONCE = 16, 4
 def to_dispatch(op: ext.ExtOp, new: ext.ExtOp, b: Rewriter) -> Sequence[Value]:
     if isinstance(op, Schur | Eig):
         raise op.error("has too many loops for IREE's bufferization; lower to the target upstream")
-    # Indices of no coordinates are empty too, yet each puts a window at the origin.
+    # Empty index vectors still put a window at the origin, so indices do not count.
     arrays = [*op.updates, *op.outputs] if isinstance(op, ext.Scatter) else op.operands
     if any(value.type.size == 0 for value in arrays):
         return factorize(op, b) if isinstance(op, Factorization) else op.outputs
@@ -47,7 +47,7 @@ def _has_few_long_lines(op: ext.Sort, shares: Shares) -> bool:
 
 
 def _sorted_in_pieces(b: Builder, op: ext.Sort) -> Sequence[Value]:
-    """Workgroups sort pieces of each line, and ever fewer of them merge those."""
+    """Sorts pieces of each line in parallel, then merges them with ever fewer workgroups."""
     length, lines = b.dim(op.inputs[0], op.dimension), op.inputs
     run: Dim = 1
     size, pieces = maximum((length + _PIECES - 1) // _PIECES, 1), _PIECES
@@ -59,7 +59,11 @@ def _sorted_in_pieces(b: Builder, op: ext.Sort) -> Sequence[Value]:
 
 
 def _is_in_place(op: ext.ExtOp) -> bool:
-    """IREE merges equal operands, even if each is to be changed, so only a lone one can be."""
+    """Whether the op can update its output in place.
+
+    IREE merges equal operands even if they are to be written, so the output must be the only one,
+    and must not also be read as an input.
+    """
     is_lone = len(op.outputs) == 1 and op.outputs[0] not in (*op.inputs, *_captured(op))
     return op.reads_output(0) and is_lone
 
@@ -69,7 +73,7 @@ def _captured(op: ext.ExtOp) -> list[Value]:
 
 
 def _scratch_types(b: Builder, op: ext.ExtOp, shares: Shares) -> list[tuple[list[Dim], Type]]:
-    """What one workgroup needs."""
+    """The shape and the element type of each scratch array that one workgroup needs."""
     if isinstance(op, ext.Sort):
         rows, length = scratch_shape(b, op)
         length = shares.size if shares.axes[0] == op.dimension else length
@@ -129,7 +133,7 @@ def _in_workgroups(
 
 
 def _workgroup(b: Builder) -> Scalar:
-    """Its number, by way of a linalg op without loops.
+    """The workgroup's number, passed through a linalg op without loops.
 
     For a GPU, IREE bufferizes a dispatch only if it has a linalg op. This one gets it one thread.
     """
@@ -146,7 +150,7 @@ def _expanded(b: Builder, op: ext.ExtOp, room: Sequence[Value], run: Dim) -> Seq
 
 
 def _copied(b: Builder, source: Value, target: Value) -> Value:
-    """With loops, since IREE would share a `linalg.copy` among the workgroups once more."""
+    """Copies with loops, since IREE would distribute a `linalg.copy` over the workgroups again."""
 
     def copy(place: Sequence[Dim], target: Value) -> list[Value]:
         return [b.store(b.extract(source, place), target, place)]
@@ -157,7 +161,10 @@ def _copied(b: Builder, source: Value, target: Value) -> Value:
 
 
 def _is_even(shares: Shares) -> bool:
-    """A lone share does not count, since then nothing would need the workgroup's number."""
+    """Whether there are several shares, all of one static size.
+
+    A lone share does not count, since then nothing would use the workgroup's number.
+    """
     _, extent, size, workgroups = shares
     return (
         isinstance(size, int) and isinstance(extent, int) and extent % size == 0 and workgroups != 1

@@ -8,10 +8,13 @@ from conversion.emit import Builder, Dim, maximum
 
 _MOST_WORKGROUPS = 256
 _MOST_STRIPS = 4
-"""Of a scatter's rows. Each workgroup visits every row, and waits for memory at each."""
+"""The most strips that a scatter's rows are cut into.
+
+Each workgroup visits every row, and waits for memory at each.
+"""
 
 _CACHE_LINE = 16
-"""In elements. Workgroups that write to one line take it from each other."""
+"""A cache line, in elements. Workgroups that write to the same line slow each other down."""
 
 
 class Shares(NamedTuple):
@@ -28,7 +31,7 @@ class Shares(NamedTuple):
 
 
 def independent_shares(b: Builder, op: ext.ExtOp, *, in_place: bool) -> Shares:
-    """The division into the most parts that read nothing which another writes."""
+    """Divides an op among as many workgroups as can work independently."""
     choices = []
     for axes in _independent_axes(b, op, in_place):
         cut = [(x, axis) for x, axis in zip(op.operands, axes, strict=True) if axis is not None]
@@ -42,7 +45,7 @@ def independent_shares(b: Builder, op: ext.ExtOp, *, in_place: bool) -> Shares:
 
 
 def _lone_share(b: Builder, op: ext.ExtOp) -> Shares:
-    """All of the first axis of the input that the loops run over."""
+    """One share for all the work, which spans the first axis of the input that is looped over."""
     source = op.updates[0] if isinstance(op, ext.Scatter) else op.inputs[0]
     axes: list[int | None] = [None] * len(op.operands)
     if not source.type.rank:
@@ -65,7 +68,11 @@ def _independent_axes(b: Builder, op: ext.ExtOp, in_place: bool) -> list[list[in
 
 
 def _scatter_axes(b: Builder, op: ext.Scatter, in_place: bool) -> list[list[int | None]]:
-    """Updates that meet must stay in order. They never meet across an axis with no index."""
+    """The axes along which a scatter can be divided.
+
+    Updates that collide must stay in order, and they never collide across an axis that no index
+    selects.
+    """
     batch, count = op.indices.type.rank - 1, len(op.outputs)
     updates, output = b.shape(op.updates[0]), b.shape(op.outputs[0])
     choices: list[list[int | None]] = [

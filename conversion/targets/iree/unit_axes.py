@@ -9,11 +9,11 @@ from conversion.interfaces.constants import scalar_constant
 from conversion.ir import Operation, Region, Value
 
 _INDIFFERENT = iree.Access, scf.For, scf.While, scf.If, scf.Yield, scf.Condition
-"""These need no change but that of their types."""
+"""Ops that need no change other than to their types."""
 
 
 def drop_unit_axes_in(body: Region) -> None:
-    """Does nothing if some op does more with such a tensor than to index it and pass it on."""
+    """Drops the unit axes of a body's tensors, if its ops only index them and pass them on."""
     ops = [op for op in body.walk() if any(map(_has_units, (*op.operands, *op.results)))]
     if not all(
         isinstance(op, (*_INDIFFERENT, tensor.Extract, tensor.Insert, tensor.Dim)) for op in ops

@@ -37,7 +37,7 @@ def _is_wide_fill(op: Operation) -> bool:
 
 
 def _only_starts_sums(value: Value) -> bool:
-    """Then each sum's dispatch writes the first values itself."""
+    """Whether a fill only initialises reductions, whose dispatches then write it themselves."""
     return value.type.size != 1 and all(
         isinstance(user, Structured) and user.reductions and value not in user.inputs
         for user in value.users
@@ -71,7 +71,10 @@ def _from_parts(
 
 
 def _parts(b: Builder, element: Value) -> list[Scalar]:
-    """IREE's host has no complex numbers, so one from a tensor is split on the device."""
+    """The real and the imaginary part of a scalar.
+
+    IREE's host has no complex numbers, so one from a tensor is split on the device.
+    """
     read, getters = element.producer, (attrgetter("real"), attrgetter("imag"))
     if not isinstance(read, tensor.Extract):
         return [get(b.scalar(element).to(_WIDE)) for get in getters]

@@ -41,13 +41,13 @@ def _is_thin_product(op: Structured) -> bool:
 
 
 def _continued(op: Structured) -> list[int]:
-    """The operands from which a reduction starts, and which are results of another."""
+    """The positions of a reduction's outputs that are results of another reduction."""
     producers = enumerate((x.producer for x in op.outputs if op.reductions), len(op.inputs))
     return [i for i, x in producers if isinstance(x, Structured) and x.reductions]
 
 
 def _unread_ends(op: Structured) -> list[tuple[int, int, int]]:
-    """Each input and axis that goes on past the last window, with where that window ends."""
+    """Gives (input, axis, end of the last window) for each axis that extends past that window."""
     sizes = op.loop_sizes
     return [
         (position, axis, end)
@@ -62,14 +62,20 @@ def _unread_ends(op: Structured) -> list[tuple[int, int, int]]:
 
 @_rules.rule(Structured, benefit=0)
 def trimmed_inputs(op: Structured, new: Structured, b: Rewriter) -> None:
-    """When IREE drops a loop of size 1, it takes the size of the window for that of the input."""
+    """Slices off the part of each input that no window reads.
+
+    When IREE drops a loop of size 1, it takes the size of the window for that of the input.
+    """
     for position, axis, end in _unread_ends(op):
         op.set_operand(position, b.slice_along(op.operands[position], axis, 0, end))
 
 
 @_rules.rule(Structured)
 def reduction_of_fill(op: Structured, new: Structured, b: Rewriter) -> None:
-    """IREE folds the fill in, and loses the loops that took their sizes from it."""
+    """Fences each fill that a reduction reads.
+
+    IREE would fold the fill in, and lose the loops that took their sizes from it.
+    """
     require(any(isinstance(x.producer, Fill) for x in op.inputs), "it reads no fill")
     for position, value in enumerate(op.inputs):
         if isinstance(value.producer, Fill):
@@ -78,7 +84,10 @@ def reduction_of_fill(op: Structured, new: Structured, b: Rewriter) -> None:
 
 @_rules.rule(Structured)
 def continued_reduction(op: Structured, new: Structured, b: Rewriter) -> None:
-    """IREE puts both into one dispatch, which it then cannot distribute."""
+    """Fences the result of one reduction where another starts from it.
+
+    IREE would put both into one dispatch, which it then cannot distribute.
+    """
     require(_continued(op), "it continues no reduction")
     for position in _continued(op):
         op.set_operand(position, fenced(b, op.operands[position]))
@@ -86,14 +95,17 @@ def continued_reduction(op: Structured, new: Structured, b: Rewriter) -> None:
 
 @_rules.rule(Contraction)
 def thin_product(op: Contraction, new: Contraction, b: Rewriter) -> Sequence[Value]:
-    """IREE keeps the loops of size 1 of a named op, and its Vulkan backend may then fail."""
+    """Turns a named product with a loop of size 1 into a generic.
+
+    IREE keeps such loops of a named op, and its Vulkan backend may then fail.
+    """
     require(_is_thin_product(op), "it has no loop of size 1")
     return b.generic(op.inputs, op.outputs, op.maps, op.body.clone(), op.reductions)
 
 
 @_rules.rule(Structured)
 def without_work(op: Structured, new: Structured, b: Rewriter) -> Sequence[Value]:
-    """IREE divides by the size of each loop."""
+    """Removes an op with a loop of size 0, since IREE divides by the size of each loop."""
     require(0 in op.loop_sizes, "it has work to do")
     return op.outputs
 
@@ -117,7 +129,7 @@ def _is_gathered(value: Value) -> bool:
 
 @_rules.rule(tensor.ExtractSlice)
 def gathered_column(op: tensor.ExtractSlice, new: tensor.ExtractSlice, b: Rewriter) -> Value:
-    """IREE cannot translate a vector gather from strided memory."""
+    """Puts a barrier after the slice: IREE cannot translate a vector gather from strided memory."""
     return unfused(b, b.insert(op.clone({})).result)
 
 
@@ -127,7 +139,8 @@ def _is_used_argument(value: Value) -> bool:
 
 @_rules.rule(Return)
 def returned_argument(op: Return, new: Return, b: Rewriter) -> None:
-    """IREE updates an argument in place even if it is also a result."""
+    """Returns a copy of an argument, since IREE updates one in place even if it is also a result.
+    """
     op.set_operands(fenced(b, x) if _is_used_argument(x) else x for x in op.operands)
 
 

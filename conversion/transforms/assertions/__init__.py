@@ -25,7 +25,7 @@ _TELLS_SIZES = (
 
 @register_pass("remove-proven-asserts")
 def remove_proven_asserts(module: Module) -> None:
-    """Removes each `cf.assert` that follows from earlier ones and from where sizes come from."""
+    """Removes each `cf.assert` that earlier asserts and the definitions of sizes imply."""
     if cf.Assert in map(type, module.skim()):
         apply_greedily(module, size_rules, fold=False)
         for assertion in list(Prover().proven_in(module.body)):

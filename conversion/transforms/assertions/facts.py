@@ -8,7 +8,7 @@ from typing import NamedTuple
 from conversion.transforms.assertions.polynomials import Polynomial
 
 FAR = 1 << 4096
-"""Stands for no bound. No polynomial that is worth keeping comes near it."""
+"""Stands for an infinite bound. No polynomial that is worth keeping comes near it."""
 
 
 class Bounds(NamedTuple):
@@ -28,7 +28,7 @@ class Bounds(NamedTuple):
 
 class Facts:
     def __init__(self, outer: Facts | None = None) -> None:
-        """What is learned here does not reach `outer`."""
+        """Starts from the facts of `outer`, which does not see what is learned here."""
         self._bounds: ChainMap[Polynomial, Bounds] = (
             outer._bounds.new_child() if outer else ChainMap()
         )
@@ -60,7 +60,7 @@ class Facts:
                 self._solve(core - Polynomial.constant(known.low))
 
     def _solve(self, zero: Polynomial) -> None:
-        """Expresses the latest unknown of an equation by the others, if that is one plain term."""
+        """Solves `zero == 0` for its newest unknown, if that occurs only alone, times 1 or -1."""
         latest = max(unknown for monomial, _ in zero.terms for unknown in monomial)
         terms = [term for term in zero.terms if latest in term[0]]
         if terms in ([((latest,), 1)], [((latest,), -1)]):

@@ -33,7 +33,7 @@ class Polynomial:
 
     @property
     def weight(self) -> int:
-        """How many factors it takes to write down."""
+        """A measure of its size: the number of factors that it takes to write down."""
         return sum(len(monomial) + c.bit_length() // 64 for monomial, c in self.terms)
 
     def __add__(self, other: Polynomial) -> Polynomial:
@@ -50,7 +50,7 @@ class Polynomial:
         )
 
     def split(self) -> tuple[int, int, Polynomial]:
-        """`offset + factor * core`, where all that differ only in those two have one `core`."""
+        """Splits it as `offset + factor * core`, with `core` in a normal form."""
         offset = dict(self.terms).get((), 0)
         rest = [term for term in self.terms if term[0]]
         factor = gcd(*(c for _, c in rest)) * (1 if rest[0][1] > 0 else -1) if rest else 1

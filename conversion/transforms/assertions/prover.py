@@ -71,7 +71,7 @@ class Prover:
         return unknown
 
     def _follow(self, op: Operation) -> Polynomial | None:
-        """The op's result by its operands, if it can be told."""
+        """The op's result as a polynomial in its operands, or None if it is not known to be one."""
         type = op.result.type
         if (number := integer_constant(op.result)) is not None:
             return Polynomial.constant(number & 1 if type is I1 else number)
@@ -113,7 +113,7 @@ class Prover:
         return None
 
     def _opaque(self, op: Operation) -> Polynomial:
-        """An unknown, and the same one for each op that does the same to the same."""
+        """An unknown for the op's result. Equal ops on equal operands get the same one."""
         inputs = [self._of(x) if isinstance(x.type, IntegerType) else x for x in op.operands]
         bounds = Bounds(0, I64.max) if isinstance(op, shaped.Dim) else _range_of(op.result.type)
         result = self._unknown((op.form(), *inputs), bounds)

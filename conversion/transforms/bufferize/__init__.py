@@ -18,7 +18,7 @@ from conversion.transforms.dps import computation_rules
 from conversion.transforms.generics import plain_form_rules
 
 RULE_MODULES = control, data
-"""Importing one adds its rules."""
+"""Importing these registers their rules in `buffer_rules`."""
 
 
 _preparation = computation_rules + plain_form_rules

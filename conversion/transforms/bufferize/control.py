@@ -1,6 +1,6 @@
-"""Functions, loops and branches. Memory that crosses the edge of a region changes its owner.
+"""Bufferizes functions, loops and branches. A buffer that enters or leaves a region changes owner.
 
-Where a region hands back the very memory that it was given, nothing needs to cross.
+If a region yields the very buffer that it was given, that buffer is not passed at all.
 """
 
 from collections import Counter
@@ -26,7 +26,11 @@ class _Body:
     """A region on memrefs, built up to its terminator."""
 
     def __init__(self, scope: Scope, writable: Container[int] | None = None) -> None:
-        """It owns its arguments, unless it is a function's: that may only write the `writable`."""
+        """Rebuilds the scope's region.
+
+        It owns its arguments, unless it is a function's body: that only borrows them, and may write
+        those in `writable`.
+        """
         self._scope, source = scope, scope.source
         self.region = Region(map(buffer_type, source.arg_types))
         self._lent: set[Buffer] = set()
@@ -70,7 +74,10 @@ class _Body:
         return self.region
 
     def _hand_out(self, view: View, type: Type) -> Value:
-        """A writable argument goes back to the caller as it is, for one result."""
+        """The memory to yield for a view.
+
+        A writable argument goes back to the caller without a copy, for one result.
+        """
         if not (view.is_whole and view.buffer in self._lent):
             return self._scope.give(view, type)
         self._lent.remove(view.buffer)
@@ -92,7 +99,7 @@ def bufferize_function(function: Func, constants: Constants, writable: Container
 
 
 def _bind_results(scope: Scope, op: Operation, new: Operation, kept: dict[int, View]) -> None:
-    """`kept` has the results that the new op does not give."""
+    """Binds an op's results to those of `new`, or to the views in `kept`, which `new` omits."""
     given = iter(new.results)
     for position, result in enumerate(op.results):
         if is_tensor(result):
@@ -141,11 +148,14 @@ def branch(op: scf.If, scope: Scope) -> None:
 
 @buffer_rules.rule(scf.For, scf.While)
 def loop(op: scf.For | scf.While, scope: Scope) -> None:
-    """Carried values come last, both in each region's arguments and in what it yields."""
+    """Bufferizes a loop.
+
+    Carried values come last, both in each region's arguments and in what it yields.
+    """
     initials, count = op.initials, len(op.initials)
     bodies = [_Body(Scope(region, scope.b, scope)) for region in op.regions]
     captured = (value for region in op.regions for value in region.captures())
-    busy = Counter(scope.buffers_of([*captured, *initials]))  # without those that are done
+    busy = Counter(scope.buffers_of([*captured, *initials]))  # of initials not yet handled
     operands = [scope.scalar(x) for x in op.operands[: len(op.operands) - count]]
     kept: dict[int, View] = {}
     for position, initial in enumerate(initials):

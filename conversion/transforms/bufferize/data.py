@@ -43,7 +43,7 @@ def constant(op: arith.Constant, scope: Scope) -> None:
 
 @buffer_rules.rule(tensor.Empty)
 def empty(op: tensor.Empty, scope: Scope) -> None:
-    """Many ops may share one empty tensor, so each allocates for itself."""
+    """Builds nothing. Many ops may share one empty tensor, so each allocates for itself."""
 
 
 @buffer_rules.rule(tensor.FromElements)
@@ -92,7 +92,10 @@ def _window(op: Slicing, whole: Value, scope: Scope) -> Value:
 
 @buffer_rules.rule(tensor.ExtractSlice)
 def extract_slice(op: tensor.ExtractSlice, scope: Scope) -> None:
-    """Copying a window costs less than copying the whole because the window is still needed."""
+    """Gives a view, or a copy if the source will be overwritten while the slice is needed.
+
+    Copying the window costs less than copying the whole source.
+    """
     source = scope.view(op.source)
     view = View(_window(op, source.memory, scope), source.buffer, is_whole=False)
     is_in_the_way = scope.is_in_the_way(op.result, source.buffer)
@@ -173,7 +176,7 @@ def _write(op: DestinationStyle, outputs: Sequence[Value], scope: Scope) -> None
 
 
 def _spent_input(op: DestinationStyle, scope: Scope, captured: Sequence[Buffer]) -> View | None:
-    """An input that the first result can replace, and that nothing needs afterwards."""
+    """An input whose buffer the first result can reuse, since nothing needs it afterwards."""
     buffers = scope.buffers_of(op.inputs)
     for value in op.replaceable_inputs() if op.result.type.is_static else ():
         if value.type is op.result.type and scope.buffers_of([value]):

@@ -59,7 +59,8 @@ def is_fill(value: Value) -> bool:
 
 
 def insertion_of(op: Operation) -> Operation | None:
-    """The op that puts this one's result in a window. This one then runs there, and fills it."""
+    """The `insert_slice` that is this op's only user, if the op can write straight into its window.
+    """
     if not isinstance(op, Generic) or len(op.results) != 1 or len(op.result.uses) != 1:
         return None
     [(user, position)] = op.result.uses
@@ -119,7 +120,7 @@ class Scope:
         self._expiring: dict[int, list[Buffer]] = defaultdict(list)
 
     def run(self) -> None:
-        """Rebuilds all but the terminator."""
+        """Rebuilds all ops but the terminator."""
         self.advance()
         for op in self.source.body():
             self.b.location = op.location
@@ -130,7 +131,7 @@ class Scope:
             self.advance()
 
     def advance(self) -> None:
-        """Frees what the current op was the last to need."""
+        """Frees the buffers that the current op was the last to need, and moves to the next op."""
         for buffer in self._expiring.pop(self._now, ()):
             if buffer in self._owned and self._needed_until[buffer] <= self._now:
                 del self._owned[buffer]
@@ -138,7 +139,7 @@ class Scope:
         self._now += 1
 
     def rebuild(self, op: Operation) -> None:
-        """An op that has no tensors of its own."""
+        """Copies an op that has no tensor operands or results."""
         if any(map(is_tensor, (*op.operands, *op.results))):
             raise ConversionError(f"cannot bufferize '{op.name}'", op.location)
         operands = map(self.scalar, op.operands)
@@ -179,7 +180,7 @@ class Scope:
         return self.b.shape(self._views[value].memory)
 
     def view(self, value: Value) -> View:
-        """An empty tensor has no memory until it is used."""
+        """The memory of a tensor. An empty tensor gets its memory only here, when it is used."""
         return self._views.get(value) or self.allocate(value)
 
     def read(self, value: Value) -> Value:
@@ -205,11 +206,11 @@ class Scope:
         self._expiring[time].append(buffer)
 
     def allow_writing(self, buffer: Buffer) -> None:
-        """For memory that stays another's to free."""
+        """Allows writes to a buffer that this scope does not own, and so will not free."""
         self._keep(buffer, self._now)
 
     def adopt(self, memory: Value) -> View:
-        """Takes on the duty to free some memory."""
+        """Takes ownership of some memory, which this scope must then free or give away."""
         buffer = Buffer(memory)
         self._owned[buffer] = None
         self._keep(buffer, self._now)
@@ -220,13 +221,13 @@ class Scope:
         return self.adopt(self.b.cast(memory, buffer_type(like.type)))
 
     def copy(self, source: Value) -> View:
-        """A memref's contents in a new buffer."""
+        """Copies a memref to a new buffer that this scope owns."""
         memory = self.b.allocate(self.b.shape(source), source.type.element)
         self.b.named(linalg_named.Copy, [source], memory)
         return self.adopt(self.b.cast(memory, MemRefType(source.type.shape, source.type.element)))
 
     def borrow(self, outer: Scope) -> None:
-        """A branch may write the buffers that nothing needs after it."""
+        """Lets a branch write the buffers of `outer` that nothing needs after it."""
         for value, time in self._last_use.items():
             view = self._views.get(value)
             if view and outer.is_expiring(view.buffer):
@@ -237,7 +238,8 @@ class Scope:
         return view.is_whole and view.buffer in self._owned
 
     def give(self, view: View, type: Type) -> Value:
-        """Memory that the receiver must free: the view's own, if it is ours to give."""
+        """Gives away ownership of a view's memory, or of a copy if this scope does not own it all.
+        """
         view = view if self.owns(view) else self.copy(view.memory)
         del self._owned[view.buffer]
         return self.b.cast(view.memory, buffer_type(type))
@@ -260,6 +262,7 @@ class Scope:
         return fresh
 
     def is_in_the_way(self, window: Value, buffer: Buffer) -> bool:
-        """Whether a view would still be needed when an op wants to change the buffer under it."""
+        """Whether a view is still needed at a time when an op would overwrite the buffer under it.
+        """
         last = self._reach.get(window, -1)
         return any(self._now < time <= last for time in self._overwritten_at.get(buffer, ()))

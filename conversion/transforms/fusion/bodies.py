@@ -48,7 +48,10 @@ def fused_body(b: Builder, recipe: Recipe) -> Region:
 
 
 def _inline(b: Builder, body: Region, arguments: list[Scalar], counters: AffineMap) -> list[Scalar]:
-    """A producer ignores its last argument, so it does not matter what it gets there."""
+    """Inlines one member's body.
+
+    A producer ignores its last argument, so it does not matter what it gets there.
+    """
     mapping = {arg: x.value for arg, x in zip(body.args, arguments, strict=False)}
 
     def counter(loop: int) -> Scalar | int:

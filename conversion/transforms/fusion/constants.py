@@ -28,7 +28,10 @@ def is_worth_folding(op: Structured) -> bool:
 def constant_folding(
     recognize: Callable[[Structured], Compute], control: Control = is_worth_folding
 ) -> RuleSet:
-    """The base of such folds. `recognize` looks at the body, and may raise Refusal."""
+    """Rules that fold structured ops of constants.
+
+    `recognize` looks at the op's body, and gives the function that computes it or raises Refusal.
+    """
     rules = RuleSet()
 
     def fold(op: Structured, b: Builder) -> Value:

@@ -27,7 +27,7 @@ Control = Callable[[Structured, Generic], bool]
 """Gets a producer and a consumer, and may veto their fusion."""
 
 MAX_CLUSTER = 256
-"""Compilers take more than linear time over one body."""
+"""The most producers in one cluster, since compilers take more than linear time over one body."""
 
 Read = tuple[Value, AffineMap]
 """A value, and which of its elements the consumer needs at each point of its loops."""
@@ -36,13 +36,16 @@ Read = tuple[Value, AffineMap]
 Maps = tuple[AffineMap, ...]
 
 Producer = tuple[int, Structured, Maps, bool]
-"""Its turn, the op, its maps, and whether it is free. A later op has an earlier turn."""
+"""A candidate: its priority, the op, its maps, and whether it is free. Later ops come first."""
 
 
 def fuse_producers(
     root: Operation, control: Control | None = None, *, repeats_work: bool = False
 ) -> None:
-    """With `repeats_work`, a producer that has no other user joins however often it then runs."""
+    """Fuses producers into their consumers under `root`.
+
+    With `repeats_work`, a producer that has no other user joins however often it then runs.
+    """
     fuse_among(root.skim(), control, repeats_work=repeats_work)
 
 
@@ -53,7 +56,7 @@ def fuse_among(
     repeats_work: bool = False,
     into: Container[Operation] | None = None,
 ) -> None:
-    """With `into`, only those ops take in their producers."""
+    """Fuses among the given ops. With `into`, only those ops take in their producers."""
     ops = [op for op in all_ops if isinstance(op, Structured) and op.results]
     producers, b, listener = _producers_among(ops), Builder(), LISTENER.get()
     for consumer in reversed(ops):
@@ -68,7 +71,7 @@ def fuse_among(
 
 
 def producer_rules(control: Control | None = None) -> RuleSet:
-    """The same fusion as a rule, to mix with others. It takes in only the direct producers."""
+    """Producer fusion as a rule set, to mix with others. It takes in only the direct producers."""
     rules = RuleSet()
 
     @rules.rule(Generic)
@@ -108,7 +111,7 @@ def _producers_among(ops: Iterable[Structured]) -> dict[Value, Producer]:
 
 
 def _only_starts_a_result(op: Structured) -> bool:
-    """As the fill of each reduction does. No op has it as an input."""
+    """Whether the op is a fill whose only use is as an output, as that of a reduction is."""
     if type(op) is not Fill or not op.results or len(op.results[0].uses) != 1:
         return False
     [(user, position)] = op.results[0].uses
@@ -125,7 +128,10 @@ def is_elementwise(op: Structured) -> bool:
 
 
 def is_free(op: Structured) -> bool:
-    """A copy, a fill, an iota or a converted constant costs no more to repeat than to read."""
+    """Whether the op costs no more to repeat than to read.
+
+    That holds for a copy, a fill, an iota and a converted constant.
+    """
     body = op.stored_regions[0]
     if not (_only_casts if body.shared else _only_casts.__wrapped__)(body):
         return False
@@ -181,7 +187,7 @@ class _Cluster:
         return reads
 
     def grow(self) -> None:
-        """When a producer's turn comes, all its users that will join have joined."""
+        """Takes in producers, latest first, so that each is judged after all its users."""
         while self._candidates and len(self._members) < MAX_CLUSTER:
             _, producer, maps, is_free = heappop(self._candidates)
             result = producer.results[0]
@@ -220,7 +226,10 @@ class _Cluster:
         return None
 
     def _has_all_uses(self, value: Value) -> bool:
-        """An op that starts from the value, as its output, needs all of it stored."""
+        """Whether every use of the value is as an input of an op that vanishes into the cluster.
+
+        A use as an output needs the whole value stored.
+        """
         for user, position in value.uses:
             if user not in self._vanishing or position >= len(user.operands) - len(user.results):
                 return False
@@ -236,7 +245,7 @@ class _Cluster:
         )
 
     def _keeps_loop_bounds(self, result: Value, maps: Maps) -> bool:
-        """A loop takes its size from an operand, and a reduction's may be about to go."""
+        """Whether each loop would still have an operand to take its size from, after the fusion."""
         bounded = {loop for output_map in self._output_maps for loop in output_map.dims}
         for value, reads in self._inputs.items():
             for read in reads:

@@ -46,7 +46,10 @@ def expansion_rules(control: Control = skip_unit_dim_reshape) -> RuleSet:
 def expand_consumer(
     b: Builder, op: Generic, position: int, reshape: shaped.Collapse
 ) -> Sequence[Value]:
-    """Gives what replaces the consumer's results."""
+    """Folds a collapse into the generic that reads it.
+
+    Gives what replaces the generic's results.
+    """
     _check(op, position, reshape)
     expansion = _Expansion(op, position, reshape, b.shape(reshape.source))
     return [
@@ -58,7 +61,10 @@ def expand_consumer(
 
 
 def expand_producer(b: Builder, op: Generic, reshape: shaped.Expand) -> Value:
-    """Gives what replaces the reshape's result."""
+    """Folds an expansion into the generic that feeds it.
+
+    Gives what replaces the reshape's result.
+    """
     position = len(op.operands) - 1
     _check(op, position, reshape)
     expansion = _Expansion(op, position, reshape, b.dims(reshape.sizes))

@@ -1,4 +1,4 @@
-"""Gives up the names of products, convolutions and pools, for a compiler that reads maps."""
+"""Turns named products, convolutions and pools into generics, so that producers fuse into them."""
 
 from contextlib import suppress
 from itertools import compress
@@ -33,7 +33,7 @@ def fuse_into_named_ops(module: Module) -> None:
 
 
 def _widens(op: Operation | None) -> bool:
-    """Whether it cheaply makes wide elements of narrow ones, as of quantized weights."""
+    """Whether the op cheaply widens its elements, as the dequantization of weights does."""
     if not isinstance(op, Generic) or not is_elementwise(op) or not op.inputs:
         return False
     [body], largest = (
@@ -45,7 +45,10 @@ def _widens(op: Operation | None) -> bool:
 
 
 def _past_collapses(op: Generic) -> Generic:
-    """Weights that are scaled in groups, or packed in pairs, come with a longer shape."""
+    """Folds the collapse between a widening producer and the op into the op's loops.
+
+    Weights that are scaled in groups, or packed in pairs, come with such a collapse.
+    """
     for position, value in enumerate(op.inputs):
         reshape = value.producer
         if not isinstance(reshape, tensor.CollapseShape) or not _widens(reshape.source.producer):
@@ -63,7 +66,8 @@ def _past_collapses(op: Generic) -> Generic:
 
 
 def _restore_axes(op: Generic) -> None:
-    """Splits those again that were merged to fit the name."""
+    """Folds the expansion after the op into it, which restores the axes that the name had merged.
+    """
     reshape = op.result.users[0] if len(op.result.uses) == 1 else None
     if isinstance(reshape, tensor.ExpandShape) and reshape.parent is op.parent:
         b = Builder.ahead_of(reshape if reshape.dynamic_sizes else op)

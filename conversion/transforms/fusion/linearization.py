@@ -72,7 +72,7 @@ def _stride(shape: Sequence[int], group: Sequence[int], axis: int) -> int:
 
 
 def _merged(reshape: shaped.Reshape, places: Sequence[AffineExpr]) -> list[AffineExpr]:
-    """A place in the narrow shape, from one in the wide."""
+    """Converts indices in the expanded shape to indices in the collapsed one."""
     shape = wide_shape(reshape)
     return [
         sum((places[i] * _stride(shape, group, i) for i in group if shape[i] != 1), as_expr(0))
@@ -81,7 +81,7 @@ def _merged(reshape: shaped.Reshape, places: Sequence[AffineExpr]) -> list[Affin
 
 
 def _split(reshape: shaped.Reshape, places: Sequence[AffineExpr]) -> list[AffineExpr]:
-    """A place in the wide shape, from one in the narrow."""
+    """Converts indices in the collapsed shape to indices in the expanded one."""
     shape = wide_shape(reshape)
     split = [as_expr(0)] * len(shape)
     for group, place in zip(reshape.groups, places, strict=True):

@@ -1,4 +1,4 @@
-"""Cuts a generic's tie to an output whose contents it does not read."""
+"""Replaces an output that a generic does not read by an empty tensor."""
 
 from conversion.dialects import tensor
 from conversion.dialects.linalg import Generic

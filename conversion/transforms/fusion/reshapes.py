@@ -35,7 +35,10 @@ def any_reshape(reshape: shaped.Reshape, generic: Generic) -> bool:
 
 
 def sole_producer(reshape: shaped.Reshape) -> Generic:
-    """The generic that works for this reshape alone, and so can be rebuilt in its place."""
+    """The generic whose only user is this reshape, and so can be rebuilt in its place.
+
+    Raises Refusal if there is none.
+    """
     op = reshape.source.producer
     if not isinstance(op, Generic):
         raise Refusal("its source is not the result of a generic")
@@ -72,7 +75,7 @@ def collapsed(b: Builder, value: Value, groups: Groups) -> Value:
 
 
 def _remade(b: Builder, value: Value, shape: Sequence[Dim]) -> Value | None:
-    """An empty or filled tensor is as easily made in the new shape."""
+    """A new empty or filled tensor of `shape`, if the value is such a tensor, and else None."""
     op = value.producer
     if not isinstance(op, tensor.Empty | Fill):
         return None

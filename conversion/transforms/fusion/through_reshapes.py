@@ -15,7 +15,10 @@ from conversion.transforms.fusion.reshapes import sole_producer
 
 
 def move_reshapes_aside(reshapes: list[Operation]) -> bool:
-    """Says whether any moved. An expansion only ever moves up, and a collapse down."""
+    """Moves reshapes out from between fusible ops, and says whether any moved.
+
+    An expansion only ever moves up, and a collapse down.
+    """
     b, pending, moved = Builder(), reshapes[::-1], False
     while pending:
         reshape = pending.pop()
@@ -27,7 +30,10 @@ def move_reshapes_aside(reshapes: list[Operation]) -> bool:
 
 
 def _move(b: Builder, reshape: shaped.Reshape) -> list[Operation]:
-    """Gives the ops around the one that was expanded, which may be reshapes that can move on."""
+    """Moves one reshape.
+
+    Gives the ops around the expanded op, which may be reshapes to move next.
+    """
     producer = sole_producer(reshape)
     require(is_elementwise(producer), "its producer is not elementwise")
     require(len(reshape.result.users) == 1, "it has several users")

@@ -20,7 +20,7 @@ from typeconv import IntegerType, QuantizedType, Type, TypeConverter
 def lower_quant_ops(
     module: Module, *, round_half_even: bool = False, saturate: bool = False
 ) -> None:
-    """Expands quantizing casts. By default it truncates and does not saturate, as MLIR's does."""
+    """Expands `quant` casts to arithmetic. As in MLIR, the default truncates without saturating."""
     rules = stock_rules
     if round_half_even or saturate:
         rules = quant_rules(round_half_even=round_half_even, saturating=saturate)

@@ -20,7 +20,7 @@ from typeconv import I32, I64, QuantizedType, TensorType, Type
 
 
 def zero_point_type(type: QuantizedType) -> Type:
-    """It holds the difference of any two stored values."""
+    """An integer type that holds the difference of any two stored values."""
     return I32 if type.width < 32 else I64
 
 
@@ -44,7 +44,10 @@ def dequantize_element(type: QuantizedType, x: Scalar, scale: Scalar, zero_point
 
 
 def quant_rules(*, round_half_even: bool, saturating: bool) -> RuleSet:
-    """Each cast as one generic. The zero point is subtracted exactly, as an integer."""
+    """Rules that expand each cast as one generic.
+
+    The zero point is subtracted exactly, as an integer.
+    """
     rules = RuleSet() + cast_rules
 
     @rules.rule(quant.Quantize)

@@ -20,7 +20,8 @@ def simplify(module: Module, *, into_gathers: bool = True) -> None:
 
 @register_pass("linalg-avoid-copies")
 def avoid_copies(module: Module) -> None:
-    """Reshapes where a copy keeps its elements in order, and reads a tensor before updating it."""
+    """Turns order-preserving copies into reshapes, and moves updates after reads of the old value.
+    """
     ops = module.skim()
     apply_to(reshape_candidates(ops), reshape_rules, len(ops))
     delay_updates(ops)

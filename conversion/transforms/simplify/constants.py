@@ -28,7 +28,10 @@ def _is_constant(value: Value) -> bool:
 
 
 def constant_candidates(ops: Sequence[Operation]) -> Iterator[Operation]:
-    """Each is tested when its turn comes, after those before it have been folded."""
+    """Yields the generics whose inputs are constants.
+
+    It is lazy, so each op is tested after those before it have been folded.
+    """
     for op in ops:
         if type(op) is Generic and op.parent is not None:
             for value in op.operands[:-1]:
@@ -40,7 +43,10 @@ def constant_candidates(ops: Sequence[Operation]) -> Iterator[Operation]:
 
 @constant_rules.rule(Generic)
 def fold_constants(op: Generic, b: Builder) -> Value:
-    """An iota stays, since it costs nothing wherever it is fused."""
+    """Replaces an elementwise op of constants by its value.
+
+    An iota stays, since it costs nothing wherever it is fused.
+    """
     inputs = op.inputs
     require(inputs and all(map(_is_constant, inputs)), "its inputs are not all constants")
     require(is_elementwise(op) and op.result.type.size > 0, "it is not elementwise and static")

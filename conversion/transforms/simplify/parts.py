@@ -20,7 +20,7 @@ slice_rules = RuleSet()
 gather_rules = RuleSet()
 
 _MOST_SLICES = 64
-"""Of one tensor. Each looks at all the others, and gets its own copy of the op."""
+"""The most slices of one tensor. Each looks at all the others, and gets its own copy of the op."""
 
 Window = tuple[Dim, Dim, Dim]
 """An offset, a size and a stride."""
@@ -31,7 +31,8 @@ def part_candidates(ops: Sequence[Operation]) -> list[Operation]:
 
 
 def _is_partly_read(value: Value) -> bool:
-    """Whether slices in its own region are all that read it, and they take less than all."""
+    """Whether a value is read only by slices in its own region: one, or several that miss a part.
+    """
     assert value.producer is not None
     if len(value.uses) > _MOST_SLICES:
         return False
@@ -67,7 +68,7 @@ def slice_the_operands(op: tensor.ExtractSlice, b: Builder) -> Value:
     def counters(new: Sequence[Dim]) -> list[Dim]:
         return [cuts[i][0] + x * cuts[i][2] if i in cuts else x for i, x in enumerate(new)]
 
-    if not isinstance(producer, Fill):  # which many lines may share
+    if not isinstance(producer, Fill):  # a fill may be shared by many source lines
         b.location = producer.location
     if isinstance(producer, Named):
         part = b.structured(
@@ -103,7 +104,7 @@ def _part(b: Builder, value: Value, places: AffineMap, cuts: dict[int | None, Wi
 
 @slice_rules.rule(tensor.ExtractSlice)
 def expand_before_slicing(op: tensor.ExtractSlice, b: Builder) -> None:
-    """An expansion in between moves up, out of the way."""
+    """Folds an expansion between the slice and a producer into the producer, to clear the way."""
     reshape = op.source.producer
     if not isinstance(reshape, tensor.ExpandShape) or len(op.source.uses) > 1:
         raise Refusal("its source is no expansion for it alone")

@@ -15,7 +15,10 @@ reshape_rules.rule(tensor.CollapseShape, tensor.ExpandShape)(merge_reshapes)
 
 
 def reshape_candidates(ops: Sequence[Operation]) -> Iterator[Operation]:
-    """Each is tested when its turn comes, after those before it have changed."""
+    """Yields the copies and the pairs of reshapes.
+
+    It is lazy, so each op is tested after those before it have changed.
+    """
     for op in (op for op in ops if op.parent is not None):
         if (kind := type(op)) is Generic:
             if len(op.operands) == 2 and op.stored_regions[0].first is op.stored_regions[0].last:
@@ -45,7 +48,8 @@ def copy_to_reshape(op: Generic, b: Builder) -> Value:
 
 @reshape_rules.rule(tensor.CollapseShape)
 def reshape_at_once(op: tensor.CollapseShape, b: Builder) -> Value:
-    """Any two static shapes are a collapse and then an expansion apart."""
+    """Merges an expansion and a collapse into one reshape: at most a collapse, then an expansion.
+    """
     inner = op.source.producer
     if not isinstance(inner, shaped.Expand) or min(inner.source.type.size, op.source.type.size) < 1:
         raise Refusal("its source is no static expansion")

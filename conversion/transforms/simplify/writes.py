@@ -10,7 +10,7 @@ _UPDATES = frozenset([tensor.InsertSlice, tensor.Insert, linalg_ext.Scatter])
 
 
 def delay_updates(ops: list[Operation]) -> None:
-    """Each goes down to its first user, if others read what it overwrites."""
+    """Moves each update down to its first user, if ops in between read what it overwrites."""
     places: dict[Region, dict[Operation, int | Fraction]] = {}  # floats would soon tie
     for op in [op for op in reversed(ops) if type(op) in _UPDATES]:
         if (region := op.parent) is None or not op.results:

@@ -1,7 +1,7 @@
 """Keeps long floating-point sums accurate in a compiler that adds their terms one by one.
 
-The error of such a sum grows with its length, and at last it stops growing at all: in f32,
-2^24 + 1 is 2^24. A sum of partial sums does not, and its parts can run in parallel.
+The error of such a sum grows with its length, until the sum itself stops growing: in f32,
+2^24 + 1 is 2^24. A sum of partial sums stays accurate, and its parts can run in parallel.
 """
 
 from collections.abc import Hashable
@@ -20,7 +20,7 @@ from typeconv import DYNAMIC
 
 LONGEST_SUM = 4096
 LONGEST_MATRIX_SUM = 32768
-"""A matrix product has many sums, so its partial sums would take much memory."""
+"""The higher limit for a matrix product, whose many partial sums would take much memory."""
 
 
 @register_pass("linalg-split-long-sums")
@@ -51,7 +51,10 @@ def _is_long(op: Structured) -> bool:
 
 
 def _limit(op: Structured) -> int:
-    """In a matrix product, each element of each input goes into several sums."""
+    """The most terms that one of the op's sums may have.
+
+    An op counts as a matrix product if each element of each input goes into several sums.
+    """
     parallel = set(range(len(op.iterators))).difference(op.reductions)
     input_maps = op.maps[: len(op.inputs)]
     is_matrix = len(input_maps) > 1 and not any(parallel <= m.used_dims for m in input_maps)
@@ -59,7 +62,10 @@ def _limit(op: Structured) -> int:
 
 
 def _separate(b: Builder, op: Structured, sums: list[int]) -> list[Structured]:
-    """The other outputs, such as an argmax, may depend on the order. They get their own op."""
+    """Splits an op in two: one for its sums, and one for its other outputs.
+
+    Those, such as an argmax, may depend on the order.
+    """
     others = [position for position in range(len(op.results)) if position not in sums]
     first, second = with_only(b, op, sums), with_only(b, op, others)
     results = dict(zip(sums + others, [*first.results, *second.results], strict=True))
@@ -68,7 +74,7 @@ def _separate(b: Builder, op: Structured, sums: list[int]) -> list[Structured]:
 
 
 def _shorten(b: Builder, op: Structured) -> list[Structured]:
-    """Cuts at the innermost loop that makes the sum too long. Gives the sums that may still be."""
+    """Splits at the innermost loop that makes the sum too long. Gives the sums to check again."""
     sizes, reductions, limit = op.loop_sizes, op.reductions, _limit(op)
     is_dynamic = any(sizes[loop] == DYNAMIC for loop in reductions)
     if is_dynamic and (limit > LONGEST_SUM or any(slides(op, loop) for loop in reductions)):
@@ -94,8 +100,9 @@ def _shorten(b: Builder, op: Structured) -> list[Structured]:
 
 
 def _shorten_on_demand(b: Builder, op: Structured, limit: int) -> None:
-    """For sums that share their inputs, whose partial sums may far outgrow these.
+    """Splits a dynamic sum only if it is long at run time.
 
+    This is for sums that share their inputs, whose partial sums may be far larger than those.
     Blocks are cut from the outermost loop in. A sum that is short when it runs has none. There is
     no `scf.for` over the blocks, since IREE computes wrong values around such a loop.
     """
@@ -124,5 +131,5 @@ def _size(b: Builder, op: Structured, loop: int) -> Dim:
 
 
 def _dividing(size: int, block: int) -> int:
-    """A block size that leaves no remainder, if there is one near."""
+    """A block size near `block` that divides `size`, or else `block` itself."""
     return next((n for n in range(block, block // 2, -1) if size > 0 and size % n == 0), block)

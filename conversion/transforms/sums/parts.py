@@ -34,7 +34,7 @@ def slides(op: Structured, loop: int) -> bool:
 
 
 def can_slice(op: Structured, loop: int) -> bool:
-    """Whether a part of the loop may begin where only the run knows."""
+    """Whether a part of the loop can start at an offset that is known only at run time."""
     return all(map(_rises, _places(op, loop)))
 
 
@@ -80,6 +80,6 @@ def _moved(counters: Sequence[Any], loop: int, span: Span) -> list[Any]:
 
 
 def _refilled(b: Builder, output: Value) -> Value:
-    """A compiler merges a fill into the op that directly follows it."""
+    """A fresh copy of an output that is a fill, since a compiler merges a fill into the next op."""
     filler = b.splat_value(output)
     return output if filler is None else b.cast(b.full(b.shape(output), filler), output.type)

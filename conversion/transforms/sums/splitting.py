@@ -67,7 +67,7 @@ def by_blocks(
 
 
 def _zeros(b: Builder, op: Structured, leading: Sequence[Dim]) -> list[Value]:
-    """-0 is what adding leaves every number unchanged by, -0 included."""
+    """Outputs for the partial sums, filled with -0: adding that changes no number, not even -0."""
     elements = (output.type.element for output in op.outputs)
     zeros = (b.constant(-0j if isinstance(x, ComplexType) else -0.0, x) for x in elements)
     return [

@@ -1,4 +1,4 @@
-"""Matrix products, and whatever else is one: any contraction or convolution with linear maps."""
+"""Kernels for matrix products, which include any contraction or convolution with linear maps."""
 
 from conversion.codegen.kernels.products.arithmetic import arithmetic_for
 from conversion.codegen.kernels.products.form import product_of

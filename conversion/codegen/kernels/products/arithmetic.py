@@ -13,13 +13,13 @@ from typeconv import I32, ComplexType, FloatType, IntegerType, Type, VectorType
 
 
 class Arithmetic:
-    """One word for each element."""
+    """The plain case: each element is one word."""
 
     parts = 1
-    """The words of one element, and the steps that it takes."""
+    """How many words one element has, and so how many steps it takes."""
 
     together = 1
-    """The elements along the depth that share a word."""
+    """How many elements along the depth share one word."""
 
     def __init__(self, word: Type) -> None:
         self.word = word
@@ -28,11 +28,11 @@ class Arithmetic:
         return depth * self.parts if self.together == 1 else ceil_div(depth, self.together)
 
     def line_words(self, elements: Sequence[Scalar]) -> Sequence[Scalar]:
-        """One for each step."""
+        """The words of the row factor: one for each step."""
         return elements
 
     def panel_words(self, elements: Sequence[Scalar]) -> Sequence[Sequence[Scalar]]:
-        """For each step, those of one column."""
+        """The words of the column factor: for each step, those of one column."""
         return [self.line_words(elements)]
 
     def add_product(self, total: Scalar, x: Scalar, y: Scalar) -> Scalar:
@@ -43,7 +43,7 @@ class Arithmetic:
 
 
 class Complex(Arithmetic):
-    """A real product of twice the columns and twice the depth."""
+    """Computes a complex product as a real one, of twice the columns and twice the depth."""
 
     parts = 2
 
@@ -59,7 +59,7 @@ class Complex(Arithmetic):
 
 
 class Pairs(Arithmetic):
-    """Two 16-bit integers in a word. LLVM finds x86's `pmaddwd` in this, or VNNI's `vpdpwssd`."""
+    """Packs two 16-bit integers in a word, so that LLVM selects x86's `pmaddwd` or `vpdpwssd`."""
 
     together = 2
 

@@ -16,7 +16,7 @@ from conversion.rewrite.rules import require
 from typeconv import FloatType, IntegerType, VectorType
 
 Place = dict[int, Dim]
-"""The offsets of some of a nest's streams."""
+"""An offset for each of some streams. A stream is an operand, or a loop counter that is read."""
 
 Steps = Callable[[int], "Dim | None"]
 """Each stream's stride along some loop."""
@@ -54,7 +54,7 @@ class Factor:
         return self._b.extract(self._memories[stream], [place[stream]]).value
 
     def runs_along(self, steps: Steps, longest: int = 1) -> bool:
-        """Whether `vector_at` can read it, with no stride past the longest."""
+        """Whether `vector_at` can read the factor along a loop, with strides of 1 or `longest`."""
         moving = [stream for stream in self.streams if steps(stream) != 0]
         if not moving or any(x not in self._stored or steps(x) not in (1, longest) for x in moving):
             return False
@@ -98,7 +98,7 @@ class Factor:
 
     @property
     def signed_bits(self) -> int:
-        """How many an integer factor needs at most."""
+        """The most bits that an integer factor needs, as a signed number."""
         return _signed_bits(self._value, {x: op for op in self._ops for x in op.results})
 
 

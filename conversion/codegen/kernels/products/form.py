@@ -22,14 +22,15 @@ _SUBTRACTIONS = arith.SubF, complex.Sub
 
 
 class Axis:
-    """Several loops, counted as one."""
+    """Several loops that are treated as one."""
 
     def __init__(self, loops: Sequence[Loop]) -> None:
         self.loops, self.size = loops, product(loop.size for loop in loops)
-        self._even: set[int] = set()  # the streams whose steps are known to be
+        self._even: set[int] = set()  # the streams whose stride is known to be uniform
 
     def hidden(self, b: KernelBuilder) -> Axis:
-        """The same, with sizes and strides that `codegen-share-kernels` may make arguments."""
+        """A copy whose sizes and strides do not fold, so `codegen-share-kernels` may pass them in.
+        """
 
         def hidden(stride: Dim) -> Dim:
             return stride if stride in (0, 1) else b.hidden(stride)
@@ -47,7 +48,7 @@ class Axis:
         return axis
 
     def stride(self, stream: int) -> Dim | None:
-        """None unless every step is as long as every other."""
+        """A stream's stride along the axis, or None if its steps are not all equal."""
         for outer, inner in zip(self.loops, self.loops[1:], strict=False):
             if stream not in self._even and not outer.continues(inner, [stream]):
                 return None
@@ -74,7 +75,10 @@ class Axis:
 
 
 class Product(NamedTuple):
-    """`line` is the factor that the rows run over, and `panel` the one that the columns do."""
+    """An op seen as a batched matrix product.
+
+    `line` is the factor that varies with the row, and `panel` the one that varies with the column.
+    """
 
     line: Factor
     panel: Factor
@@ -101,14 +105,14 @@ class Product(NamedTuple):
 
 
 def product_of(b: KernelBuilder, op: Structured, least_work: int) -> Product:
-    """Raises Refusal unless it is one, and large enough."""
+    """Views an op as a product. Raises Refusal if it is not one, or is too small."""
     loops, out, element = b.nest.loops, len(op.inputs), op.outputs[0].type.element
     is_reduced = all(x.strides[out] == 0 for x in loops if x.is_reduction)
     require(is_reduced and is_product(op), "it is not a sum of products")
     require(prod(guess(x.size) for x in loops) >= least_work, "it is small")
     part = element.part if isinstance(element, ComplexType) else element
     require(part in (F32, F64, I32, I64), "its sum is of a narrow type")
-    if part is element:  # so that the factors hold only what vectors can do too
+    if part is element:  # so that the factors hold only ops that have a vector form
         legalization_for(b.machine).apply(op)
     multiplication = _term(op).producer
     assert multiplication is not None
@@ -132,7 +136,7 @@ def product_of(b: KernelBuilder, op: Structured, least_work: int) -> Product:
 
 
 def is_product(op: Structured) -> bool:
-    """Whether the body adds a product to its one output, or takes it off."""
+    """Whether the body adds a product to its one output, or subtracts one from it."""
     total, add = op.body.args[-1], op.body.yielded[0].producer
     if not isinstance(add, (arith.AddF, arith.AddI, complex.Add, *_SUBTRACTIONS)):
         return False

@@ -12,11 +12,11 @@ from conversion.emit.tensors import product as product_of_all
 
 BLOCK_BYTES = 1 << 18
 LINE_BYTES = 1 << 11
-"""Of one row. Those of a tile should stay in the nearest cache."""
+"""The most bytes of one row in a block. The rows of a tile should stay in the L1 cache."""
 
 MOST_COLUMNS = 256
 _FEWEST_TILES = 12
-"""For a task. Each copies its block anew."""
+"""The fewest tiles that are worth a task, since each task packs its own copy of the block."""
 
 
 class Plan(NamedTuple):
@@ -45,7 +45,7 @@ def plan_for(b: KernelBuilder, product: Product, arithmetic: Arithmetic) -> Plan
     lanes = b.machine.vector_bytes // size
 
     def merit(p: Product) -> float:
-        """The columns should fill their vectors, and lie side by side."""
+        """Scores an orientation. The columns should fill their vectors, and be contiguous."""
         words = guess(p.columns.size) * parts
         in_order = (p.columns.stride(p.out) == 1) + p.panel.runs_along(p.columns.stride) / 2
         return words / (-(-words // lanes) * lanes) * (1 + in_order)
@@ -83,7 +83,10 @@ def plan_for(b: KernelBuilder, product: Product, arithmetic: Arithmetic) -> Plan
 def _shares(
     p: Product, panels: Dim, tiles: Dim, most_panels: int, threads: int
 ) -> tuple[Dim, Dim, Dim]:
-    """Blocks, groups and tasks. Each thread should get as many, and enough to even out delays."""
+    """Gives the numbers of blocks, groups and tasks.
+
+    Each thread should get equally many tasks, and enough of them to even out delays.
+    """
     work = product_of_all(axis.size for axis in (p.batch, p.rows, p.columns, p.depth))
     tasks = minimum(task_count(work // 4), 4 * threads)
     wanted = ceil_div(tasks, maximum(p.batch.size, 1))
@@ -95,5 +98,5 @@ def _shares(
 
 
 def _even_part(size: int, most: int) -> int:
-    """The smallest part with which `size` needs no more parts than with `most`."""
+    """The smallest part size that splits `size` into no more parts than `most` does."""
     return -(-size // -(-size // most))

@@ -26,7 +26,10 @@ _MOST_UNROLLED = 4
 
 
 class Stream(ABC):
-    """Rows that only the run can count are taken `together`, or one by one as further batches."""
+    """The base of the streaming kernels.
+
+    A dynamic number of rows is taken in groups of `together` or, if that is 1, as further batches.
+    """
 
     def __init__(self, b: KernelBuilder, product: Product, along: Loop, together: int) -> None:
         if not isinstance(product.rows.size, int) and together == 1:
@@ -46,7 +49,7 @@ class Stream(ABC):
     def _in_tasks(
         self, count: Dim, multiple: int, work: Callable[[list[Place], Span], object]
     ) -> None:
-        """Shares the batches, and so many parts of each, among the threads."""
+        """Shares the batches, and the `count` parts of each, among the threads."""
         b, p = self._b, self._p
         self._initial = b.take_fill()
         steps = product_of_all(axis.size for axis in (p.batch, p.rows, p.columns, p.depth))
@@ -74,15 +77,18 @@ class Stream(ABC):
         return factor.at(moved)
 
     def _rows(self, place: Place) -> list[Place]:
-        """Rows past the end repeat the last one, so all must be read before any is written."""
+        """The place of each row of the current group.
+
+        Rows past the end repeat the last one, so all must be read before any is written.
+        """
         rows, wanted = self._p.rows, (self._first_row + i for i in range(self._height))
         return [rows.advance(place, minimum(row, rows.size - 1)) for row in wanted]
 
 
 class AlongDepth(Stream):
-    """Each column is a line of memory. A few are summed at once, a vector at a time.
+    """For a factor whose columns are contiguous: sums a few at once, a vector at a time.
 
-    Those lie far apart, so that each goes on through memory in order, as prefetchers need.
+    They are chosen far apart, so that each is read on through memory in order, as prefetchers need.
     """
 
     def emit(self) -> None:
@@ -142,7 +148,7 @@ class AlongDepth(Stream):
 
 
 class AlongColumns(Stream):
-    """Each step of the sum is a line of memory. A few are added to the output at once."""
+    """For a factor whose rows are contiguous: adds a few scaled rows to the output at once."""
 
     def emit(self) -> None:
         b, p, length = self._b, self._p, self._along.size

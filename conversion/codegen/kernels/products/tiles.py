@@ -24,7 +24,7 @@ _AXES = "batch", "rows", "columns", "depth"
 
 
 class _Run:
-    """A stretch of an axis. Where its steps are uneven, a table holds them."""
+    """A range of an axis. Where a stream's stride is not uniform, a table holds its offsets."""
 
     def __init__(self, b: KernelBuilder, axis: Axis, streams: Sequence[int], most: int) -> None:
         self._b, self._axis = b, axis
@@ -50,7 +50,10 @@ class _Run:
 
 
 class Tiles:
-    """It hides the sizes from the builder, so that products of many shapes can share their code."""
+    """The tiled kernel.
+
+    It hides its sizes from folding, so that products of many shapes can share their code.
+    """
 
     def __init__(self, b: KernelBuilder, product: Product, arithmetic: Arithmetic) -> None:
         self._b, self._arithmetic, self._plan = b, arithmetic, plan_for(b, product, arithmetic)
@@ -100,7 +103,10 @@ class Tiles:
 
     @property
     def _line_words(self) -> int:
-        """It is padded, or all rows would fall on the same sets of the cache."""
+        """The length of a packed row.
+
+        It is padded, or all rows would map to the same cache sets.
+        """
         return LINE_BYTES // self._arithmetic.word.element_bytes + 16
 
     _sum_words = MOST_COLUMNS + 16
@@ -130,11 +136,11 @@ class Tiles:
         b.for_range(0, maximum(p.depth.size, 1), one_depth, step=self._deep)
 
     def _row(self, place: Place, row: Dim) -> Place:
-        """Rows past the end repeat the last one."""
+        """The place of a row. Rows past the end repeat the last one."""
         return self._p.rows.advance(place, minimum(row, self._p.rows.size - 1))
 
     def _elements(self, factor: Factor, place: Place, group: Dim) -> list[Scalar]:
-        """Those along the depth that make one word, with zeros past its end."""
+        """The elements along the depth that make one word, with zeros past the end of the depth."""
         together, depth = self._arithmetic.together, self._depth
         if together == 1 or self._plan.product.depth.size % together == 0:
             return [factor.at(depth.advance(place, group * together + i)) for i in range(together)]
@@ -168,7 +174,7 @@ class Tiles:
             )
 
     def _pack_panels(self, place: Place, panels: Dim) -> None:
-        """Columns past the end repeat the last one."""
+        """Copies a block of the column factor into panels. Columns past the end repeat the last."""
         b, p, arithmetic, columns = self._b, self._p, self._arithmetic, self._columns
         is_plain = type(arithmetic) is Arithmetic
         if (
@@ -197,7 +203,7 @@ class Tiles:
         b.for_each(rest, lambda at: copy(at[0], whole, at[1], is_whole=False))
 
     def _pack_transposed(self, place: Place, vector: Scalar) -> None:
-        """The columns of one vector, from a factor that lies along the depth."""
+        """Packs the columns of one vector, from a factor that is contiguous along the depth."""
         b, p, lanes, depth = self._b, self._p, self._lanes, self._depth
         first = (
             vector / self._plan.vectors * self._panel_words + vector.rem(self._plan.vectors) * lanes
@@ -223,7 +229,7 @@ class Tiles:
         b.for_range(whole, depth.count, lambda k: b.for_range(0, lanes, partial(element, k)))
 
     def _multiply(self, rows: Sequence[Place], panel: Scalar) -> None:
-        """One tile. Without `rows`, the lines are packed."""
+        """Computes the sums of one tile. If `rows` is empty, it reads the packed lines."""
         b, lanes, first = self._b, self._lanes, panel * self._panel_words
 
         def word(i: int, k: Scalar) -> Scalar:

@@ -20,7 +20,7 @@ _VECTOR, _TILE_WIDTH = 8, 4
 _FEW_FILTERS = 16
 _MOST_UNROLLED = 49
 _MANY_GATHERED, _MOST_GATHERED = 6_000_000, 1 << 28
-"""In elements, for all the windows."""
+"""Thresholds on the number of elements in all the gathered windows."""
 
 
 def reshape_convolutions(module: Module) -> None:
@@ -38,7 +38,10 @@ def reshape_convolutions(module: Module) -> None:
 
 
 def _is_best_as_it_is(nest: Nest) -> bool:
-    """Pointwise or depthwise, with its channels last. Reshapes would only keep IREE from fusing."""
+    """Whether it is pointwise or depthwise, with its channels last.
+
+    Reshapes would then only keep IREE from fusing.
+    """
     image, kernel = (_moving(nest.maps[i]) for i in (nest.image, nest.kernel))
     if not (kernel.is_projected_permutation and kernel.results and nest.outputs):
         return False
@@ -53,7 +56,10 @@ def _moving(places: AffineMap) -> AffineMap:
 
 
 def _is_best_unrolled(nest: Nest) -> bool:
-    """Each slice must be a box, whose rows IREE can load as vectors."""
+    """Whether to write it as a sum of shifted slices.
+
+    Each slice must be a box, whose rows IREE can load as vectors.
+    """
     if nest.filters or not nest.outputs or any(nest.sizes[loop] < 0 for loop in nest.summed):
         return False
     for places in nest.maps[:2]:

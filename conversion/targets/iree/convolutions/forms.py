@@ -44,7 +44,7 @@ def with_channels_last(b: Builder, nest: Nest) -> Value:
 
 
 def as_shifted_sum(b: Builder, nest: Nest) -> Value:
-    """One elementwise op, which reads a slice of each input for each place in the window."""
+    """Builds one elementwise op, which reads a slice of each input for each tap of the window."""
     op, taps = nest.op, nest.summed
     inputs, maps = [], []
     for tap in itertools.product(*(range(nest.sizes[loop]) for loop in taps)):
@@ -85,7 +85,11 @@ def _at_tap(
 
 
 def as_product(b: Builder, nest: Nest) -> Value:
-    """The columns fill IREE's vectors. If they end the result too, it need not be transposed."""
+    """Builds the convolution as a matrix product of its gathered windows.
+
+    The columns are the side that fills IREE's vectors or, on a tie, the one that comes last in the
+    result, which saves a transpose.
+    """
 
     def merit(columns: list[int]) -> tuple[int, bool]:
         return min(nest.size(columns), _VECTOR), nest.outputs[-1] in columns
@@ -108,7 +112,10 @@ def as_product(b: Builder, nest: Nest) -> Value:
 
 
 def _body(nest: Nest, first: int) -> Region:
-    """With input `first` first, in its product too: IREE takes the left factor for the rows."""
+    """A copy of the body with input `first` as its first argument and its left factor.
+
+    IREE takes the left factor for the rows.
+    """
     body = nest.op.body.clone()
     if first:
         body.args[:2] = body.args[1::-1]
@@ -133,7 +140,7 @@ def _runs(axes: Axes) -> list[range]:
 
 
 def _gathered(b: Builder, nest: Nest, position: int, axes: Axes) -> Value:
-    """What the loops read of an operand."""
+    """Gathers what the loops read of an operand into a tensor with the given axes."""
     value, places = nest.op.operands[position], nest.maps[position]
     if (splat := b.splat_value(value)) is not None:
         return b.full([product(_sizes(b, nest, group)) for group in axes], splat)

@@ -34,7 +34,10 @@ def is_convolution(op: Structured) -> bool:
 
 
 class Nest:
-    """Loops of size 1 have no role, and are 0 in `maps`."""
+    """The loops of a convolution, sorted by role.
+
+    Loops of size 1 have none, and are 0 in `maps`.
+    """
 
     def __init__(self, op: Structured) -> None:
         self.op, self.sizes = op, op.loop_sizes
@@ -84,7 +87,7 @@ class Nest:
 
     @property
     def _is_regular(self) -> bool:
-        """Each axis of the image has one role, and each loop has one too."""
+        """Whether each axis of the image, and each loop, has exactly one role."""
         image = self.op.operands[self.image].type
         plain = self.batch + self.groups + self.channels
         loops = [*plain, *self.filters, *(x for w in self.windows for x in (w.position, w.tap))]
@@ -104,6 +107,9 @@ def _loops_in(places: Iterable[AffineExpr]) -> list[int]:
 
 
 def _irregularity(places: AffineMap) -> tuple[int, int]:
-    """A kernel may be read backwards, but only an image is read in windows."""
+    """A score that is higher for the image's map than for the kernel's.
+
+    A kernel may be read backwards, but only an image is read in windows.
+    """
     windows = sum(len(_loops_in([place])) > 1 for place in places.results)
     return windows, places.dims.count(None)
