@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 
 from conversion.dialects.linalg_ext import Fft
 from conversion.emit import Builder, Dim, Scalar, minimum, where
-from conversion.emit.complex_numbers import conjugate
+from conversion.emit.complex_numbers import conjugate, scaled_up
 from conversion.emit.functions import cos, sin
 from conversion.emit.scalar import make_complex
 from conversion.ir import AffineMap, Value
@@ -71,8 +71,7 @@ class Transforms:
         return x
 
     def of_real(self, x: Value) -> Value:
-        """Transforms a real signal along its last axis, and gives the first half of the spectrum.
-        """
+        """Transforms a real signal along its last axis, and gives the first half of the spectrum."""
         b, last, (half, is_odd) = self.b, x.type.rank - 1, divmod(x.type.shape[-1], 2)
         if is_odd:
             whole = self.along(
@@ -157,7 +156,7 @@ class Transforms:
 
         def twiddle(p: Scalar, k: Scalar, q: Scalar) -> Scalar:
             w = self.root(((p * done + k) * q).to(I64), done * radix, sign)
-            return _scaled(w, 1 / x.type.shape[axis]) if sign == INVERSE and rest == 1 else w
+            return scaled_up(w, 1 / x.type.shape[axis]) if sign == INVERSE and rest == 1 else w
 
         def split(sizes: Sequence[Dim]) -> list[Dim]:
             return [*shape[:axis], *sizes, *shape[axis + 1 :]]
@@ -192,7 +191,7 @@ class Transforms:
 
         def times(x: Value, line: Value, factor: float = 1) -> Value:
             maps = [AffineMap.identity(rank), AffineMap.projection(rank, [axis])]
-            return b.map([x, line], self.complex, lambda z, w: _scaled(z * w, factor), maps=maps)
+            return b.map([x, line], self.complex, lambda z, w: scaled_up(z * w, factor), maps=maps)
 
         weights = chirp(length, sign, lambda j: j)
         response = self.along(chirp(padded, -sign, lambda j: minimum(j, padded - j)), 0, FORWARD)
@@ -201,7 +200,3 @@ class Transforms:
         convolved = self.along(times(self.along(signal, axis, FORWARD), response), axis, INVERSE)
         factor = 1 / length if sign == INVERSE else 1
         return times(b.slice_along(convolved, axis, 0, length), weights, factor)
-
-
-def _scaled(z: Scalar, factor: float) -> Scalar:
-    return make_complex(z.real * factor, z.imag * factor)

@@ -23,8 +23,7 @@ Use = tuple[Operation, int]
 
 
 class _Outline:
-    """A kernel's structure as a key, without the sizes that can be arguments at no cost in speed.
-    """
+    """A kernel's structure as a key, without the sizes that can be arguments at no cost in speed."""
 
     def __init__(self, kernel: Func) -> None:
         self.kernel, self.uses, self.sizes = kernel, list[Use](), list[int]()

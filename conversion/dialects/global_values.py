@@ -52,9 +52,7 @@ class Global(Operation):
 
     @classmethod
     def parse_visibility(cls, parser: Parser, draft: Draft) -> None:
-        for word in ("public", "private", "nested"):
-            if parser.accept(word):
-                draft.attributes["sym_visibility"] = word
+        Func.parse_visibility(parser, draft)
 
     def print_visibility(self, printer: Printer) -> str:
         return self.visibility or "public"

@@ -180,8 +180,7 @@ class Broadcast(_Terse, Named, name="linalg.broadcast"):
 
 
 class _WithBody(_Terse):
-    """An op whose body is written `(arguments) { ... }`, or as `{ op.name }` before the operands.
-    """
+    """An op whose body is written `(arguments) { ... }`, or as `{ op.name }` before the operands."""
 
     @classmethod
     def parse_short(cls, parser: Parser, draft: Draft) -> None:

@@ -22,7 +22,7 @@ def scaled_down(z: Scalar, divisor: Scalar) -> Scalar:
     return make_complex(z.real / divisor, z.imag / divisor)
 
 
-def scaled_up(z: Scalar, factor: Scalar) -> Scalar:
+def scaled_up(z: Scalar, factor: Scalar | float) -> Scalar:
     """Multiplies `z` by a real number."""
     if not isinstance(z.type, ComplexType):
         return z * factor

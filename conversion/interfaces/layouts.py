@@ -1,7 +1,7 @@
 """The types of views into memrefs."""
 
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
 
 from attrs import evolve
 
@@ -10,6 +10,11 @@ from typeconv import DYNAMIC, MemRefType, Shape
 from typeconv.types import row_major_strides
 
 Groups = Sequence[Sequence[int]]
+
+
+def consecutive_groups(lengths: Iterable[int]) -> list[range]:
+    """Groups of consecutive axes, with the given number of axes in each."""
+    return [range(start, end) for start, end in pairwise(accumulate(lengths, initial=0))]
 
 
 def _times(a: int, b: int) -> int:

@@ -64,6 +64,11 @@ class AffineExpr(Interned):
         """Whether this is a constant plus multiples of dimensions."""
         return all(isinstance(atom, Variable) and atom.kind == "d" for atom, _ in self.terms)
 
+    @property
+    def is_increasing(self) -> bool:
+        """Whether this is a constant plus positive multiples of dimensions."""
+        return self.is_linear and all(factor > 0 for _, factor in self.terms)
+
     def coefficient(self, position: int) -> int:
         return dict(self.terms).get(Variable("d", position), 0)
 

@@ -27,11 +27,12 @@ class Module(Operation, name="builtin.module"):
             if "sym_name" in op.attributes and symbols[op.attributes["sym_name"]] is not op:
                 raise op.error(f"is one of several symbols named @{op.attributes['sym_name']}")
         for op in self.body.skim():
-            if isinstance(op, SymbolUser) and op.names_symbols and _module_of(op) is self:
+            if isinstance(op, SymbolUser) and op.names_symbols and module_of(op) is self:
                 op.verify_symbols(symbols)
 
 
-def _module_of(op: Operation) -> Module:
+def module_of(op: Operation) -> Module:
+    """The nearest module around an op."""
     return next(ancestor for ancestor in op.ancestors() if isinstance(ancestor, Module))
 
 

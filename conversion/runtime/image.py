@@ -62,8 +62,7 @@ class Image:
 
 
 def _layout(tables: Sequence[Sequence[Section]]) -> tuple[list[dict[int, int]], int, int]:
-    """Gives the offset of each section, the end of the code pages, and the end of the data pages.
-    """
+    """Gives the offset of each section, the end of the code pages, and the end of the data pages."""
     offsets: list[dict[int, int]] = [{} for _ in tables]
     ends, end = [], 0
     for wanted in (_ALLOCATED | _EXECUTABLE, _ALLOCATED):

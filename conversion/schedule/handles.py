@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from conversion.dialects import scf, tensor, transform
-from conversion.dialects.builtin import Module
 from conversion.dialects.linalg import LoopNest
 from conversion.ir import Operation
+from conversion.ir.module import module_of
 from conversion.schedule.interpreter import Payload, SilenceableFailure, State, action, at
 
 _INTERFACES: dict[str, tuple[type[Operation], ...]] = {
@@ -17,7 +17,7 @@ _INTERFACES: dict[str, tuple[type[Operation], ...]] = {
 
 @action(transform.Include)
 def include(op: transform.Include, state: State) -> Sequence[Payload]:
-    module = next(outer for outer in op.ancestors() if isinstance(outer, Module))
+    module = module_of(op)
     [body] = module.symbols()[op.target].regions
     return state.run(body, [state[value] for value in op.operands], op.failures)
 

@@ -7,6 +7,7 @@ from conversion.dialects.func import Call, Func
 from conversion.dialects.linalg_ext import CALLBACK_PREFIX, LibraryCall
 from conversion.emit import Builder
 from conversion.ir import DictAttr, Operation, Region, Value
+from conversion.ir.module import module_of
 from typeconv import FunctionType
 
 _ROUTINE = "conversion.routine"
@@ -22,7 +23,7 @@ def call_declared(op: LibraryCall, b: Builder) -> Sequence[Value]:
 
     IREE reads that name as an import from `python`.
     """
-    module = next(outer for outer in op.ancestors() if isinstance(outer, Module))
+    module = module_of(op)
     if op.routine not in module.symbols():
         attributes = {
             "sym_name": op.routine,

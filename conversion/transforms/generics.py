@@ -49,8 +49,3 @@ def with_loops(
     built = b.before.previous if b.before else b.region.last
     assert isinstance(built, Generic)
     return built
-
-
-def cast_like(b: Builder, values: Iterable[Value], op: Operation) -> list[Value]:
-    """Replacements for an op's results, which may have come to know more or fewer sizes."""
-    return list(map(b.cast, values, op.result_types))

@@ -8,6 +8,7 @@ from conversion.dialects.linalg import LoopNest
 from conversion.dialects.linalg_named import Named
 from conversion.emit import Builder
 from conversion.ir import UNIT, Region, Value
+from conversion.ir.module import module_of
 from conversion.rewrite.greedy import apply_greedily
 from conversion.rewrite.passes import register_pass
 from conversion.rewrite.rules import Refusal, RuleSet, require
@@ -52,7 +53,7 @@ def _with_any_layout(type: Type) -> Type:
 def to_library_call(op: LoopNest, b: Builder) -> Sequence[Value]:
     require(not op.results, "it works on tensors")
     name, types = library_name(op), tuple(map(_with_any_layout, op.operand_types))
-    module = next(outer for outer in op.ancestors() if isinstance(outer, Module))
+    module = module_of(op)
     signature, function = FunctionType(types, ()), module.symbols().get(name)
     if function is None:
         attributes = {"sym_name": name, "sym_visibility": "private", "function_type": signature}

@@ -6,7 +6,6 @@ Widening and rounding are integer code, which needs no runtime library and keeps
 from collections.abc import Callable
 
 from conversion.dialects import arith
-from conversion.dialects.linalg import REDUCTION
 from conversion.dialects.linalg_named import Named
 from conversion.emit import Scalar, maximum, minimum, where
 from conversion.emit.functions import bits_of, is_nan
@@ -38,11 +37,9 @@ def emulation(legality: Target, is_narrow: IsNarrow) -> RuleSet:
 
     @rules.rule(Named)
     def with_explicit_body(op: Named, new: Named, b: Rewriter) -> list[Value]:
-        """Turns a named op into a generic, since a name could not show that its body has changed.
-        """
+        """Turns a named op into a generic, since a name could not show that its body has changed."""
         require(not keeps_its_name(op), "it computes with no narrow float")
-        reductions = [loop for loop, kind in enumerate(op.iterators) if kind == REDUCTION]
-        return b.generic(op.inputs, op.outputs, op.maps, op.body, reductions)
+        return b.generic(op.inputs, op.outputs, op.maps, op.body, op.reductions)
 
     @rules.rule(Elementwise, benefit=2)
     def in_f32(op: Elementwise, new: Elementwise, b: Rewriter) -> Value:

@@ -107,8 +107,7 @@ def _padded_axis(
         return None
     if place.dim is not None:
         return sizes[place.dim]
-    rises = place.is_linear and all(factor > 0 for _, factor in place.terms)
-    require(rises, f"padding would move the elements that '{place}' reads")
+    require(place.is_increasing, f"padding would move the elements that '{place}' reads")
     own = upper_bound(b, b.dim(value, axis))
     if own is None or any(sizes[loop] is None for loop in loops):
         raise Refusal(f"no static bound can be found for '{place}'")

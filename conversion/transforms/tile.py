@@ -25,7 +25,7 @@ def tile(op: Structured, sizes: Sequence[int | Value], interchange: Sequence[int
     count = len(op.iterators)
     require(max(len(sizes), len(interchange)) <= count, f"too many tiles: the op has {count} loops")
     places = [place for operand_map in op.maps for place in operand_map.results]
-    rises = all(x.is_linear and x.constant >= 0 and all(f > 0 for _, f in x.terms) for x in places)
+    rises = all(x.is_increasing and x.constant >= 0 for x in places)
     require(rises, "one of its maps is not a sum of positive multiples of loops")
     b = Builder.ahead_of(op)
     extents = [b.dim(*source) for source in op.loop_sources()]

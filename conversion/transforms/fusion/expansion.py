@@ -1,12 +1,12 @@
 """Fusion by expansion: a generic gets the loops of the finer shape, and the reshape moves on."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 
 from conversion.dialects import tensor
 from conversion.dialects.linalg import Generic, index_ops
 from conversion.emit import Builder, Dim
 from conversion.interfaces import shaped
+from conversion.interfaces.layouts import consecutive_groups
 from conversion.ir import AffineMap, Value
 from conversion.rewrite.rules import RuleSet, require
 from conversion.transforms.fusion.reshapes import (
@@ -94,14 +94,14 @@ class _Expansion:
             for loop, group in zip(op.maps[position].dims, reshape.groups, strict=True)
             if len(group) > 1
         }
-        self._loops = _runs([self._width(loop) for loop in range(len(op.iterators))])
+        self._loops = consecutive_groups([self._width(loop) for loop in range(len(op.iterators))])
         self._read = op.operands[position], op.maps[position]
 
     def _width(self, loop: int | None) -> int:
         return len(self._sizes.get(loop, [1]))
 
     def groups(self, operand_map: AffineMap) -> list[range]:
-        return _runs([self._width(loop) for loop in operand_map.dims])
+        return consecutive_groups([self._width(loop) for loop in operand_map.dims])
 
     def build(self, b: Builder) -> Generic:
         op, count = self._op, self._loops[-1].stop
@@ -132,7 +132,3 @@ class _Expansion:
                 counter = counter * size + new[inner]
             counters.append(counter)
         return counters
-
-
-def _runs(lengths: Sequence[int]) -> list[range]:
-    return [range(start, end) for start, end in pairwise(accumulate(lengths, initial=0))]

@@ -1,12 +1,11 @@
 """Moves an expanding reshape below an elementwise op, which then has fewer loops."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 
 from conversion.dialects import tensor
 from conversion.dialects.linalg import Generic, index_ops
 from conversion.emit import Builder
-from conversion.interfaces.layouts import Groups
+from conversion.interfaces.layouts import Groups, consecutive_groups
 from conversion.ir import AffineMap, Value
 from conversion.rewrite.rules import RuleSet, require
 from conversion.transforms.fusion.reshapes import collapsed, first_that_folds
@@ -46,8 +45,7 @@ def _merged(operand_map: AffineMap, loop_groups: Groups) -> tuple[AffineMap, Gro
     ]
     is_whole = tuple(loop for i in used for loop in loop_groups[i]) == operand_map.dims
     require(is_whole, "an operand is broadcast or permuted within the merged dimensions")
-    edges = accumulate((len(loop_groups[i]) for i in used), initial=0)
-    groups = tuple(tuple(range(start, end)) for start, end in pairwise(edges))
+    groups = tuple(map(tuple, consecutive_groups(len(loop_groups[i]) for i in used)))
     return AffineMap.projection(len(loop_groups), used), groups
 
 

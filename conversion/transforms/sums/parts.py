@@ -24,10 +24,6 @@ def _places(op: Structured, loop: int) -> list[AffineExpr]:
     return [place for m in op.maps for place in m.results if _uses(place, loop)]
 
 
-def _rises(place: AffineExpr) -> bool:
-    return place.is_linear and all(factor > 0 for _, factor in place.terms)
-
-
 def slides(op: Structured, loop: int) -> bool:
     """Whether a loop is only a part of some index, as that within a window is."""
     return any(place.dim is None for place in _places(op, loop))
@@ -35,7 +31,7 @@ def slides(op: Structured, loop: int) -> bool:
 
 def can_slice(op: Structured, loop: int) -> bool:
     """Whether a part of the loop can start at an offset that is known only at run time."""
-    return all(map(_rises, _places(op, loop)))
+    return all(place.is_increasing for place in _places(op, loop))
 
 
 def inputs_for(
@@ -49,7 +45,7 @@ def inputs_for(
         for axis, place in enumerate(input_map.results):
             if place.dim == loop:
                 value = b.slice_along(value, axis, *span)
-            elif _uses(place, loop) and _rises(place):
+            elif _uses(place, loop) and place.is_increasing:
                 extent = b.dim(value, axis)  # an empty part may begin past it
                 start = minimum(span.start * place.coefficient(loop), extent)
                 length = clamp(0, place.span(sizes)[1] + 1, extent - start)

@@ -2,11 +2,11 @@
 
 import itertools
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 
 from conversion.dialects import arith
 from conversion.emit import Builder, Dim, Scalar
 from conversion.emit.tensors import product
+from conversion.interfaces.layouts import consecutive_groups
 from conversion.ir import AffineMap, Region, Value
 from conversion.ir.affine import dim
 from conversion.targets.iree.convolutions.nest import Nest
@@ -135,10 +135,6 @@ def _sizes(b: Builder, nest: Nest, loops: Sequence[int]) -> list[Dim]:
     return [b.dim(*sources[loop]) for loop in loops]
 
 
-def _runs(axes: Axes) -> list[range]:
-    return [range(*ends) for ends in pairwise(accumulate(map(len, axes), initial=0))]
-
-
 def _gathered(b: Builder, nest: Nest, position: int, axes: Axes) -> Value:
     """Gathers what the loops read of an operand into a tensor with the given axes."""
     value, places = nest.op.operands[position], nest.maps[position]
@@ -149,7 +145,7 @@ def _gathered(b: Builder, nest: Nest, position: int, axes: Axes) -> Value:
     kept = [place for axis, place in enumerate(places.results) if axis not in units]
     places = _renumbered(AffineMap.of(places.dim_count, kept), loops)
     copy = b.rearrange(b.drop_unit_axes(value, units), _sizes(b, nest, loops), places)
-    collapsed = b.collapse(copy, _runs(axes))
+    collapsed = b.collapse(copy, consecutive_groups(map(len, axes)))
     return collapsed if places.is_identity else unfused(b, collapsed)
 
 
@@ -158,7 +154,7 @@ def _restored(b: Builder, nest: Nest, result: Value, axes: Axes) -> Value:
     loops, type = [loop for group in axes for loop in group], nest.op.result.type
     if loops != nest.outputs:
         result = unfused(b, result)
-    result = b.expand(result, _runs(axes), _sizes(b, nest, loops))
+    result = b.expand(result, consecutive_groups(map(len, axes)), _sizes(b, nest, loops))
     result = b.transpose(result, [loops.index(loop) for loop in nest.outputs])
     units = [axis for axis, loop in enumerate(nest.maps[2].dims) if loop is None]
     return b.cast(b.add_unit_axes(result, units), type)
