@@ -13,7 +13,7 @@ from typeconv import ComplexType
 
 ALIGNMENT = 64
 
-_SMALLEST_LODGER = 1 << 16
+_SMALLEST_PLACED_IN_RESULT = 1 << 16
 _MOST_RESULTS_TRIED = 256
 _MOST_PACKED_BY_SIZE = 256
 """These two limits keep the time of planning linear in the number of buffers."""
@@ -38,7 +38,7 @@ class Place(NamedTuple):
     offset: int
 
 
-class _Life(NamedTuple):
+class _Lifetime(NamedTuple):
     allocation: Operation
     size: int
     start: int
@@ -54,7 +54,7 @@ class Arena:
     def __init__(self, function: Func) -> None:
         times = {op: time for time, op in enumerate(function.body.walk())}
         lives = {
-            allocation: _Life(
+            allocation: _Lifetime(
                 allocation, aligned(byte_count(allocation.result)), times[allocation], time
             )
             for op, time in times.items()
@@ -67,13 +67,13 @@ class Arena:
             if value.type.is_static and (op := allocation_of(value)) and op not in lives:
                 self.places.setdefault(op, Place(position, 0))
         self.in_results = {place.result for place in self.places.values()}
-        self._lodge_in_results(sorted(lives.values(), key=lambda x: x.start), times)
+        self._place_in_results(sorted(lives.values(), key=lambda x: x.start), times)
         rest = [life for life in lives.values() if life.allocation not in self.places]
         plans = [_packed_in_order, _packed_by_size][: 1 + (len(rest) <= _MOST_PACKED_BY_SIZE)]
         self.size, offsets = min((plan(rest) for plan in plans), key=lambda packed: packed[0])
         self.places |= {op: Place(None, offset) for op, offset in offsets.items()}
 
-    def _lodge_in_results(self, lives: Sequence[_Life], times: dict[Operation, int]) -> None:
+    def _place_in_results(self, lives: Sequence[_Lifetime], times: dict[Operation, int]) -> None:
         """Places large temporaries in the memory of results that are not yet written.
 
         Each takes the result that is written soonest after it dies, among those that have room.
@@ -81,10 +81,10 @@ class Arena:
         results = sorted(
             (times[op], place.result, _alignment(op), _Space(byte_count(op.result)))
             for op, place in self.places.items()
-            if byte_count(op.result) >= _SMALLEST_LODGER
+            if byte_count(op.result) >= _SMALLEST_PLACED_IN_RESULT
         )
         homes: dict[Operation, _Space] = {}
-        for life, is_start in _events([x for x in lives if x.size >= _SMALLEST_LODGER]):
+        for life, is_start in _events([x for x in lives if x.size >= _SMALLEST_PLACED_IN_RESULT]):
             if is_start:
                 first = bisect(results, life.end, key=lambda result: result[0])
                 for _, position, alignment, space in results[first : first + _MOST_RESULTS_TRIED]:
@@ -103,13 +103,13 @@ def _alignment(allocation: Operation) -> int:
     return element.element_bytes // (1 + isinstance(element, ComplexType))
 
 
-def _events(lives: Sequence[_Life]) -> list[tuple[_Life, bool]]:
+def _events(lives: Sequence[_Lifetime]) -> list[tuple[_Lifetime, bool]]:
     """The start and the end of each lifetime, in the order of time."""
     events = ((life, is_start) for life in lives for is_start in (True, False))
     return sorted(events, key=lambda event: event[0].start if event[1] else event[0].end)
 
 
-def _packed_in_order(lives: Sequence[_Life]) -> tuple[int, dict[Operation, int]]:
+def _packed_in_order(lives: Sequence[_Lifetime]) -> tuple[int, dict[Operation, int]]:
     """Places buffers in the order of allocation. Gives the total size, and the offset of each."""
     space, size, offsets = _Space(inf), 0, dict[Operation, int]()
     for life, is_start in _events(lives):
@@ -121,12 +121,12 @@ def _packed_in_order(lives: Sequence[_Life]) -> tuple[int, dict[Operation, int]]
     return size, offsets
 
 
-def _packed_by_size(lives: Sequence[_Life]) -> tuple[int, dict[Operation, int]]:
+def _packed_by_size(lives: Sequence[_Lifetime]) -> tuple[int, dict[Operation, int]]:
     """Places the largest buffers first, each at the lowest offset that fits.
 
     That usually leaves fewer holes.
     """
-    placed: list[tuple[int, int, _Life]] = []
+    placed: list[tuple[int, int, _Lifetime]] = []
     for life in sorted(lives, key=lambda x: -x.size):
         offset = 0
         for start, stop, other in placed:

@@ -22,7 +22,7 @@ _SHORTEST_LOOP = 32
 Use = tuple[Operation, int]
 
 
-class _Outline:
+class _KernelForm:
     """A kernel's structure as a key, without the sizes that can be arguments at no cost in speed."""
 
     def __init__(self, kernel: Func) -> None:
@@ -92,16 +92,16 @@ def share_kernels(module: Module) -> None:
     kernels = [
         op for op in module.body if isinstance(op, Func) and {KERNEL, HOT} <= {*op.attributes}
     ]
-    alike: dict[Hashable, list[_Outline]] = defaultdict(list)
+    alike: dict[Hashable, list[_KernelForm]] = defaultdict(list)
     for kernel in kernels if len(kernels) > 1 else ():
         if all(_is_only_flattened(x) for x in kernel.body.args if isinstance(x.type, MemRefType)):
-            alike[(outline := _Outline(kernel)).key].append(outline)
+            alike[(form := _KernelForm(kernel)).key].append(form)
     shared = {}
     for group in (group for group in alike.values() if len(group) > 1):
-        for outline, sizes in zip(group, _take_sizes(group), strict=True):
-            shared[outline.kernel.symbol] = group[0].kernel.symbol, sizes
-        for outline in group[1:]:
-            outline.kernel.erase()
+        for form, sizes in zip(group, _take_sizes(group), strict=True):
+            shared[form.kernel.symbol] = group[0].kernel.symbol, sizes
+        for form in group[1:]:
+            form.kernel.erase()
     for call in entry_in(module).skim() if shared else ():
         if isinstance(call, Call) and call.callee in shared:
             b, (callee, sizes) = Builder.ahead_of(call), shared[call.callee]
@@ -112,7 +112,7 @@ def share_kernels(module: Module) -> None:
             call.set_attribute("callee", callee)
 
 
-def _take_sizes(group: Sequence[_Outline]) -> list[list[int]]:
+def _take_sizes(group: Sequence[_KernelForm]) -> list[list[int]]:
     """Makes the sizes that differ arguments of the group's first kernel.
 
     Gives the sizes that the callers of each kernel must pass.

@@ -164,7 +164,7 @@ class Structured(LoopNest):
     """`linalg.generic`, and the named ops, which imply their maps and their body."""
 
 
-class _Spelled(LoopNest, SymbolUser):
+class _GenericBase(LoopNest, SymbolUser):
     """The base of the generics, which state their maps and loops as attributes.
 
     In place of a region, one may name a function, `fun`. It then holds a body that calls the
@@ -259,14 +259,14 @@ class _Spelled(LoopNest, SymbolUser):
         return extras and f" attrs = {extras}"
 
 
-class Generic(_Spelled, Structured, name="linalg.generic"):
+class Generic(_GenericBase, Structured, name="linalg.generic"):
     def replaceable_inputs(self) -> Sequence[Value]:
         """The inputs with the one output's map: each element is read only as it is overwritten."""
         pairs = zip(self.inputs, self.maps, strict=False)
         return [x for x, places in pairs if places is self.maps[-1] and len(self.outputs) == 1]
 
 
-class IndexedGeneric(_Spelled, name="linalg.indexed_generic"):
+class IndexedGeneric(_GenericBase, name="linalg.indexed_generic"):
     """The older form, whose body gets the loop counters first. Stock MLIR no longer has it."""
 
     @classmethod

@@ -120,7 +120,7 @@ class Select(Pointwise, name="linalg.select"):
 # Ops whose syntax leaves out their results
 
 
-class _Terse(Structured):
+class _ImpliedResults(Structured):
     @classmethod
     def implied_types(cls, operands: Sequence[Value], attributes: Any) -> list[Any]:
         outputs = operands[len(operands) - attributes["operandSegmentSizes"][1] :]
@@ -144,7 +144,7 @@ class _Terse(Structured):
         return AffineMap.projection(self.rank, (i for i in range(self.rank) if i not in axes))
 
 
-class Transpose(_Terse, Named, name="linalg.transpose"):
+class Transpose(_ImpliedResults, Named, name="linalg.transpose"):
     permutation = attribute(INT_LIST)
     input_count = 1
     converts_inputs = False
@@ -163,7 +163,7 @@ class Transpose(_Terse, Named, name="linalg.transpose"):
         return {"permutation": tuple(source.index(loop) for loop in result if loop in source)}
 
 
-class Broadcast(_Terse, Named, name="linalg.broadcast"):
+class Broadcast(_ImpliedResults, Named, name="linalg.broadcast"):
     dimensions = attribute(INT_LIST)
     input_count = 1
     converts_inputs = False
@@ -179,7 +179,7 @@ class Broadcast(_Terse, Named, name="linalg.broadcast"):
         return {"dimensions": tuple(i for i, loop in enumerate(result) if loop not in source)}
 
 
-class _WithBody(_Terse):
+class _WithBody(_ImpliedResults):
     """An op whose body is written `(arguments) { ... }`, or as `{ op.name }` before the operands."""
 
     @classmethod

@@ -71,7 +71,7 @@ class Named(Structured):
             implied = self.body_for(elements, unsigned=self.cast == "cast_unsigned")
         except ValueError:
             return True
-        return _outline(body) != _outline(implied)
+        return _body_key(body) != _body_key(implied)
 
     def as_printed(self) -> Operation:
         if not self.is_edited:
@@ -117,7 +117,7 @@ def generalize_in_place(op: Named) -> Generic:
     return same
 
 
-def _outline(body: Region) -> list[object]:
+def _body_key(body: Region) -> list[object]:
     """A key for comparing bodies.
 
     It leaves out attributes: an implied body has none, and a tag changes no value.

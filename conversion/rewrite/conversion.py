@@ -186,10 +186,10 @@ class Rewriter(Builder):
         if not region.shared:
             return False
         if region not in self._shared_bodies:
-            self._shared_bodies[region] = all(map(self._stays_unseen, region.skim()))
+            self._shared_bodies[region] = all(map(self._is_legal_while_shared, region.skim()))
         return self._shared_bodies[region]
 
-    def _stays_unseen(self, op: Operation) -> bool:
+    def _is_legal_while_shared(self, op: Operation) -> bool:
         """Whether an op of a shared body is legal.
 
         No rule or condition of a user's may run to decide that.

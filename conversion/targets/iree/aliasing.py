@@ -30,7 +30,7 @@ def separate_tensors(region: Region) -> None:
     ahead = set(region)
     for op in list(region):
         ahead.remove(op)
-        if isinstance(op, tensor.InsertSlice) and _is_only_a_background(op.destination):
+        if isinstance(op, tensor.InsertSlice) and _is_overwritten_fill(op.destination):
             continue
         if (position := _updated_operand(op)) is not None:
             _separate_destination(op, position, ahead)
@@ -44,7 +44,7 @@ def separate_tensors(region: Region) -> None:
                     _copy_shared_operands(inner.last)
 
 
-def _is_only_a_background(value: Value) -> bool:
+def _is_overwritten_fill(value: Value) -> bool:
     """Whether a value is a fill that its users only overwrite, directly.
 
     It needs no copy, since IREE fills anew for each writer.

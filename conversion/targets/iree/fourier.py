@@ -104,7 +104,7 @@ class _Products(Transforms):
             parts = 1 if is_last and element is self.real else 2
             height = -(-kept // done) if is_last else radix
             scale = 1 / length if is_last and sign == INVERSE else 1
-            x = unfused(b, self._joined(x, factors[:position], (height, parts), sign, scale))
+            x = unfused(b, self._stage_product(x, factors[:position], (height, parts), sign, scale))
 
         count, x = len(factors), b.reshape(x, [*factors[:-1], height, parts, *others])
         part, *rest = range(count, x.type.rank)
@@ -122,7 +122,7 @@ class _Products(Transforms):
         x = unfused(b, x) if x.producer else x  # its producer is slow in transposed order
         return unfused(b, b.transpose(x, order))
 
-    def _joined(
+    def _stage_product(
         self, x: Value, digits: Sequence[int], rows: tuple[int, int], sign: int, scale: float
     ) -> Value:
         """y[k, p, part, s] = the sum of w^((p done + frequency of k) q) x[k, source, q, s]."""
@@ -130,7 +130,7 @@ class _Products(Transforms):
         columns = b.dim(x, 3)
         is_shared = done == 1 or (isinstance(columns, int) and columns < _FEWEST_COLUMNS)
         if is_shared and done > 1:
-            x = self._turned(x, digits, sign)
+            x = self._with_twiddles(x, digits, sign)
 
         def entry(k: Scalar, p: Scalar, part: Scalar, source: Scalar, q: Scalar) -> Scalar:
             frequency = p * done + (0 if is_shared else _reversed(k, digits))
@@ -148,7 +148,7 @@ class _Products(Transforms):
             [term],
         )[0]
 
-    def _turned(self, x: Value, digits: Sequence[int], sign: int) -> Value:
+    def _with_twiddles(self, x: Value, digits: Sequence[int], sign: int) -> Value:
         """Applies the twiddle factors, so that one small matrix serves every k."""
         b, (done, _, radix, columns) = self.b, x.type.shape
 

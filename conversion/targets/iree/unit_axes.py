@@ -8,7 +8,7 @@ from conversion.emit import Builder
 from conversion.interfaces.constants import scalar_constant
 from conversion.ir import Operation, Region, Value
 
-_INDIFFERENT = iree.Access, scf.For, scf.While, scf.If, scf.Yield, scf.Condition
+_ONLY_RETYPED = iree.Access, scf.For, scf.While, scf.If, scf.Yield, scf.Condition
 """Ops that need no change other than to their types."""
 
 
@@ -16,11 +16,11 @@ def drop_unit_axes_in(body: Region) -> None:
     """Drops the unit axes of a body's tensors, if its ops only index them and pass them on."""
     ops = [op for op in body.walk() if any(map(_has_units, (*op.operands, *op.results)))]
     if not all(
-        isinstance(op, (*_INDIFFERENT, tensor.Extract, tensor.Insert, tensor.Dim)) for op in ops
+        isinstance(op, (*_ONLY_RETYPED, tensor.Extract, tensor.Insert, tensor.Dim)) for op in ops
     ):
         return
     for op in ops:
-        if not isinstance(op, _INDIFFERENT):
+        if not isinstance(op, _ONLY_RETYPED):
             _drop_indices(op)
     for op in ops:
         for value in (*op.results, *(x for region in op.regions for x in region.args)):

@@ -160,7 +160,7 @@ def destination_style(op: DestinationStyle, scope: Scope) -> None:
         if op.reads_output(position):
             view = scope.writable(output, busy)
         else:
-            spent = None if position else _spent_input(op, scope, captured)
+            spent = None if position else _reusable_input(op, scope, captured)
             view = spent or scope.allocate(output)
         busy.append(view.buffer)
         outputs.append(view)
@@ -175,7 +175,7 @@ def _write(op: DestinationStyle, outputs: Sequence[Value], scope: Scope) -> None
     scope.b.create(type(op), [*inputs, *outputs], (), op.attributes, scope.regions(op))
 
 
-def _spent_input(op: DestinationStyle, scope: Scope, captured: Sequence[Buffer]) -> View | None:
+def _reusable_input(op: DestinationStyle, scope: Scope, captured: Sequence[Buffer]) -> View | None:
     """An input whose buffer the first result can reuse, since nothing needs it afterwards."""
     buffers = scope.buffers_of(op.inputs)
     for value in op.replaceable_inputs() if op.result.type.is_static else ():

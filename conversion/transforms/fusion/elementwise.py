@@ -106,11 +106,11 @@ def _producers_among(ops: Iterable[Structured]) -> dict[Value, Producer]:
     return {
         op.results[0]: (-position, op, op.maps, is_free(op))
         for position, op in enumerate(ops)
-        if not _only_starts_a_result(op) and is_elementwise(op)
+        if not _is_output_fill(op) and is_elementwise(op)
     }
 
 
-def _only_starts_a_result(op: Structured) -> bool:
+def _is_output_fill(op: Structured) -> bool:
     """Whether the op is a fill whose only use is as an output, as that of a reduction is."""
     if type(op) is not Fill or not op.results or len(op.results[0].uses) != 1:
         return False
