@@ -69,7 +69,9 @@ class LoadedArtifact(Executable):
     def __init__(self, artifact: Artifact, routines: Routines | None = None) -> None:
         if not host_machine().runs(artifact.machine):
             cpu = f"{artifact.machine.cpu} ({artifact.machine.architecture})"
-            raise ExecutionError(f"the program was compiled for {cpu}, which this processor is not")
+            raise ExecutionError(
+                f"the program was compiled for {cpu}, and cannot run on this processor"
+            )
         self.artifact, self._routines = artifact, routines or {}
         self.globals = {
             name: contents if is_constant else contents.copy()

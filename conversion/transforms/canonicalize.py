@@ -26,7 +26,10 @@ tensor_rules = RuleSet()
 def gather_constant(op: arith.Constant, b: Builder) -> Value:
     """Equal constants become one, at the top of their function or scalar body."""
     is_in_module = isinstance(op.parent_op, Module)
-    require(not is_in_module and b.scope.pool.get(op.value) is not op, "it is in its place")
+    require(
+        not is_in_module and b.scope.pool.get(op.value) is not op,
+        "it is already where constants go",
+    )
     return b.materialize(op.value)
 
 
@@ -83,7 +86,7 @@ def size_at_its_source(op: shaped.Dim, b: Builder) -> Value:
 def merge_casts(op: tensor.Cast, b: Builder) -> Value:
     inner = op.source.producer
     if not isinstance(inner, tensor.Cast):
-        raise Refusal("its source is no cast")
+        raise Refusal("its source is not a cast")
     sizes = zip(inner.source.type.shape, op.source.type.shape, op.result.type.shape, strict=True)
     keeps_checks = all(
         middle in (first, last) or middle < 0 for first, middle, last in sizes
@@ -96,7 +99,7 @@ def merge_casts(op: tensor.Cast, b: Builder) -> Value:
 def merge_reshapes(op: shaped.Reshape, b: Builder) -> Value:
     inner = op.source.producer
     if not isinstance(inner, shaped.Reshape) or inner.expands != op.expands:
-        raise Refusal("its source is no reshape in the same direction")
+        raise Refusal("its source is not a reshape in the same direction")
     coarse, fine = (inner, op) if op.expands else (op, inner)
     groups = tuple(tuple(axis for i in group for axis in fine.groups[i]) for group in coarse.groups)
     attributes = {**op.attributes, "reassociation": groups}
@@ -135,7 +138,8 @@ def drop_identity(op: Generic, b: Builder) -> Sequence[Value]:
 def drop_needless_inputs(op: Generic, b: Builder) -> Sequence[Value]:
     """Drops inputs that repeat another, and unread ones that no loop takes its size from."""
     require(
-        op.library_call is None and not any(map(is_buffer, op.outputs)), "its operands are fixed"
+        op.library_call is None and not any(map(is_buffer, op.outputs)),
+        "it names a library call, or works on memrefs",
     )
     reads = list(zip(op.inputs, op.maps, strict=False))
     bounded = {loop for output_map in op.output_maps for loop in output_map.dims}

@@ -53,7 +53,7 @@ def fold_constants(op: Generic, b: Builder) -> Value:
     type, scratch = op.result.type, Builder()
     splats = [x if not x.type.rank else b.splat_value(x) for x in inputs]
     is_uniform = None not in splats and not index_ops(op.stored_regions[0])
-    require(is_uniform or type.size <= MOST_ELEMENTS, "it is large")
+    require(is_uniform or type.size <= MOST_ELEMENTS, "it has too many elements")
 
     def bits_at(place: tuple[int, ...]) -> int:
         if (constant := scalar_constant(element_of(scratch, op, place).value)) is None:

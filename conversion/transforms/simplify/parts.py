@@ -49,7 +49,10 @@ def slice_the_operands(op: tensor.ExtractSlice, b: Builder) -> Value:
         raise Refusal("its source is not the one result of a structured op")
     require(op.result.type.rank == op.source.type.rank, "it drops an axis")
     require(isinstance(producer, Fill) or _is_partly_read(op.source), "all its source is needed")
-    require(not producer.has_effects and "library_call" not in producer.attributes, "it is opaque")
+    require(
+        not producer.has_effects and "library_call" not in producer.attributes,
+        "its source has effects, or names a library call",
+    )
     require(producer.maps[-1].is_projected_permutation, "its source is written out of order")
     windows = zip(b.dims(op.offsets), b.dims(op.sizes), b.dims(op.strides), strict=True)
     cuts = {
@@ -106,9 +109,12 @@ def expand_before_slicing(op: tensor.ExtractSlice, b: Builder) -> None:
     """Folds an expansion between the slice and a producer into the producer, to clear the way."""
     reshape = op.source.producer
     if not isinstance(reshape, tensor.ExpandShape) or len(op.source.uses) > 1:
-        raise Refusal("its source is no expansion for it alone")
+        raise Refusal("its source is not an expansion that only it reads")
     producer = sole_producer(reshape)
-    require(reshape.parent is op.parent and is_elementwise(producer), "it cannot move")
+    require(
+        reshape.parent is op.parent and is_elementwise(producer),
+        "the expansion is in another region, or its producer is not elementwise",
+    )
     op.set_operand(0, expand_producer(b, producer, reshape))
     reshape.erase()
     producer.erase()
@@ -127,7 +133,7 @@ def element_of(b: Builder, op: Structured, place: Sequence[Dim]) -> Scalar:
 def compute_what_is_gathered(op: tensor.Extract, b: Builder) -> Value:
     producer, gather = op.source.producer, op.parent_op
     if not (isinstance(producer, Structured) and isinstance(gather, Generic)):
-        raise Refusal("it is no read of a structured op's result in a generic")
+        raise Refusal("it does not read a structured op's result from inside a generic")
     require(is_elementwise(producer), "its source is not elementwise")
     require(len(op.source.uses) == 1 and producer.parent is gather.parent, "others need its source")
     sizes, stored = gather.loop_sizes, op.source.type.size

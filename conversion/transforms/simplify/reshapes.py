@@ -33,7 +33,7 @@ def reshape_candidates(ops: Sequence[Operation]) -> Iterator[Operation]:
 def copy_to_reshape(op: Generic, b: Builder) -> Value:
     [body] = op.stored_regions
     is_copy = body.first is body.last and body.yielded == body.args[:1] and len(op.operands) == 2
-    require(is_copy and op.results and not op.attributes.get("library_call"), "it is no copy")
+    require(is_copy and op.results and not op.attributes.get("library_call"), "it is not a copy")
     source, result = op.operands[0], op.result.type
     if op.maps[0] is op.maps[1] and op.maps[0].is_permutation and source.type is result:
         return source
@@ -51,5 +51,5 @@ def reshape_at_once(op: tensor.CollapseShape, b: Builder) -> Value:
     """Merges an expansion and a collapse into one reshape: at most a collapse, then an expansion."""
     inner = op.source.producer
     if not isinstance(inner, shaped.Expand) or min(inner.source.type.size, op.source.type.size) < 1:
-        raise Refusal("its source is no static expansion")
+        raise Refusal("its source is not a static expansion")
     return b.reshape(inner.source, op.result.type.shape)

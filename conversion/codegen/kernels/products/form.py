@@ -108,7 +108,7 @@ def product_of(b: KernelBuilder, op: Structured, least_work: int) -> Product:
     loops, out, element = b.nest.loops, len(op.inputs), op.outputs[0].type.element
     is_reduced = all(x.strides[out] == 0 for x in loops if x.is_reduction)
     require(is_reduced and is_product(op), "it is not a sum of products")
-    require(prod(guess(x.size) for x in loops) >= least_work, "it is small")
+    require(prod(guess(x.size) for x in loops) >= least_work, "it is too small")
     part = element.part if isinstance(element, ComplexType) else element
     require(part in (F32, F64, I32, I64), "its sum is of a narrow type")
     if part is element:  # so that the factors hold only ops that have a vector form
