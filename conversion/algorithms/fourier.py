@@ -71,7 +71,7 @@ class Transforms:
         return x
 
     def of_real(self, x: Value) -> Value:
-        """Transforms a real signal along its last axis, and gives the first half of the spectrum."""
+        """Transforms a real signal along its last axis. Gives the first half of the spectrum."""
         b, last, (half, is_odd) = self.b, x.type.rank - 1, divmod(x.type.shape[-1], 2)
         if is_odd:
             whole = self.along(

@@ -9,7 +9,7 @@ from typeconv import MemRefType
 
 
 class Flatten(Operation, name="codegen.flatten"):
-    """Gives a 1-D view of a memref that starts at its first element, and the stride of each axis."""
+    """Gives a 1-D view of a memref from its first element on, and the stride of each axis."""
 
     source = operand(MemRefType)
     result_count = None

@@ -19,7 +19,7 @@ def choose_machine(module: Module, *, triple: str = "", cpu: str = "", threads: 
 
 @register_pass("codegen-select-entry")
 def select_entry(module: Module, *, entry: str = "main", donate: bool = False) -> None:
-    """Makes `entry` the only public function, inlines its calls, and marks what it may overwrite."""
+    """Makes `entry` the only public function, inlines its calls, and marks writable arguments."""
     functions = {op.symbol: op for op in module.body if isinstance(op, Func)}
     if entry not in functions or functions[entry].is_declaration:
         raise Error(f"the module has no function @{entry}")

@@ -23,7 +23,7 @@ Use = tuple[Operation, int]
 
 
 class _KernelForm:
-    """A kernel's structure as a key, without the sizes that can be arguments at no cost in speed."""
+    """A kernel's structure as a key, without the sizes that it is as fast without knowing."""
 
     def __init__(self, kernel: Func) -> None:
         self.kernel, self.uses, self.sizes = kernel, list[Use](), list[int]()

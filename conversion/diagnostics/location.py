@@ -80,7 +80,7 @@ class Location:
 
     @property
     def lines(self) -> list[Position]:
-        """The source lines of all ops fused into this one: in the program, or else in the module."""
+        """The lines of all ops fused into this one: in the program, or else in the module."""
         return innermost(Resolver().shown(self))
 
     def excerpt(self) -> str:

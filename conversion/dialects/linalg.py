@@ -66,7 +66,7 @@ class LoopNest(DestinationStyle):
         return is_read or not self.output_maps[position].is_permutation
 
     def loop_sources(self) -> list[tuple[Value, int]]:
-        """For each loop, an operand and an axis that give its size: a static one, if there is any."""
+        """For each loop, an operand and an axis that give its size: a static one if possible."""
         sources: dict[int, tuple[Value, int]] = {}
         for value, affine_map in zip(self.operands, self.maps, strict=True):
             for axis, loop in enumerate(affine_map.dims):

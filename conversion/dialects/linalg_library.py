@@ -180,7 +180,7 @@ class Broadcast(_ImpliedResults, Named, name="linalg.broadcast"):
 
 
 class _WithBody(_ImpliedResults):
-    """An op whose body is written `(arguments) { ... }`, or as `{ op.name }` before the operands."""
+    """An op whose body is written `(arguments) { ... }`, or `{ op.name }` before the operands."""
 
     @classmethod
     def parse_short(cls, parser: Parser, draft: Draft) -> None:

@@ -74,7 +74,7 @@ def polynomial(x: Scalar, coefficients: Sequence[float]) -> Scalar:
 
 
 def saturate(x: Scalar, type: IntegerType) -> Scalar:
-    """Converts a float to an integer: it truncates, clamps to the type's range, and maps NaN to 0."""
+    """Converts a float to an integer: truncated, clamped to the type's range, and 0 for NaN."""
     x = widened(x)
     # Both bounds are powers of two or zero, so they are exact where `type.max` may not be.
     too_low, too_high = x <= type.min, x >= type.max + 1

@@ -219,7 +219,7 @@ class Operation:
         return [(key, by_bits(value)) for key, value in attributes.items()]
 
     def form(self) -> Hashable:
-        """A key of the op's class, types, attributes and regions, but not its operands or location."""
+        """A key of the op's class, types, attributes and regions. Its operands do not count."""
         return (
             type(self),
             *map(type_of, self.operands),

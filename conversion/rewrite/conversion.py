@@ -109,7 +109,7 @@ class Rewriter(Builder):
         return self._cast([value], wanted, self.types.target_materializations) if wanted else ()
 
     def unconverted(self, values: Sequence[Value], type: Type) -> Value:
-        """Casts converted values back to the original type, for ops that are yet to be converted."""
+        """Casts converted values back to the original type, for ops not yet converted."""
         values = self._adapted(values, self.types.convert(type))
         if len(values) == 1 and values[0].type is type:
             return values[0]
@@ -299,7 +299,7 @@ class Rewriter(Builder):
         return values
 
     def _settle_casts(self) -> None:
-        """Cancels and erases the casts that it can, and materializes the rest where a hook applies."""
+        """Removes needless casts, and materializes the rest where a hook applies."""
         cancel_round_trips([cast for cast, hooks in self._casts.items() if hooks and cast.parent])
         for cast in reversed(self._casts):
             if cast.is_dead:

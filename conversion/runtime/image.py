@@ -62,7 +62,7 @@ class Image:
 
 
 def _layout(tables: Sequence[Sequence[Section]]) -> tuple[list[dict[int, int]], int, int]:
-    """Gives the offset of each section, the end of the code pages, and the end of the data pages."""
+    """Gives the offset of each section, and where the code pages and the data pages end."""
     offsets: list[dict[int, int]] = [{} for _ in tables]
     ends, end = [], 0
     for wanted in (_ALLOCATED | _EXECUTABLE, _ALLOCATED):

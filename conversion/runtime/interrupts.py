@@ -34,7 +34,7 @@ _watchers: list[tuple[Any, object, int]] = []  # each with its callback, and the
 
 
 def should_stop_address() -> int:
-    """The address of the `should_stop` callback, or 0 off the main thread, which gets no signals."""
+    """The address of the `should_stop` callback, or 0 on a thread that gets no signals."""
     if threading.current_thread() is not threading.main_thread():
         return 0
     for watcher, _, address in _watchers:

@@ -85,7 +85,7 @@ class State:
         self._bind(op, op.results, results)
 
     def _aliases(self, consumer: Operation, consumed: Value) -> list[Value]:
-        """The handles that consuming one invalidates: those to the same ops, or to ops inside them."""
+        """The handles that consuming one invalidates: those to its ops, or to ops inside them."""
         targets = self[consumed] if transform.is_handle(consumed.type) else []
         if len(set(targets)) < len(targets):
             message = "a handle that is consumed points to a payload op more than once"

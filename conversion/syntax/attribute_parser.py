@@ -287,7 +287,7 @@ class AttributeParser(Cursor):
     # Text that we keep without understanding it
 
     def self_contained(self, text: str) -> str:
-        """Expands each alias, blob and resource in a text, since the output does not define them."""
+        """Expands each alias, blob and resource in a text, as the output does not define them."""
         if not _MAY_REFER.search(text):
             return text
         self._refuse_foreign_resources(text)

@@ -23,7 +23,7 @@ def quote_foreign_attributes(module: Module, *, for_iree: bool = False) -> None:
 
 
 def quote_attributes_except(module: Module, known: str) -> None:
-    """Turns attributes into strings, unless their dialect matches the regular expression `known`."""
+    """Turns attributes into strings, unless their dialect matches the regex `known`."""
 
     @cache
     def has_extras(shared: Region) -> bool:
@@ -67,7 +67,7 @@ def _quote_signature(function: Func, known: str) -> None:
 
 
 def _with_prefixed_names(attributes: DictAttr) -> DictAttr:
-    """Keeps only the attributes with a dialect prefix, which MLIR demands of arguments and results."""
+    """Drops attributes with no dialect prefix, which MLIR demands on arguments and results."""
     return DictAttr(tuple((k, x) for k, x in attributes.entries if "." in k or k == GIVEN_NAME))
 
 

@@ -37,7 +37,7 @@ def emulation(legality: Target, is_narrow: IsNarrow) -> RuleSet:
 
     @rules.rule(Named)
     def with_explicit_body(op: Named, new: Named, b: Rewriter) -> list[Value]:
-        """Turns a named op into a generic, since a name could not show that its body has changed."""
+        """Turns a named op into a generic, since a name cannot show that its body has changed."""
         require(not keeps_its_name(op), "it computes with no narrow float")
         return b.generic(op.inputs, op.outputs, op.maps, op.body, op.reductions)
 

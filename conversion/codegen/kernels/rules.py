@@ -29,7 +29,7 @@ class KernelBuilder(Builder):
         return self._nest
 
     def hidden(self, size: Dim) -> Dim:
-        """Wraps a size in an op that does not fold, so that kernels for other sizes look the same."""
+        """Wraps a size in an op that does not fold, so kernels for other sizes look the same."""
         return (
             self.scalar(self.emit(Size, (), INDEX, {"value": size}))
             if isinstance(size, int)

@@ -160,7 +160,7 @@ class Writer:
         return lambda lines: self._lines.__setitem__(position, "\n".join(lines))
 
     def local(self, byte_count: int) -> str:
-        """Allocates memory that lasts until the function returns: on the stack, or else in scratch."""
+        """Allocates memory that lasts until the function returns, on the stack or in scratch."""
         name = f"%{self.fresh()}"
         if self._stack_bytes + byte_count <= _MOST_ON_STACK:
             self._stack_bytes += aligned(byte_count)

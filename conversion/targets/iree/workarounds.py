@@ -139,7 +139,7 @@ def _is_used_argument(value: Value) -> bool:
 
 @_rules.rule(Return)
 def returned_argument(op: Return, new: Return, b: Rewriter) -> None:
-    """Returns a copy of an argument, since IREE updates one in place even if it is also a result."""
+    """Returns a copy of an argument: IREE updates one in place even if it is also a result."""
     op.set_operands(fenced(b, x) if _is_used_argument(x) else x for x in op.operands)
 
 

@@ -59,7 +59,7 @@ def is_fill(value: Value) -> bool:
 
 
 def insertion_of(op: Operation) -> Operation | None:
-    """The `insert_slice` that is this op's only user, if the op can write straight into its window."""
+    """The `insert_slice` that is this op's only user, if the op can write into its window."""
     if not isinstance(op, Generic) or len(op.results) != 1 or len(op.result.uses) != 1:
         return None
     [(user, position)] = op.result.uses
@@ -237,7 +237,7 @@ class Scope:
         return view.is_whole and view.buffer in self._owned
 
     def give(self, view: View, type: Type) -> Value:
-        """Gives away ownership of a view's memory, or of a copy if this scope does not own it all."""
+        """Gives away a view's memory, or a copy of it if this scope does not own all of it."""
         view = view if self.owns(view) else self.copy(view.memory)
         del self._owned[view.buffer]
         return self.b.cast(view.memory, buffer_type(type))
@@ -260,6 +260,6 @@ class Scope:
         return fresh
 
     def is_in_the_way(self, window: Value, buffer: Buffer) -> bool:
-        """Whether a view is still needed at a time when an op would overwrite the buffer under it."""
+        """Whether a view is still needed when an op would overwrite the buffer under it."""
         last = self._reach.get(window, -1)
         return any(self._now < time <= last for time in self._overwritten_at.get(buffer, ()))

@@ -66,7 +66,7 @@ def _past_collapses(op: Generic) -> Generic:
 
 
 def _restore_axes(op: Generic) -> None:
-    """Folds the expansion after the op into it, which restores the axes that the name had merged."""
+    """Folds the expansion after the op into it, to restore axes that were merged for the name."""
     reshape = op.result.users[0] if len(op.result.uses) == 1 else None
     if isinstance(reshape, tensor.ExpandShape) and reshape.parent is op.parent:
         b = Builder.ahead_of(reshape if reshape.dynamic_sizes else op)

@@ -20,7 +20,7 @@ def simplify(module: Module, *, into_gathers: bool = True) -> None:
 
 @register_pass("linalg-avoid-copies")
 def avoid_copies(module: Module) -> None:
-    """Turns order-preserving copies into reshapes, and moves updates after reads of the old value."""
+    """Turns order-preserving copies into reshapes, and delays updates past reads of old values."""
     ops = module.skim()
     apply_to(reshape_candidates(ops), reshape_rules, len(ops))
     delay_updates(ops)

@@ -31,7 +31,7 @@ def part_candidates(ops: Sequence[Operation]) -> list[Operation]:
 
 
 def _is_partly_read(value: Value) -> bool:
-    """Whether a value is read only by slices in its own region: one, or several that miss a part."""
+    """Whether a value is read only by slices in its region: one, or several that miss a part."""
     assert value.producer is not None
     if len(value.uses) > _MOST_SLICES:
         return False

@@ -48,7 +48,7 @@ def copy_to_reshape(op: Generic, b: Builder) -> Value:
 
 @reshape_rules.rule(tensor.CollapseShape)
 def reshape_at_once(op: tensor.CollapseShape, b: Builder) -> Value:
-    """Merges an expansion and a collapse into one reshape: at most a collapse, then an expansion."""
+    """Merges an expansion and a collapse into at most a collapse and then an expansion."""
     inner = op.source.producer
     if not isinstance(inner, shaped.Expand) or min(inner.source.type.size, op.source.type.size) < 1:
         raise Refusal("its source is not a static expansion")

@@ -29,7 +29,7 @@ class Axis:
         self._even: set[int] = set()  # the streams whose stride is known to be uniform
 
     def hidden(self, b: KernelBuilder) -> Axis:
-        """A copy whose sizes and strides do not fold, so `codegen-share-kernels` may pass them in."""
+        """A copy whose sizes and strides do not fold, so that a shared kernel can take them."""
 
         def hidden(stride: Dim) -> Dim:
             return stride if stride in (0, 1) else b.hidden(stride)
