@@ -1,4 +1,4 @@
-"""Gives buffers their places before the program runs, wherever size and lifetime are known."""
+"""Assigns memory at compile time to each buffer whose size and lifetime are known."""
 
 from bisect import bisect, insort
 from collections.abc import Sequence
@@ -13,10 +13,10 @@ from typeconv import ComplexType
 
 ALIGNMENT = 64
 
-_SMALLEST_LODGER = 1 << 16
+_SMALLEST_PLACED_IN_RESULT = 1 << 16
 _MOST_RESULTS_TRIED = 256
 _MOST_PACKED_BY_SIZE = 256
-"""These two keep the cost of planning linear."""
+"""These two limits keep the time of planning linear in the number of buffers."""
 
 
 def aligned(size: int) -> int:
@@ -28,17 +28,17 @@ def byte_count(value: Value) -> int:
 
 
 def allocation_of(value: Value) -> memref.Alloc | None:
-    """The op that made the memory, if the value is all of it and its size is static."""
+    """The `memref.alloc` of a value that covers a whole buffer of static size, or else None."""
     op = whole_of(value).producer
     return op if isinstance(op, memref.Alloc) and op.result.type.is_static else None
 
 
 class Place(NamedTuple):
-    result: int | None  # in whose memory it is; None for the arena
+    result: int | None  # the result whose memory holds it, or None for the arena
     offset: int
 
 
-class _Life(NamedTuple):
+class _Lifetime(NamedTuple):
     allocation: Operation
     size: int
     start: int
@@ -54,7 +54,7 @@ class Arena:
     def __init__(self, function: Func) -> None:
         times = {op: time for time, op in enumerate(function.body.walk())}
         lives = {
-            allocation: _Life(
+            allocation: _Lifetime(
                 allocation, aligned(byte_count(allocation.result)), times[allocation], time
             )
             for op, time in times.items()
@@ -67,21 +67,24 @@ class Arena:
             if value.type.is_static and (op := allocation_of(value)) and op not in lives:
                 self.places.setdefault(op, Place(position, 0))
         self.in_results = {place.result for place in self.places.values()}
-        self._lodge_in_results(sorted(lives.values(), key=lambda x: x.start), times)
+        self._place_in_results(sorted(lives.values(), key=lambda x: x.start), times)
         rest = [life for life in lives.values() if life.allocation not in self.places]
         plans = [_packed_in_order, _packed_by_size][: 1 + (len(rest) <= _MOST_PACKED_BY_SIZE)]
         self.size, offsets = min((plan(rest) for plan in plans), key=lambda packed: packed[0])
         self.places |= {op: Place(None, offset) for op, offset in offsets.items()}
 
-    def _lodge_in_results(self, lives: Sequence[_Life], times: dict[Operation, int]) -> None:
-        """Each buffer takes the result that is written soonest after it dies, and has room."""
+    def _place_in_results(self, lives: Sequence[_Lifetime], times: dict[Operation, int]) -> None:
+        """Places large temporaries in the memory of results that are not yet written.
+
+        Each takes the result that is written soonest after it dies, among those that have room.
+        """
         results = sorted(
             (times[op], place.result, _alignment(op), _Space(byte_count(op.result)))
             for op, place in self.places.items()
-            if byte_count(op.result) >= _SMALLEST_LODGER
+            if byte_count(op.result) >= _SMALLEST_PLACED_IN_RESULT
         )
         homes: dict[Operation, _Space] = {}
-        for life, is_start in _events([x for x in lives if x.size >= _SMALLEST_LODGER]):
+        for life, is_start in _events([x for x in lives if x.size >= _SMALLEST_PLACED_IN_RESULT]):
             if is_start:
                 first = bisect(results, life.end, key=lambda result: result[0])
                 for _, position, alignment, space in results[first : first + _MOST_RESULTS_TRIED]:
@@ -95,19 +98,19 @@ class Arena:
 
 
 def _alignment(allocation: Operation) -> int:
-    """A caller need only align a result for its elements, or for the parts of those."""
+    """The alignment that a caller's buffer is sure to have: that of an element, or of its parts."""
     element = allocation.result.type.element
     return element.element_bytes // (1 + isinstance(element, ComplexType))
 
 
-def _events(lives: Sequence[_Life]) -> list[tuple[_Life, bool]]:
-    """The start and the end of each, in the order of time."""
+def _events(lives: Sequence[_Lifetime]) -> list[tuple[_Lifetime, bool]]:
+    """The start and the end of each lifetime, in the order of time."""
     events = ((life, is_start) for life in lives for is_start in (True, False))
     return sorted(events, key=lambda event: event[0].start if event[1] else event[0].end)
 
 
-def _packed_in_order(lives: Sequence[_Life]) -> tuple[int, dict[Operation, int]]:
-    """How much memory they take, and the offset of each."""
+def _packed_in_order(lives: Sequence[_Lifetime]) -> tuple[int, dict[Operation, int]]:
+    """Places buffers in the order of allocation. Gives the total size, and the offset of each."""
     space, size, offsets = _Space(inf), 0, dict[Operation, int]()
     for life, is_start in _events(lives):
         if is_start:
@@ -118,9 +121,12 @@ def _packed_in_order(lives: Sequence[_Life]) -> tuple[int, dict[Operation, int]]
     return size, offsets
 
 
-def _packed_by_size(lives: Sequence[_Life]) -> tuple[int, dict[Operation, int]]:
-    """The largest first, each as low as it fits. That mostly leaves fewer holes."""
-    placed: list[tuple[int, int, _Life]] = []
+def _packed_by_size(lives: Sequence[_Lifetime]) -> tuple[int, dict[Operation, int]]:
+    """Places the largest buffers first, each at the lowest offset that fits.
+
+    That usually leaves fewer holes.
+    """
+    placed: list[tuple[int, int, _Lifetime]] = []
     for life in sorted(lives, key=lambda x: -x.size):
         offset = 0
         for start, stop, other in placed:
@@ -140,7 +146,10 @@ class _Space:
         self.end = 0  # of the last live buffer
 
     def take(self, size: int) -> int | None:
-        """The start of the smallest gap that is large enough, or else the end, if that has room."""
+        """Allocates in the smallest gap that fits, or else at the end.
+
+        Gives None if neither has room.
+        """
         fitting = [
             (stop - start, i) for i, (start, stop) in enumerate(self._gaps) if stop - start >= size
         ]

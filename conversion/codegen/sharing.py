@@ -17,19 +17,19 @@ from conversion.rewrite.passes import register_pass
 from typeconv import DYNAMIC, INDEX, FunctionType, MemRefType, VectorType
 
 _SHORTEST_LOOP = 32
-"""LLVM vectorises a shorter one well only if it knows the length."""
+"""LLVM vectorises a loop shorter than this well only if it knows the trip count."""
 
 Use = tuple[Operation, int]
 
 
-class _Outline:
-    """A kernel as a key, without the sizes that it is as fast without knowing."""
+class _KernelForm:
+    """A kernel's structure as a key, without the sizes that it is as fast without knowing."""
 
     def __init__(self, kernel: Func) -> None:
         self.kernel, self.uses, self.sizes = kernel, list[Use](), list[int]()
         self._numbers: dict[Value, int] = {}
         self._parts: list[Hashable] = []
-        self._stepping: set[Value] = set()  # with the counter of a loop for LLVM to vectorise
+        self._stepping: set[Value] = set()  # values that depend on the counter of a vectorised loop
         self._add(kernel.body)
         self.key = tuple(self._parts)
 
@@ -88,20 +88,20 @@ def _only_flattens(op: Operation) -> bool:
 
 @register_pass("codegen-share-kernels")
 def share_kernels(module: Module) -> None:
-    """Makes one kernel of those that differ only in their sizes."""
+    """Merges kernels that differ only in their sizes."""
     kernels = [
         op for op in module.body if isinstance(op, Func) and {KERNEL, HOT} <= {*op.attributes}
     ]
-    alike: dict[Hashable, list[_Outline]] = defaultdict(list)
+    alike: dict[Hashable, list[_KernelForm]] = defaultdict(list)
     for kernel in kernels if len(kernels) > 1 else ():
         if all(_is_only_flattened(x) for x in kernel.body.args if isinstance(x.type, MemRefType)):
-            alike[(outline := _Outline(kernel)).key].append(outline)
+            alike[(form := _KernelForm(kernel)).key].append(form)
     shared = {}
     for group in (group for group in alike.values() if len(group) > 1):
-        for outline, sizes in zip(group, _take_sizes(group), strict=True):
-            shared[outline.kernel.symbol] = group[0].kernel.symbol, sizes
-        for outline in group[1:]:
-            outline.kernel.erase()
+        for form, sizes in zip(group, _take_sizes(group), strict=True):
+            shared[form.kernel.symbol] = group[0].kernel.symbol, sizes
+        for form in group[1:]:
+            form.kernel.erase()
     for call in entry_in(module).skim() if shared else ():
         if isinstance(call, Call) and call.callee in shared:
             b, (callee, sizes) = Builder.ahead_of(call), shared[call.callee]
@@ -112,8 +112,11 @@ def share_kernels(module: Module) -> None:
             call.set_attribute("callee", callee)
 
 
-def _take_sizes(group: Sequence[_Outline]) -> list[list[int]]:
-    """Gives the first kernel arguments for what differs, and says what each must pass."""
+def _take_sizes(group: Sequence[_KernelForm]) -> list[list[int]]:
+    """Makes the sizes that differ arguments of the group's first kernel.
+
+    Gives the sizes that the callers of each kernel must pass.
+    """
     kernel, body = group[0].kernel, group[0].kernel.body
     for argument in body.args:
         for op in argument.users if isinstance(argument.type, MemRefType) else ():

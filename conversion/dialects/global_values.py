@@ -52,9 +52,7 @@ class Global(Operation):
 
     @classmethod
     def parse_visibility(cls, parser: Parser, draft: Draft) -> None:
-        for word in ("public", "private", "nested"):
-            if parser.accept(word):
-                draft.attributes["sym_visibility"] = word
+        Func.parse_visibility(parser, draft)
 
     def print_visibility(self, printer: Printer) -> str:
         return self.visibility or "public"
@@ -80,7 +78,7 @@ class UtilGlobal(Global, name="util.global"):
 
     @classmethod
     def parse_initial(cls, parser: Parser, draft: Draft) -> None:
-        """The type, the value, or both."""
+        """Parses the type, the initial value, or both."""
         if parser.accept(":"):
             draft.attributes["type"] = parser.type()
         if parser.accept("="):
@@ -173,4 +171,4 @@ class UtilReturn(Return, name="util.return"): ...
 
 
 class InitializerReturn(Return, name="util.initializer.return"):
-    """The spelling before 2024."""
+    """The terminator of an initializer, as IREE spelled it before 2024."""

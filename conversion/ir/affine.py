@@ -53,7 +53,7 @@ class AffineExpr(Interned):
 
     @property
     def dim(self) -> int | None:
-        """Which dimension this is, if it is nothing but one."""
+        """The position of the dimension, if the expression is just one dimension, and else None."""
         match self.terms, self.constant:
             case [[Variable("d", position), 1]], 0:
                 return position
@@ -63,6 +63,11 @@ class AffineExpr(Interned):
     def is_linear(self) -> bool:
         """Whether this is a constant plus multiples of dimensions."""
         return all(isinstance(atom, Variable) and atom.kind == "d" for atom, _ in self.terms)
+
+    @property
+    def is_increasing(self) -> bool:
+        """Whether this is a constant plus positive multiples of dimensions."""
+        return self.is_linear and all(factor > 0 for _, factor in self.terms)
 
     def coefficient(self, position: int) -> int:
         return dict(self.terms).get(Variable("d", position), 0)
@@ -84,7 +89,7 @@ class AffineExpr(Interned):
                 yield from (*atom.lhs.variables(), *atom.rhs.variables())
 
     def evaluate(self, dims: Sequence[Any], symbols: Sequence[Any] = ()) -> Any:
-        """The value for anything with arithmetic: numbers, arrays, scalars or other expressions."""
+        """Evaluates on anything with arithmetic: numbers, arrays, Scalars or other expressions."""
         total: Any = self.constant
         for atom, factor in self.terms:
             if isinstance(atom, Variable):
@@ -176,7 +181,7 @@ class AffineMap(Interned):
 
     @staticmethod
     def of(dim_count: int, results: Iterable[AffineExpr | int]) -> AffineMap:
-        """Here a plain number is a constant; see `projection` for dimensions."""
+        """Builds a map in which a plain number is a constant. For dimensions, see `projection`."""
         return AffineMap(dim_count, tuple(map(as_expr, results)))
 
     @staticmethod

@@ -7,6 +7,7 @@ from conversion.dialects.func import Call, Func
 from conversion.dialects.linalg_ext import CALLBACK_PREFIX, LibraryCall
 from conversion.emit import Builder
 from conversion.ir import DictAttr, Operation, Region, Value
+from conversion.ir.module import module_of
 from typeconv import FunctionType
 
 _ROUTINE = "conversion.routine"
@@ -18,8 +19,11 @@ def is_callback(op: LibraryCall) -> bool:
 
 
 def call_declared(op: LibraryCall, b: Builder) -> Sequence[Value]:
-    """The function has the name of the routine, which IREE reads as an import from `python`."""
-    module = next(outer for outer in op.ancestors() if isinstance(outer, Module))
+    """Replaces a callback by a call of a declared function with the routine's name.
+
+    IREE reads that name as an import from `python`.
+    """
+    module = module_of(op)
     if op.routine not in module.symbols():
         attributes = {
             "sym_name": op.routine,
@@ -39,7 +43,7 @@ def declared_routines(module: Module) -> dict[str, Operation]:
 
 
 def call_routines(module: Module) -> None:
-    """Makes the calls of those functions `linalg_ext.call`s again."""
+    """Turns the calls of declared callbacks back into `linalg_ext.call` ops."""
     declared = declared_routines(module)
     for op in module.skim():
         if isinstance(op, Call) and op.callee in declared:

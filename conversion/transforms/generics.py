@@ -17,7 +17,7 @@ Counters = Callable[[Sequence[Dim]], Sequence[Dim]]
 """Gives an op's old loop counters from its new ones."""
 
 plain_form_rules = RuleSet()
-"""Leave only the form of a generic that stock MLIR knows."""
+"""Rules that rewrite the older forms of a generic into the one that stock MLIR knows."""
 
 
 @plain_form_rules.rule(Generic, IndexedGeneric, benefit=9)
@@ -49,8 +49,3 @@ def with_loops(
     built = b.before.previous if b.before else b.region.last
     assert isinstance(built, Generic)
     return built
-
-
-def cast_like(b: Builder, values: Iterable[Value], op: Operation) -> list[Value]:
-    """Replacements for an op's results, which may have come to know more or fewer sizes."""
-    return list(map(b.cast, values, op.result_types))

@@ -8,6 +8,7 @@ from conversion.dialects.linalg import LoopNest
 from conversion.dialects.linalg_named import Named
 from conversion.emit import Builder
 from conversion.ir import UNIT, Region, Value
+from conversion.ir.module import module_of
 from conversion.rewrite.greedy import apply_greedily
 from conversion.rewrite.passes import register_pass
 from conversion.rewrite.rules import Refusal, RuleSet, require
@@ -17,7 +18,10 @@ library_rules = RuleSet()
 
 
 def library_name(op: LoopNest) -> str:
-    """A generic states it. That of a named op spells its types, as MLIR's does."""
+    """The name of the function to call for an op.
+
+    A generic states it. That of a named op spells its types, as in MLIR.
+    """
     if name := op.attributes.get("library_call"):
         return str(name)
     if not isinstance(op, Named):
@@ -49,7 +53,7 @@ def _with_any_layout(type: Type) -> Type:
 def to_library_call(op: LoopNest, b: Builder) -> Sequence[Value]:
     require(not op.results, "it works on tensors")
     name, types = library_name(op), tuple(map(_with_any_layout, op.operand_types))
-    module = next(outer for outer in op.ancestors() if isinstance(outer, Module))
+    module = module_of(op)
     signature, function = FunctionType(types, ()), module.symbols().get(name)
     if function is None:
         attributes = {"sym_name": name, "sym_visibility": "private", "function_type": signature}

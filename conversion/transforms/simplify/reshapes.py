@@ -15,7 +15,10 @@ reshape_rules.rule(tensor.CollapseShape, tensor.ExpandShape)(merge_reshapes)
 
 
 def reshape_candidates(ops: Sequence[Operation]) -> Iterator[Operation]:
-    """Each is tested when its turn comes, after those before it have changed."""
+    """Yields the copies and the pairs of reshapes.
+
+    It is lazy, so each op is tested after those before it have changed.
+    """
     for op in (op for op in ops if op.parent is not None):
         if (kind := type(op)) is Generic:
             if len(op.operands) == 2 and op.stored_regions[0].first is op.stored_regions[0].last:
@@ -30,7 +33,7 @@ def reshape_candidates(ops: Sequence[Operation]) -> Iterator[Operation]:
 def copy_to_reshape(op: Generic, b: Builder) -> Value:
     [body] = op.stored_regions
     is_copy = body.first is body.last and body.yielded == body.args[:1] and len(op.operands) == 2
-    require(is_copy and op.results and not op.attributes.get("library_call"), "it is no copy")
+    require(is_copy and op.results and not op.attributes.get("library_call"), "it is not a copy")
     source, result = op.operands[0], op.result.type
     if op.maps[0] is op.maps[1] and op.maps[0].is_permutation and source.type is result:
         return source
@@ -45,8 +48,8 @@ def copy_to_reshape(op: Generic, b: Builder) -> Value:
 
 @reshape_rules.rule(tensor.CollapseShape)
 def reshape_at_once(op: tensor.CollapseShape, b: Builder) -> Value:
-    """Any two static shapes are a collapse and then an expansion apart."""
+    """Merges an expansion and a collapse into at most a collapse and then an expansion."""
     inner = op.source.producer
     if not isinstance(inner, shaped.Expand) or min(inner.source.type.size, op.source.type.size) < 1:
-        raise Refusal("its source is no static expansion")
+        raise Refusal("its source is not a static expansion")
     return b.reshape(inner.source, op.result.type.shape)

@@ -2,11 +2,11 @@
 
 import itertools
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 
 from conversion.dialects import arith
 from conversion.emit import Builder, Dim, Scalar
 from conversion.emit.tensors import product
+from conversion.interfaces.layouts import consecutive_groups
 from conversion.ir import AffineMap, Region, Value
 from conversion.ir.affine import dim
 from conversion.targets.iree.convolutions.nest import Nest
@@ -44,7 +44,7 @@ def with_channels_last(b: Builder, nest: Nest) -> Value:
 
 
 def as_shifted_sum(b: Builder, nest: Nest) -> Value:
-    """One elementwise op, which reads a slice of each input for each place in the window."""
+    """Builds one elementwise op, which reads a slice of each input for each tap of the window."""
     op, taps = nest.op, nest.summed
     inputs, maps = [], []
     for tap in itertools.product(*(range(nest.sizes[loop]) for loop in taps)):
@@ -85,7 +85,11 @@ def _at_tap(
 
 
 def as_product(b: Builder, nest: Nest) -> Value:
-    """The columns fill IREE's vectors. If they end the result too, it need not be transposed."""
+    """Builds the convolution as a matrix product of its gathered windows.
+
+    The columns are the side that fills IREE's vectors or, on a tie, the one that comes last in the
+    result, which saves a transpose.
+    """
 
     def merit(columns: list[int]) -> tuple[int, bool]:
         return min(nest.size(columns), _VECTOR), nest.outputs[-1] in columns
@@ -108,7 +112,10 @@ def as_product(b: Builder, nest: Nest) -> Value:
 
 
 def _body(nest: Nest, first: int) -> Region:
-    """With input `first` first, in its product too: IREE takes the left factor for the rows."""
+    """A copy of the body with input `first` as its first argument and its left factor.
+
+    IREE takes the left factor for the rows.
+    """
     body = nest.op.body.clone()
     if first:
         body.args[:2] = body.args[1::-1]
@@ -128,12 +135,8 @@ def _sizes(b: Builder, nest: Nest, loops: Sequence[int]) -> list[Dim]:
     return [b.dim(*sources[loop]) for loop in loops]
 
 
-def _runs(axes: Axes) -> list[range]:
-    return [range(*ends) for ends in pairwise(accumulate(map(len, axes), initial=0))]
-
-
 def _gathered(b: Builder, nest: Nest, position: int, axes: Axes) -> Value:
-    """What the loops read of an operand."""
+    """Gathers what the loops read of an operand into a tensor with the given axes."""
     value, places = nest.op.operands[position], nest.maps[position]
     if (splat := b.splat_value(value)) is not None:
         return b.full([product(_sizes(b, nest, group)) for group in axes], splat)
@@ -142,7 +145,7 @@ def _gathered(b: Builder, nest: Nest, position: int, axes: Axes) -> Value:
     kept = [place for axis, place in enumerate(places.results) if axis not in units]
     places = _renumbered(AffineMap.of(places.dim_count, kept), loops)
     copy = b.rearrange(b.drop_unit_axes(value, units), _sizes(b, nest, loops), places)
-    collapsed = b.collapse(copy, _runs(axes))
+    collapsed = b.collapse(copy, consecutive_groups(map(len, axes)))
     return collapsed if places.is_identity else unfused(b, collapsed)
 
 
@@ -151,7 +154,7 @@ def _restored(b: Builder, nest: Nest, result: Value, axes: Axes) -> Value:
     loops, type = [loop for group in axes for loop in group], nest.op.result.type
     if loops != nest.outputs:
         result = unfused(b, result)
-    result = b.expand(result, _runs(axes), _sizes(b, nest, loops))
+    result = b.expand(result, consecutive_groups(map(len, axes)), _sizes(b, nest, loops))
     result = b.transpose(result, [loops.index(loop) for loop in nest.outputs])
     units = [axis for axis, loop in enumerate(nest.maps[2].dims) if loop is None]
     return b.cast(b.add_unit_axes(result, units), type)
