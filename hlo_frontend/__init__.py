@@ -27,7 +27,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """These import much that lowering one module does not need."""
+    """Imports `batch`, `extend` and `testing` on first use, since lowering needs none of them."""
     if name in ("batch", "extend", "testing"):
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module '{__name__}' has no attribute '{name}'")

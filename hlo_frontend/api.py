@@ -59,7 +59,10 @@ def check(source: Any, *args: Any, **options: Any) -> Report:
 
 
 def opt(source: str | Module | os.PathLike[str], *passes: str | Step, **options: Any) -> str:
-    """The text that some passes make of a text, a module or a `Path`. See `conversion.opt.opt`."""
+    """Runs passes on MLIR text, a module or a `Path`, and gives the resulting text.
+
+    See `conversion.opt.opt` for the options.
+    """
     from conversion.opt import opt
 
     load_installed_plugins()

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def warn_of_misfit(problem: str) -> None:
-    """Only a warning: the module's own types hold, so what we make of it is right all the same."""
+    """Warns that the arguments do not fit. It is no error: the module keeps its own types."""
     message = f"the arguments do not fit the module, which keeps its own types: {problem}"
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("hlo_frontend."):
@@ -45,18 +45,21 @@ def fitting_arguments(
 
 
 def is_abstract(argument: Any) -> bool:
-    """A shape and a dtype with no values, such as a `jax.ShapeDtypeStruct`."""
+    """Whether it is a shape and a dtype with no values, such as a `jax.ShapeDtypeStruct`."""
     is_typed = hasattr(argument, "shape") and hasattr(argument, "dtype")
     return is_typed and not hasattr(argument, "__array__")
 
 
 def shape_of(argument: Any) -> Shape:
-    """A symbolic size is dynamic."""
+    """The argument's shape, with each symbolic size as dynamic."""
     return tuple(size if isinstance(size, int) else DYNAMIC for size in argument.shape)
 
 
 def _flattened(args: Sequence[Any], count: int) -> Sequence[Any]:
-    """A module that `export` made of a function takes the leaves of its pytrees."""
+    """The pytree leaves of `args` if there are `count` of them, and else `args` unchanged.
+
+    A module that `export` made of a function takes those leaves.
+    """
     if "jax" not in sys.modules:
         return args
     from hlo_frontend.importers.leaves import plain_leaves

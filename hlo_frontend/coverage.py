@@ -40,7 +40,7 @@ def _heading(kind: type[Operation]) -> str:
 
 
 def supported() -> str:
-    """As Markdown."""
+    """The supported ops and custom calls, as Markdown."""
     sections: dict[str, list[str]] = {}
     for name in (*OP_CLASSES, *OP_ALIASES):
         kind = OP_CLASSES[OP_ALIASES.get(name, name)]

@@ -5,7 +5,7 @@ from functools import cache
 
 @cache
 def jaxlib_release() -> str:
-    """Read from the package's metadata, since importing jaxlib takes far longer."""
+    """The version of jaxlib, from its metadata, since importing it takes far longer."""
     from importlib.metadata import version  # slow to import, and few runs ask
 
     return version("jaxlib")

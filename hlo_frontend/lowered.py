@@ -39,7 +39,10 @@ class Lowered:
         self._convention, self._callbacks = convention, callbacks
 
     def text(self, *, generic: bool = False, locations: bool = False) -> str:
-        """`generic` spells every op in MLIR's generic form; `locations` adds the source lines."""
+        """The MLIR text.
+
+        `generic` prints MLIR's generic form; `locations` adds the source lines.
+        """
         with paused_collector():
             return print_op(self.module, generic=generic, locations=locations)
 
@@ -57,7 +60,7 @@ class Lowered:
         generic: bool = False,
         locations: bool = False,
     ) -> None:
-        """Writes to a path or an open file, without holding the digits of large constants whole."""
+        """Writes the text to a path or an open file, streaming large constants piece by piece."""
         path = Path(file) if isinstance(file, str | os.PathLike) else None
         opened: Any = nullcontext(file) if path is None else atomic_file(path)
         with paused_collector(), as_saved_in(self.module, path), opened as output:

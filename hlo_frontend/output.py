@@ -34,7 +34,10 @@ def is_standard_output(path: Path | None) -> bool:
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
-    """What is written replaces `path` only once it is complete. A link or a device stays one."""
+    """Opens a file that replaces `path` only once it is complete.
+
+    A link is followed, and a device is written directly.
+    """
     with atomic_path(path) as partial, partial.open("wb") as file:
         yield file
 
@@ -56,7 +59,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def replacing_together() -> Iterator[dict[Path, Path]]:
-    """The atomic files written in here replace theirs at the end, unless an error leaves it."""
+    """Delays the atomic files written inside until the end. On an error, none is put in place."""
     if (outer := _REPLACEMENTS.get()) is not None:
         yield outer
         return

@@ -56,7 +56,10 @@ def scope() -> Iterator[None]:
 
 @cache
 def load_installed_plugins() -> None:
-    """A plug-in may itself parse or lower while it loads; importing it again then does nothing."""
+    """Loads the plug-ins of installed packages, once.
+
+    A plug-in may itself parse or lower while it loads; importing it again then does nothing.
+    """
     for module in installed_plugins():
         load_plugin(module)
 
@@ -99,7 +102,7 @@ def load_plugin(name: str) -> list[ModuleType]:
 
 
 def _import_file(path: Path) -> ModuleType:
-    """Under the file's own name, unless that means another module."""
+    """Imports a `.py` file under its own name, or under a new one if another module has that."""
     from importlib.util import find_spec, module_from_spec, spec_from_file_location
 
     path = path.resolve(strict=True)
@@ -115,7 +118,10 @@ def _import_file(path: Path) -> ModuleType:
 
 
 def _may_declare_plugins(folder: str) -> bool:
-    """A quick look that spares most runs `importlib.metadata`, which is slow to import."""
+    """Whether a folder of `sys.path` may have our entry points.
+
+    This spares most runs `importlib.metadata`, which is slow to import.
+    """
     if not os.path.isdir(folder or "."):
         return os.path.exists(folder)
     declarations = (

@@ -43,7 +43,7 @@ class ImportedModule(NamedTuple):
         return None if self.traced is None else self.traced.convention
 
     def release_arrays(self, module: Module) -> None:
-        """`module` was made from this one, and now goes to a user who may write to those."""
+        """Copies the writable arrays that `module` borrows, before it is handed to the user."""
         if self.traced is not None and (self.traced.arrays or self.traced.constants):
             from hlo_frontend.importers.borrowing import copy_changeable_arrays
 
@@ -146,7 +146,10 @@ def _arrays_in(type: Type) -> list[Type]:
 
 
 def result_paths(lowered: Func) -> list[str]:
-    """A remark for each result of a pytree. JAX calls a lone one `result`, which says nothing."""
+    """For each result, a remark with its pytree path for messages.
+
+    It is empty for a lone result, which JAX just calls `result`.
+    """
     return ["" if name in ("", "result") else f" (it is {name})" for name in lowered.result_names]
 
 

@@ -15,7 +15,7 @@ from conversion.ir import ExecutionError
 def call_when_run(
     executable: Executable, arguments: Sequence[Any], *, has_effects: bool
 ) -> tuple[Any, ...]:
-    """Stages a callback. Where a result's size is dynamic, a run on zeros tells it."""
+    """Stages the program as a JAX callback. A run on zeros finds any dynamic result sizes."""
     traced = {i: x for i, x in enumerate(arguments) if isinstance(x, jax.core.Tracer)}
     concrete = [None if i in traced else _read_only(x) for i, x in enumerate(arguments)]
     positions, signature = list(traced), executable.signature
@@ -43,7 +43,7 @@ def call_when_run(
 
 
 def _read_only(argument: Any) -> Any:
-    """Every run of the traced function gets this same array, so none may take it as donated."""
+    """A read-only view, so that an array which every run shares is never taken as donated."""
     if isinstance(argument, np.ndarray):
         argument = argument.view()
         argument.flags.writeable = False

@@ -16,7 +16,10 @@ from hlo_frontend.output import atomic_path
 
 @contextmanager
 def placing_weights(module: Module, path: Path | None, target: str) -> Iterator[None]:
-    """Without a `path`, the module keeps the file that it has, which is then not even opened."""
+    """Wraps the passes, and afterwards moves large constants to the weights file `path`.
+
+    Without a `path`, the module keeps the file that it has, which is then not even opened.
+    """
     if path is None:
         parameters_to_arguments(module)
         yield

@@ -32,7 +32,7 @@ _DAMAGE = re.compile(
 
 
 def cause_of(error: Error, diagnostic: Diagnostic) -> str:
-    """Short, and equal for files that fail alike."""
+    """A short label for a diagnostic, which is the same for files that fail in the same way."""
     message = diagnostic.message.partition("\n")[0]
     op = re.match(r"(?:cannot lower )?'([\w.]+)'", message)
     if op and isinstance(error, ConversionError):

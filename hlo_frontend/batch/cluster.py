@@ -22,7 +22,7 @@ _on_this_thread = threading.local()
 
 
 class Cluster:
-    """Stands in for any number of Workers. Dask moves the tasks of a machine that is lost."""
+    """A Dask cluster with the interface of a `Worker`. Dask reruns a lost machine's tasks."""
 
     def __init__(self, address: str, options: Options, limits: Limits) -> None:
         try:
@@ -44,7 +44,7 @@ class Cluster:
             raise
 
     def _wait_for_a_worker(self) -> None:
-        """For as long as one file may take."""
+        """Waits until the scheduler has a worker, for at most the timeout of one file."""
         problem = f"the Dask scheduler at {self._address} has no workers"
         seconds, start = self._patience, time.monotonic()
         if not self._client.nthreads():
@@ -57,7 +57,7 @@ class Cluster:
             time.sleep(_POLL_SECONDS)
 
     def _result_of(self, future: Any) -> Any:
-        """The last worker may also be lost on the way."""
+        """Waits for a task's result, and raises if the cluster stays without workers meanwhile."""
         while True:
             try:
                 return future.result(timeout=10 * _POLL_SECONDS)
@@ -100,9 +100,10 @@ def _convert_bytes(
     release: str,
     beside: dict[str, bytes] | None = None,
 ) -> tuple[Outcome, bytes]:
-    """On a Dask worker. Each of its threads keeps a Worker, which takes the crashes for it.
+    """Converts one file on a Dask worker.
 
-    Each batch gets a new one, since no process can unload a plug-in or what that has read.
+    Each Dask thread keeps a `Worker` process, so that a crash does not end the Dask worker. Each
+    batch gets a new one, since no process can unload a plug-in or what that has read.
     """
     served, worker = getattr(_on_this_thread, "held", (None, None))
     if served != batch:

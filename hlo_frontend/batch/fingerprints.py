@@ -26,14 +26,17 @@ Sources = tuple[tuple[str, str], ...]
 
 
 class Fingerprint(NamedTuple):
-    """What each worker of a batch must have."""
+    """The release and the plug-in sources that every worker of a batch must have."""
 
     release: str
     sources: Sources
 
 
 def release() -> str:
-    """Two checkouts can differ under one version number, so this has a digest of the files too."""
+    """The versions of this package and of jaxlib, with a digest of our source files.
+
+    The digest tells apart two checkouts with the same version number.
+    """
     digest = hashlib.sha256()
     for folder in _OUR_FOLDERS:
         for path in sorted(folder.rglob("*")):
@@ -49,7 +52,7 @@ def require_release(wanted: str) -> None:
 
 
 def take_fingerprint(plugins: Sequence[str]) -> tuple[Fingerprint, list[str]]:
-    """Gives also the versions of all that the plug-ins import, which only the journal needs.
+    """The batch's fingerprint and, for the journal, the versions of all that plug-ins import.
 
     They load in a new process: this one may hold an earlier version, and would keep this one.
     """
@@ -65,7 +68,7 @@ def take_fingerprint(plugins: Sequence[str]) -> tuple[Fingerprint, list[str]]:
 
 
 def load_as_fingerprinted(plugins: Sequence[str], wanted: Fingerprint) -> None:
-    """In a new worker process."""
+    """Loads the plug-ins in a new worker, and raises if its code differs from the batch's."""
     require_release(wanted.release)
     if differing := set(_load(plugins)) ^ set(wanted.sources):
         names = ", ".join(sorted({name for name, _ in differing}))
@@ -90,7 +93,7 @@ def _load(plugins: Sequence[str]) -> Sources:
 def _compiling_afresh(
     packages: Collection[str], files: Collection[Path]
 ) -> Iterator[list[tuple[str, str]]]:
-    """Records the code that is imported, but for ours and that of other installed libraries.
+    """Records a digest of each imported source file, except ours and other libraries'.
 
     It passes over Python's cached bytecode, which outlives an edit that keeps the file's size and
     the second of its time stamp.

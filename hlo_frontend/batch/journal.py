@@ -30,8 +30,10 @@ def digest_of(path: Path) -> str:
 
 
 class Journal:
-    """One line of JSON for each output. A line is written before its output is put in place, so
-    that whenever a run is killed, every output is known, and none is trusted unless it is whole.
+    """A file with one line of JSON for each output.
+
+    A line is written before its output is put in place. So after a run is killed, every output is
+    known, and none is trusted unless it is whole.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -72,7 +74,7 @@ class Journal:
         return path.is_file() and digest_of(path) == self._entries[output].digest
 
     def commit(self, partial: Path, output: str, recipe: str | None) -> None:
-        """Makes a finished file the output."""
+        """Records a finished file in the journal, then renames it to its output."""
         entry = _Entry(recipe, digest_of(partial))
         with self._lock:
             self._entries[output] = entry

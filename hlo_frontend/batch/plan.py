@@ -16,7 +16,7 @@ from hlo_frontend.importers.parts import Part, parts_in_file
 
 ENDINGS = ".mlir", ".mlirbc", ".stablehlo", ".mhlo", ".vhlo", ".hlo", ".pb", ".jaxexport"
 SHARED_ENDINGS = ".txt", ".bin"
-"""Much else has these too, so such a file must also begin like a module."""
+"""Other files have these endings too, so such a file is taken only if it begins like a module."""
 
 _BESIDE_A_SAVED_MODEL = "fingerprint.pb", "keras_metadata.pb"
 _MLIR_WORDS = re.compile(rb"^\s*(?:func\.func|func @|module (?:[@{]|attr)|\"builtin\.module)", re.M)
@@ -29,7 +29,10 @@ class Job(NamedTuple):
 
 
 def plan(paths: Sequence[Path], include: Sequence[str], journal: Journal) -> list[Job]:
-    """An earlier run's output among `paths` is no input, unless someone has changed it since."""
+    """Lists the inputs among `paths`, and chooses an output for each.
+
+    An earlier run's output is not an input, unless someone has changed it since.
+    """
     folder = journal.folder
     if missing := [path for path in paths if not path.exists()]:
         raise Error("there is no such file or folder").about(str(missing[0]))
@@ -64,7 +67,7 @@ def companions(path: Path) -> list[Path]:
 
 
 def _claim(stem: str, folder: Path, taken: set[str]) -> str:
-    """The first name that is no input and no other output, on any file system."""
+    """Reserves the first output name that no input or other output has, ignoring case."""
     for infix in chain(["", ".linalg"], (f".linalg.{number}" for number in count(2))):
         output = f"{stem}{infix}.mlir"
         key = os.path.realpath(folder / output).casefold()
@@ -75,7 +78,10 @@ def _claim(stem: str, folder: Path, taken: set[str]) -> str:
 
 
 def _files_in(root: Path, include: Sequence[str]) -> Iterator[Path]:
-    """A folder that cannot be listed is given as a file, so that it is reported as failed."""
+    """The inputs below `root`.
+
+    A folder that cannot be listed is given too, so that it is reported as failed.
+    """
     unreadable: list[OSError] = []
     for folder, _, names in os.walk(root, onerror=unreadable.append):
         for name in names:

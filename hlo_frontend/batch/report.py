@@ -23,7 +23,7 @@ class FileReport:
     cause_errors: tuple[str, ...] = ()
 
     def error_of(self, cause: str) -> str | None:
-        """Those of its errors that have this cause."""
+        """The text of this file's errors that have this cause."""
         return dict(zip(self.causes, self.cause_errors, strict=False)).get(cause, self.error)
 
 
@@ -63,7 +63,7 @@ class Report:
         return json.dumps({"version": VERSION, "files": files}, indent=1) + "\n"
 
     def as_junit(self) -> str:
-        """A file that was skipped has passed before, so it counts as passing."""
+        """The report as JUnit XML. A skipped file has passed before, so it counts as passing."""
         failures = sum(file.error is not None for file in self.files)
         totals = {"tests": str(len(self.files)), "failures": str(failures), "errors": "0"}
         root = ElementTree.Element("testsuites", totals)

@@ -90,7 +90,7 @@ def convert(
 def _converters(
     options: Options, limits: Limits, jobs: int | None, scheduler: str | None
 ) -> Sequence[Converter]:
-    """One for each file that may be under way at a time."""
+    """One converter for each file that may be converted at the same time."""
     if scheduler is not None:
         cluster = Cluster(scheduler, options, limits)
         return [cluster] * (jobs or cluster.capacity)

@@ -68,7 +68,7 @@ def _first_few(diagnostics: list[Diagnostic], file: str | None) -> str:
 
 
 class Worker:
-    """A process that converts file after file. A file that ends it costs only that file."""
+    """A process that converts one file after another. A crash fails only the current file."""
 
     def __init__(self, options: Options, limits: Limits) -> None:
         self._options, self._limits = options, limits
@@ -97,7 +97,7 @@ def _prepare(options: Options) -> None:
 
 
 def convert_file(source: Path, name: str, destination: Path, options: Options) -> Outcome:
-    """Messages call the file `name`."""
+    """Lowers `source` into `destination`. Error messages call the file `name`."""
     outcome = _convert(source, name, destination, options)
     if source.stat().st_size > _LARGE_FILE_BYTES:
         gc.collect()  # or this file's memory counts against the next

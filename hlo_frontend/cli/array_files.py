@@ -22,7 +22,7 @@ _MOST_NAMES_SHOWN = 8
 _NUMBERED = re.compile(r"(?:arg_?|arr_)?(\d{1,9})")
 
 Places = dict[str, tuple[int, KeyPath]]
-"""For some keys of a file: the position of the argument, and the path within it."""
+"""For each matched key of a file: its argument's position, and the path within that argument."""
 
 
 class ArrayFile(NamedTuple):
@@ -80,7 +80,11 @@ class Inputs:
 
 
 def _goes_by_order(file: ArrayFile, places: Places, count: int) -> bool:
-    """An `.npz` whose keys are other words, unless one of them says that its order is wrong."""
+    """Whether a file's arrays fill the arguments in order, and not by name.
+
+    They do in a NumPy file whose keys name no argument. They also do if it has an array for each
+    argument, and just some keys are names, each at its argument's position.
+    """
     if not file.has_order or not places:
         return file.has_order
     is_whole = len(places) < len(file.arrays) == count
@@ -88,7 +92,10 @@ def _goes_by_order(file: ArrayFile, places: Places, count: int) -> bool:
 
 
 def _leaf_places(file: ArrayFile, names: Sequence[str]) -> Places:
-    """A checkpoint's keys lack the name of the parameter that it is for."""
+    """Matches a file's keys to the flat arguments of a module.
+
+    A key may leave out the parameter's name, as a checkpoint's keys do.
+    """
     spellings: dict[object, list[int]] = {}
     for position, name in enumerate(names):
         words = words_of(name)

@@ -58,7 +58,7 @@ def run(options: argparse.Namespace) -> int:
 
 @contextmanager
 def _showing_progress() -> Iterator[None]:
-    """On standard error, once the check has proved to be a long one."""
+    """Logs progress to standard error, once the check has run for a few seconds."""
     start, shown = time.time(), set()
 
     def is_news(record: logging.LogRecord) -> bool:

@@ -79,7 +79,7 @@ def add_callback_option(parser: argparse.ArgumentParser) -> None:
 
 
 def add_xla_version_option(parser: argparse.ArgumentParser) -> None:
-    """The commands that compare with XLA go without it: they take the installed one's values."""
+    """Adds `--xla-version`. Commands that compare with XLA use the installed version instead."""
     parser.add_argument(
         "--xla-version",
         type=_xla_version,
@@ -130,19 +130,22 @@ def add_engine_option(parser: argparse.ArgumentParser) -> None:
 
 
 def read_program(options: argparse.Namespace) -> ImportedModule:
-    """A function is traced for its `--arg`s. A saved module is to get their shapes."""
+    """Reads INPUT. `--arg` gives the types to trace a function with, or a module's shapes."""
     return _read(options, None)[0]
 
 
 def read_program_and_inputs(options: argparse.Namespace) -> tuple[ImportedModule, list[Any]]:
-    """And its arguments, from `--input`. A function with no `--arg` is traced for those."""
+    """Reads INPUT, and its arguments from `--input`.
+
+    A function with no `--arg` is traced with those arguments.
+    """
     from hlo_frontend.cli.array_files import read_arrays  # it imports NumPy
 
     return _read(options, read_arrays(options.input))
 
 
 def refuse_shapes(options: argparse.Namespace, source: ImportedModule) -> None:
-    """For the commands that work on a saved module as it stands."""
+    """Rejects `--arg` on a saved module, for commands that cannot change its shapes."""
     if source.shapes is not None:
         options.usage_error("here, --arg goes with an INPUT of the form file.py:function")
 
@@ -235,7 +238,7 @@ def _abstract_arguments(options: argparse.Namespace) -> list[Any]:
 
 
 def _split_type(options: argparse.Namespace, text: str) -> tuple[Type, str]:
-    """The element, and the text of the sizes."""
+    """Splits `f32[8,128]` into the element type and the text of the sizes."""
     parts = re.fullmatch(r"(\w+)(?:\[(.*)\])?", text.strip())
     try:
         if parts is None:
@@ -248,7 +251,7 @@ def _split_type(options: argparse.Namespace, text: str) -> tuple[Type, str]:
 
 
 def _shapes(options: argparse.Namespace, module: Module) -> GivenShapes:
-    """A saved module has its element types already, so each `--arg` must repeat one."""
+    """The shapes that `--arg` gives a saved module. The element types must be the module's."""
     parameters = parameters_of(module)
     if len(options.arg) != len(parameters):
         raise Error(

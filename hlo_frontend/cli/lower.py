@@ -77,7 +77,10 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _lower_each(options: argparse.Namespace) -> None:
-    """The error lists the faults of all parts. A file is written only if there are none."""
+    """Lowers each module of a file.
+
+    If any fails, one error lists all faults, and the file of `-o` is not written.
+    """
     from hlo_frontend.importers.parts import SEPARATOR, parts_in
 
     load_plugins(options)

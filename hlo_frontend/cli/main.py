@@ -27,7 +27,7 @@ COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """0: done. 1: refused or mismatched. 2: wrong usage."""
+    """Runs a command. The exit status is 0 if done, 1 if refused or mismatched, 2 if misused."""
     arguments = sys.argv[1:] if arguments is None else arguments
     parser = argparse.ArgumentParser(
         prog="hlo-frontend", description="Lowers StableHLO and MHLO to linalg MLIR."

@@ -54,8 +54,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def prepare(arguments: list[str]) -> list[str]:
-    """mlir-opt takes one dash for two. Pass options may hold spaces, which argparse would take
-    for the sign of a file's name, so passes are handed over as values of an option.
+    """Rewrites a command line in mlir-opt's style for argparse.
+
+    A flag may have one dash or two, and each pass becomes `--pass=...`, since argparse would take a
+    pass whose options hold spaces for a file name.
     """
     prepared = []
     for argument in arguments:

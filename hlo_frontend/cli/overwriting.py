@@ -28,12 +28,12 @@ class Output(NamedTuple):
 
 
 def protect_named_inputs(options: argparse.Namespace) -> None:
-    """Before anything runs: the files that the command line names."""
+    """Refuses outputs that the command line also names as inputs. It runs before all else."""
     protect(options.outputs, _named_inputs(options))
 
 
 def protect_indirect_inputs(options: argparse.Namespace, module: Module) -> None:
-    """Once the program is read: its weights, and the Python files that it has imported."""
+    """Refuses outputs that are the module's weights, or Python files that were imported."""
     if weights := weights_file(module):
         protect(options.outputs, [("weights", weights)])
     sources = [x for x in options.outputs if x.path and os.path.realpath(x.path).endswith(".py")]
@@ -53,7 +53,10 @@ def protect(outputs: Sequence[Output], inputs: Iterable[Input]) -> None:
 
 
 def module_files(path: Path) -> Iterator[Input]:
-    """A SavedModel is several files, and is named by its folder or by the first of them."""
+    """The files of a saved module.
+
+    A SavedModel has several, and is named by its folder or by its `saved_model.pb`.
+    """
     file = path / SAVED_MODEL_FILE if os.path.isdir(path) else path
     yield "module", file
     if file.name == SAVED_MODEL_FILE:
@@ -81,7 +84,11 @@ def _named_inputs(options: argparse.Namespace) -> Iterator[Input]:
 
 
 def _file_of_module(name: str) -> str | None:
-    """To find a submodule imports its package, whose faults are reported when it is loaded."""
+    """The file of a Python module, if it is found.
+
+    Finding a submodule imports its package. Errors from that are reported when the plug-in is
+    loaded.
+    """
     with suppress(Exception), redirect_stdout(sys.stderr):
         found = find_spec(name)
         return found.origin if found else None

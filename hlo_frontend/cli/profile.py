@@ -21,7 +21,11 @@ _LONGEST_REPEATED_RUN = 5.0  # seconds
 
 
 def print_profile(module: Module, arrays: Sequence[Array]) -> tuple[Array, ...]:
-    """A first run pays for fresh memory and threads, so a second is measured where it can be."""
+    """Runs the module, prints the time of each kernel, and gives the results.
+
+    A first run pays for fresh memory and threads, so a second is measured, unless the program has
+    effects or is slow.
+    """
     program = native_executable(module, Options(entry_of(module).symbol, profile=True))
     arrays = arrays or list(map(_sample, program.signature.arguments))
     has_effects = any(isinstance(op, LibraryCall) and op.has_side_effect for op in module.skim())
@@ -44,7 +48,7 @@ def _sample(spec: ArraySpec) -> Array:
 
 
 def _merged(rows: Sequence[Measurement]) -> list[Measurement]:
-    """Each layer of a model runs the same kernels from the same lines. The slowest come first."""
+    """Adds up the rows of one kernel and source line, such as a model's layers. Slowest first."""
     totals: dict[tuple[str, str], list[int]] = {}
     for kernel, source, *counts in (row for row in rows if row.calls):
         so_far = totals.get((kernel, source), [0] * len(counts))
@@ -72,7 +76,7 @@ def _table(rows: Sequence[Measurement], seconds: float) -> list[str]:
 
 
 def _rate(row: Measurement) -> str:
-    """A kernel that does less than one operation for each byte is limited by memory."""
+    """A kernel's GFLOP/s, or its GB/s if it does at most one operation for each byte."""
     amount, unit = (
         (row.operations, "GFLOP/s") if row.operations > row.bytes else (row.bytes, "GB/s")
     )

@@ -12,18 +12,24 @@ _STEP = re.compile(r"""\['(.*?)'\]|\["(.*?)"\]|([^][./]+)""")
 
 
 def path_of(key: str) -> KeyPath:
-    """A number that is not in quotes is a position."""
+    """Splits a key into its steps. A number that is not in quotes is a position."""
     steps = _STEP.findall(key)
     return tuple(int(bare) if bare.isdecimal() else a or b or bare for a, b, bare in steps)
 
 
 def words_of(key: str) -> tuple[str, ...]:
-    """Equal for all spellings of a path, also where a dictionary's keys hold dots."""
+    """The words of a key, which are the same however its path is spelled.
+
+    Dots within a dictionary's keys separate words too.
+    """
     return tuple(word for step in path_of(key) for word in re.split(r"[./]", str(step)))
 
 
 def tree_of(leaves: Mapping[KeyPath, Any], name: str) -> Any:
-    """Lists where the steps count from 0, and else dictionaries. Errors call it `name`."""
+    """Builds a pytree from its leaves' paths.
+
+    Steps that count from 0 make a list, and others a dictionary. Errors call the tree `name`.
+    """
     if () in leaves:
         if len(leaves) > 1:
             raise Error(f"the inputs have both an array '{name}' and arrays inside it")

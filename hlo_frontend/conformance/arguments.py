@@ -35,7 +35,7 @@ class Draw(NamedTuple):
         return np.asarray(real + 1j * imag if self.dtype.kind == "c" else real)
 
     def mixed(self, *shape: int) -> Array:
-        """Ordinary values or, in the special case, mostly those at which functions turn."""
+        """Ordinary values or, if `is_special`, mostly edge cases such as 0, infinity and NaN."""
         values = self.ordinary(*shape).astype(self.dtype)
         if not self.is_special:
             return values
@@ -46,7 +46,7 @@ class Draw(NamedTuple):
         return self.rng.uniform(low, high, self.any_shape)
 
     def square(self) -> Array:
-        """Well conditioned, with its large elements off the diagonal so that rows are swapped."""
+        """A well-conditioned matrix, with its large elements off the diagonal to force pivoting."""
         small, shifted = self.ordinary(self.n, self.n), np.roll(np.eye(self.n), 1, axis=0)
         if self.dtype.kind == "b":  # none can be large, so a triangle keeps it from being singular
             small = np.roll(np.triu(small, 1), 1, axis=0)
@@ -58,7 +58,10 @@ class Draw(NamedTuple):
 
 
 def _special_values(dtype: np.dtype[Any]) -> Array:
-    """Complex ones are finite: what XLA gives for the others changes from release to release."""
+    """The edge cases of a dtype.
+
+    Complex ones are finite, since XLA's results for the others change from release to release.
+    """
     if dtype.kind == "c":
         return np.array([0, 1, -1, 1j, -1j, -2.5, 2.5, 2.5j, 1e-3 + 1e-3j, 20 - 20j], dtype)
     if is_inexact(dtype):
@@ -105,7 +108,7 @@ FIXED: dict[str, Callable[[Draw], Any]] = {
 
 
 def kind_of(parameter: str) -> str:
-    """`x2` is another `x`."""
+    """A parameter's name without its trailing digits: `x2` is drawn like `x`."""
     return parameter.rstrip("0123456789")
 
 

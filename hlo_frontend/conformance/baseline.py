@@ -1,4 +1,4 @@
-"""The failures of an earlier run, which a later one need not fail for."""
+"""The known failures of an earlier run, which do not make a later run fail."""
 
 import json
 from collections import Counter
@@ -22,7 +22,10 @@ class Baseline:
             ) from None
 
     def new_failures(self, result: Result) -> list[Case]:
-        """A case that fails in another way, such as a refusal that is now a mismatch, is new."""
+        """The failures that the baseline lacks.
+
+        A case that fails in another way, such as a refusal that is now a mismatch, is new.
+        """
         known, new = self._failures.get(result.name, Counter()).copy(), []
         for case in result.failures:
             known[_key(case)] -= 1
@@ -31,7 +34,7 @@ class Baseline:
         return new
 
     def mended_count(self, result: Result) -> int:
-        """Of the cases that ran again."""
+        """How many cases failed in the baseline and pass now."""
         known = self._failures.get(result.name, Counter())
         failed = Counter(key[:-1] for key in known.elements())
         failed.subtract(_key(case)[:-1] for case in result.failures)

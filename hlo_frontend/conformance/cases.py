@@ -54,7 +54,10 @@ def run_entry(name: str, plan: Plan) -> Result:
 
 
 def _run_call(name: str, number: int, call: Callable[..., Any], plan: Plan) -> Iterator[Case]:
-    """Shapes and transformations are varied for the first dtype that JAX takes."""
+    """Runs one call on each dtype.
+
+    Shapes and transformations are varied for the first dtype that JAX takes.
+    """
     parameters, is_first = list(inspect.signature(call).parameters), True
     is_typed = any(kind_of(x) in (*TYPED, "dtype") for x in parameters)
     for dtype_name in plan.dtypes:
@@ -96,7 +99,10 @@ class _Subject:
         return [argument(parameter, draw) for parameter in self._parameters]
 
     def plain(self) -> Iterator[Case]:
-        """`jax.export` refuses a few LAPACK calls that `lower` takes."""
+        """The cases on the usual shapes, through both `jax.export` and `jit(f).lower`.
+
+        The second takes a few LAPACK calls that the first refuses.
+        """
         usual, special = self._arguments(), self._arguments(is_special=True)
         for route in ("export", "lower"):
             runs = {route: usual, f"{route}, special values": special}
@@ -133,7 +139,10 @@ class _Subject:
     def _run(
         self, program: Any, runs: Runs, reference: Callable[..., Any] | None = None
     ) -> Iterator[Case]:
-        """Nothing, if JAX does not take the program."""
+        """Runs a program on each engine and list of arguments.
+
+        It yields no case that JAX itself refuses.
+        """
         try:
             traced = trace(program, next(iter(runs.values())))
             traced = attrs.evolve(traced, reference=reference or traced.reference)
@@ -164,7 +173,10 @@ class _Subject:
         label: str,
         args: Sequence[Any],
     ) -> tuple[Status, str]:
-        """A case is saved before the engine is tried, since that may not take it."""
+        """The status and message of one case.
+
+        The case is saved first, since the engine may refuse it.
+        """
         given: Arguments = tuple(args), {}
         if self._plan.folder is not None and settings.engine == self._plan.engines[0]:
             trial = trial_of(source, self._compile(lowered, "numpy"), given, settings)
@@ -196,7 +208,10 @@ def _is_taken(function: Callable[..., Any], args: Sequence[Any]) -> bool:
 
 
 def _judged(trial: Trial, ours: Sequence[Array]) -> Report:
-    """What JAX exports for a symbolic size may be another function than what it runs for one."""
+    """Compares our results with JAX's, and on a mismatch with XLA's for the export.
+
+    What JAX exports for symbolic sizes may differ from what it runs for fixed ones.
+    """
     report = trial.report(ours)
     if report.ok or all(type.is_static for type in entry_of(trial.module).type.inputs):
         return report

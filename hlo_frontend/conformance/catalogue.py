@@ -49,7 +49,7 @@ def _function(group: str, name: str) -> Any:
 
 @cache
 def catalogue() -> dict[str, Entry]:
-    """By names such as `numpy.fft.rfft`. What the installed JAX does not have is left out."""
+    """The entries, by names such as `numpy.fft.rfft`, that the installed JAX has."""
     entries: dict[str, Entry] = {}
     for group, rows in TABLES.items():
         named = [(name, call) for names, call in rows for name in names.split()]

@@ -1,4 +1,4 @@
-"""What a conformance run is asked, and what it finds."""
+"""The plan of a conformance run, and its results."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Plan:
         return result if self.cell is None else result.cell(self.cell)
 
     def skips(self, result: Result, dtype: str) -> bool:
-        """A quick run stops at the first dtype that JAX takes."""
+        """Whether the dtype was not tried: a quick run stops at the first that JAX takes."""
         earlier = self.dtypes[: self.dtypes.index(dtype)]
         return self.is_quick and any(case.dtype in earlier for case in result.cases)
 
@@ -77,7 +77,7 @@ class Case:
 
 @frozen
 class Result:
-    """A case that JAX itself does not take is not listed."""
+    """The cases of one function. A case that JAX itself does not take is not listed."""
 
     name: str
     cases: tuple[Case, ...]

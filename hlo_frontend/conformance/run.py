@@ -23,7 +23,10 @@ _FUNCTIONS_FOR_A_PROCESS = 60  # XLA does not give back the memory of what it ha
 
 
 def select(patterns: Sequence[str]) -> list[str]:
-    """A pattern is a glob for a whole name, or for its end: `sort` is in several modules."""
+    """The functions that match.
+
+    A pattern is a glob for a whole name, or for its end: `sort` is in several modules.
+    """
 
     def matches(name: str, pattern: str) -> bool:
         pattern = pattern.removeprefix("jax.").replace("jnp.", "numpy.")
@@ -36,7 +39,10 @@ def select(patterns: Sequence[str]) -> list[str]:
 
 
 def _prepare(plan: Plan) -> None:
-    """A plug-in's engine gets a process of its own, so that its crash costs one case."""
+    """Loads the plug-ins in a worker.
+
+    A plug-in's engine gets a process of its own, so that a crash fails only one case.
+    """
     _load_plugins(plan)
     for name in plan.engines:
         if name in OUTSIDE_ENGINES and OUTSIDE_ENGINES[name] is not TOOLS.get(name):

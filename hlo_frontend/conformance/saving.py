@@ -17,7 +17,7 @@ VERSION = 1
 
 
 def save_case(root: Path, name: str, label: str, trial: Trial, lowered: Module) -> None:
-    """`case.json` comes last, so a folder that has one is whole."""
+    """Writes one case to its folder. `case.json` is written last, and so marks it as whole."""
     folder = root / name / re.sub(r"\W+", "-", label)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "case.json").unlink(missing_ok=True)

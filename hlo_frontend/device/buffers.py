@@ -19,7 +19,7 @@ from typeconv import Shape
 
 @lru_cache(maxsize=1024)
 def record_for(dtype: np.dtype[Any], shape: Shape, memory: int) -> BufferRecord:
-    """What the buffers of one type have in common. Each has a copy."""
+    """The template record for buffers of one type. Each buffer gets a copy of it."""
     return BufferRecord(
         element_type=pjrt.ELEMENT_TYPES.index(dtype.name),
         dims=Span.of(c_int64, shape),
@@ -32,7 +32,7 @@ def record_for(dtype: np.dtype[Any], shape: Shape, memory: int) -> BufferRecord:
 
 
 def new_buffer(common: BufferRecord, array: Array | None) -> int:
-    """Without an array, it is deleted from the start."""
+    """Makes a buffer and gives its handle. Without an array, the buffer starts as deleted."""
     record = BufferRecord.from_buffer_copy(common)
     record.common = common  # it owns the memory of `dims`
     if array is None:
@@ -73,7 +73,10 @@ def copy_to_memory(args: Structure) -> None:
 
 
 def view_of_foreign(args: Structure) -> None:
-    """For DLPack. The view is read-only, so a program to which it is donated takes a copy."""
+    """Wraps memory from DLPack as a buffer.
+
+    The view is read-only, so a program to which it is donated takes a copy.
+    """
     dtype, shape = _dtype_for(args.element_type), args.dims[: args.num_dims]
     memory = _Foreign(args.device_buffer_ptr, dtype, shape, _strides_for(args.layout, dtype, shape))
     array = memory.array()
@@ -114,7 +117,7 @@ def _dtype_for(element_type: int) -> np.dtype[Any]:
 
 
 def _strides_for(layout: Any, dtype: np.dtype[Any], shape: Sequence[int]) -> list[int]:
-    """`layout` is a pointer, which may be null."""
+    """The byte strides of the layout at a pointer. A null pointer gives none."""
     if not layout:
         return []
     tiled = layout.contents.tiled

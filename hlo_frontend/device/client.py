@@ -20,7 +20,7 @@ from hlo_frontend.importers.jaxlib_bridge import stablehlo_version
 from hlo_frontend.version import __version__
 
 PLATFORM = "cpu"
-"""JAX then uses its rules for the CPU, whose custom calls we lower, and takes exports for it."""
+"""As `cpu`, the device gets JAX's CPU rules, whose custom calls we lower, and CPU exports."""
 
 PLATFORM_VERSION = f"hlo-frontend {__version__}"
 
@@ -62,7 +62,7 @@ def create(args: Structure) -> None:
 
 
 def plugin_attributes(args: Structure) -> None:
-    """Without this attribute, jaxlib writes an older StableHLO, which lacks the newest ops."""
+    """Reports our StableHLO version. Else jaxlib writes an older one, without the newest ops."""
     name, version = b"stablehlo_current_version", stablehlo_version()
     attribute = pjrt.sized(
         pjrt.NamedValue,

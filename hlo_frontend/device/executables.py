@@ -20,7 +20,7 @@ _ON_DEVICE_0 = b"\x08\x01\x10\x01\x1a\x03\x0a\x01\x00"
 
 
 def load(args: Structure) -> None:
-    """`jit` has had its program compiled already. Another caller of the client has not."""
+    """Makes an executable. A program from `jit` is compiled already; any other is compiled here."""
     given = args.program.contents
     code = string_at(given.code, given.code_size)
     is_hlo = string_at(given.format, given.format_size) != b"mlir"
@@ -63,13 +63,19 @@ def execute(args: Structure) -> None:
 
 
 def abandon_executing(args: Structure) -> None:
-    """Gives deleted arrays. An error would reach the caller ahead of the interruption."""
+    """Ends an interrupted run with deleted arrays.
+
+    An error would reach the caller ahead of the interruption.
+    """
     program = HELD[args.executable].contents
     _give(args, program, [None] * len(program.outputs))
 
 
 def _donate(donated: list[int], options: Any, buffers: list[Held], arrays: list[Array]) -> None:
-    """An array that must not change is made read-only, so that the engine takes a copy."""
+    """Deletes the donated buffers.
+
+    An array that must not change is made read-only, so that the engine takes a copy.
+    """
     kept = options.non_donatable_input_indices[: options.num_non_donatable_input_indices]
     for position in donated:
         if position not in kept:

@@ -39,7 +39,7 @@ class Held:
 
     @property
     def is_borrowed(self) -> bool:
-        """For a buffer: whether NumPy or a user of DLPack sees its memory."""
+        """Whether NumPy or a user of DLPack still has a view of the buffer's memory."""
         return bool(self.record.loans > self._returns)
 
     def delete(self) -> None:
@@ -63,6 +63,6 @@ HELD: dict[int, Held] = forever({})
 
 
 def deliver(posted: int) -> None:
-    """A record that lives for ever is not held, and its notices are dropped."""
+    """Passes a notice to its object. Notices for records that are never freed are dropped."""
     if held := HELD.get(posted & ~NOTICE_MASK):
         held.receive(posted & NOTICE_MASK)

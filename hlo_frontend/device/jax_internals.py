@@ -29,7 +29,7 @@ _compiled: dict[str, Program] = {}  # by their tickets, while jaxlib makes execu
 
 
 def load_plugin(api: int) -> None:
-    """`api` is the address of a `PJRT_Api`."""
+    """Registers the `PJRT_Api` at the address `api`, and hooks JAX's compilation."""
     signature = ctypes.PYFUNCTYPE(
         ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
     )
@@ -42,9 +42,10 @@ def load_plugin(api: int) -> None:
 
 
 def new_client() -> Any:
-    """Ours is also the backend `cpu`, unless the user asks for both. XLA's own is `xla`.
+    """Makes our client.
 
-    JAX looks a backend up by its platform, so callbacks and DLPack would otherwise reach XLA.
+    It is also the backend `cpu`, unless the user asks for both, and XLA's own is `xla`. JAX looks a
+    backend up by its platform, so callbacks and DLPack would otherwise reach XLA.
     """
     client = xla_bridge.make_pjrt_c_api_client(_NAME)
     xla_bridge._backends["xla"] = xla_bridge.make_cpu_client()
@@ -93,7 +94,10 @@ def _refuse_fork_that_would_hang() -> None:
 
 @contextmanager
 def _ticket_on(module: Any, program: Program) -> Iterator[None]:
-    """The module carries a name for its program, since jaxlib may call us on another thread."""
+    """Marks the module with a unique attribute, by which `compiled_for` finds its program.
+
+    A thread-local would not do, since jaxlib may call us on another thread.
+    """
     ticket, attributes = f"hlo_frontend.ticket_{uuid4().hex}", module.operation.attributes
     attributes[ticket], _compiled[ticket] = ir.UnitAttr.get(module.context), program
     try:

@@ -81,7 +81,7 @@ Integers = POINTER(c_int64)
 
 
 def structure(**fields: Any) -> type[Structure]:
-    """Each of PJRT's begins with its size and a list of extensions."""
+    """Declares a PJRT structure. Each begins with its size and a list of extensions."""
     fields = {"struct_size": c_size_t, "extension_start": c_void_p} | fields
     return type("Structure", (Structure,), {"_fields_": list(fields.items())})
 

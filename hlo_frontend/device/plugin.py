@@ -50,7 +50,10 @@ def _table() -> Table:
 
 
 def _server(arguments: type[Structure], handler: Handler, abandon: Handler | None = None) -> Server:
-    """After an interruption, `abandon` ends the call. Short work is simply done again."""
+    """Wraps a handler for the table of C functions.
+
+    After an interruption, `abandon` ends the call; without one, the handler runs again.
+    """
 
     def serve(address: int, was_interrupted: bool) -> int:
         try:

@@ -27,7 +27,7 @@ from hlo_frontend.source import ImportedModule, entry_of
 from typeconv import Shape, TensorType, Type
 
 _TOKEN = np.empty(0, bool)
-"""As JAX holds one. A program has ended when its call returns, so the engines need none."""
+"""A token as JAX holds it. Calls are synchronous, so the engines need no tokens."""
 
 
 class Program:
@@ -70,7 +70,7 @@ class Program:
 def compile_program(
     text: str, arrays: Sequence[Array] = (), callbacks: Sequence[Callable[..., Any]] = ()
 ) -> Program:
-    """`arrays` are the large constants, for which the text has stand-ins."""
+    """Parses and compiles a module. `arrays` are the large constants that its text leaves out."""
     for name in settings.plugin_names():  # not at the start, when a plug-in could not yet use JAX
         load_plugin(name)
     module = parse_text(text, "<jax>")

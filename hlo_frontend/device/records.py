@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 def forever(value: T) -> T:
-    """Never frees it, since jaxlib destroys its objects while Python exits, and after that."""
+    """Leaks the value, since jaxlib destroys its objects during and after Python's exit."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
     return value
 
@@ -21,7 +21,7 @@ def array_of(element: Any, values: Sequence[Any]) -> Any:
 
 
 class Record(Structure):
-    """The fields of each kind of record follow these."""
+    """The fields that every record begins with."""
 
     _fields_: ClassVar[Sequence[tuple[str, Any]]] = (
         ("vtable", c_void_p),  # null, where later versions of PJRT look for a table of methods
@@ -48,7 +48,10 @@ class Span(Structure):
 
 
 class Owner(Structure):
-    """Frees an answer when jaxlib has read it. Ours are part of a record: it calls `free(NULL)`."""
+    """The deleter that jaxlib calls on a getter's result.
+
+    Our results are part of a record, so it is `free(NULL)`.
+    """
 
     _fields_ = (("object", c_void_p), ("deleter", c_void_p))
 
@@ -85,7 +88,7 @@ class ClientRecord(Record):
 
 
 class DeviceRecord(Record):
-    """It is its own description."""
+    """A device, which also serves as its own `PJRT_DeviceDescription`."""
 
     _fields_ = (
         ("description", Handle),
@@ -107,7 +110,7 @@ class MemoryRecord(Record):
 
 
 class ExecutableRecord(Record):
-    """For a loaded executable, and for the executable that it lends."""
+    """Both a `PJRT_LoadedExecutable` and the `PJRT_Executable` that it gives."""
 
     _fields_ = (
         ("executable", Handle),

@@ -14,7 +14,7 @@ def name_of(module: Module) -> str:
 
 
 def save(module: Module, folder: Path) -> None:
-    """The file's name has a digest of its text, so that many runs can share the folder."""
+    """Writes a module under a name with a digest of its text, so that runs can share a folder."""
     text = str(module).encode(errors="surrogateescape")
     name = re.sub(r"[^\w-]", "_", name_of(module), flags=re.ASCII)[:100]
     try:

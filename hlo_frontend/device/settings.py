@@ -7,7 +7,7 @@ from pathlib import Path
 
 @cache
 def engine_name() -> str:
-    """It is read once, since JAX keeps the programs that an engine has compiled."""
+    """The engine's name. It is read once, since JAX keeps the programs that are compiled."""
     return os.environ.get("HLO_FRONTEND_ENGINE") or "native"
 
 

@@ -41,7 +41,7 @@ _NOTICES = {
 
 
 class Table:
-    """`address` is that of a `PJRT_Api`. Neither it nor its code is ever freed."""
+    """A `PJRT_Api` at `address`. Neither it nor its code is ever freed."""
 
     def __init__(self, servers: Mapping[str, Server]) -> None:
         text = "\n".join([_shared_code(), *_functions(servers)])

@@ -58,7 +58,10 @@ class BatchNorm(HloOp):
     axis = attribute(INT, "feature_index")
 
     def normalized_types(self, sizes: Sizes, vectors: Sequence[Value]) -> list[Type]:
-        """`vectors` hold one number for each feature, as do all results after the first."""
+        """Checks the operands, and gives the result types.
+
+        `vectors` hold one number for each feature, as do all results after the first.
+        """
         source, shape = self.source.type, sizes.shape(self.source)
         self.check_elements(self.source, FLOAT)
         self.check_axes("feature index", [self.axis], source.rank, "C1")

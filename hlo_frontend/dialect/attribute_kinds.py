@@ -52,7 +52,7 @@ class Struct(Kind[T]):
     is_floatless = True
 
     def __init__(self, name: str, make: Callable[..., T], keys: str) -> None:
-        """`keys` spell the tuple's fields, in order. One that is left out has its default."""
+        """`keys` are the fields' names in the text, in order. A missing field has its default."""
         self.name, self.make, self.keys = name, make, keys.split()
         self.description = f"{name}<...> with some of {', '.join(self.keys)}"
 

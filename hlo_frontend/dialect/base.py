@@ -73,7 +73,7 @@ def quantized_axis(type: Type) -> int | None:
 
 
 def compatible(first: Type, second: Type) -> bool:
-    """Whether the two can be one type at run time."""
+    """Whether two types can be equal at run time, once dynamic sizes are known."""
     if isinstance(first, TensorType) and isinstance(second, TensorType):
         if (first.encoding or second.encoding) and (
             exceeds_bounds(first, second) or exceeds_bounds(second, first)
@@ -157,7 +157,7 @@ class HloOp(Operation):
             raise self.error(f"gives {spell_types(expected)}, but is declared to give {declared}")
 
     def requantized(self, element: Type, position: int = 0) -> Type:
-        """The element of a result that is computed from `element`s, and so has its own scale."""
+        """The element type of a result computed from `element`s, with the scale it declares."""
         declared = self.result_types[position].element
         return declared if same_baseline(element, declared) else element
 
@@ -166,7 +166,7 @@ class HloOp(Operation):
             raise self.error(message, spec)
 
     def check_axes(self, what: str, axes: Sequence[int], rank: int, spec: str = "") -> None:
-        """They must be distinct, and below `rank`."""
+        """Requires the axes to be distinct and below `rank`."""
         if len(set(axes) & set(range(rank))) != len(axes):
             raise self.error(f"{what} {list(axes)} must be distinct axes below {rank}", spec)
 
@@ -189,7 +189,7 @@ class HloOp(Operation):
         return sizes.entries(value)
 
     def common_shape(self, sizes: Sizes, values: Sequence[Value], spec: str = "") -> Sequence[Dim]:
-        """The one shape of some operands, with every size that any of them knows."""
+        """Requires operands of one shape, and gives it with every size that any of them knows."""
         shape = sizes.shape(values[0])
         for value in values[1:]:
             problem = f"needs operands of one shape, not {values[0].type}, {value.type}"
@@ -208,7 +208,7 @@ class HloOp(Operation):
             )
 
     def combined_elements(self, body: Region, inputs: Sequence[Value], spec: str) -> list[Type]:
-        """The element types on which a region that combines two sets of elements works."""
+        """Checks a reduction's region, and gives the element types that it works on."""
         elements = [
             wide.element if is_promotable(value.type.element, wide.element) else value.type.element
             for value, wide in zip(inputs, body.arg_types, strict=False)

@@ -39,7 +39,10 @@ def check_call_attributes(op: Operation) -> None:
 
 
 def flattened_attributes(op: Operation) -> dict[str, Any]:
-    """For the call without its tuples and tokens, which the aliases and layouts count."""
+    """The call's attributes once its tuples and tokens are gone.
+
+    Aliases are dropped, and only the layouts of tensors stay.
+    """
     attributes = {key: x for key, x in op.attributes.items() if key != ALIASES}
     for key, types in zip(LAYOUTS, (op.operand_types, _laid_out_results(op)), strict=True):
         if key in attributes:

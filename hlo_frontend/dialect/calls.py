@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from conversion.syntax.printer import Printer
 
 ROUTINE = "hlo_frontend.routine"
-"""An attribute of a callback whose Python function is at hand: the name that it is bound to."""
+"""The attribute that names the routine to which a callback's Python function is bound."""
 
 _CALLBACK = re.compile(r"xla_\w*python_[a-z]+_callback")
 
@@ -56,7 +56,7 @@ class Composite(CallLike, name="stablehlo.composite"):
 
 
 class CustomCall(HloOp, name="stablehlo.custom_call"):
-    """Normalization turns the functions in `called_computations` into regions."""
+    """A call of a kernel by name. Normalization turns its `called_computations` into regions."""
 
     arguments = operands()
     target = attribute(SYMBOL_NAME, "call_target_name")
@@ -79,9 +79,10 @@ class CustomCall(HloOp, name="stablehlo.custom_call"):
 
     @property
     def has_effects(self) -> bool:
-        """A call that takes or gives a token has one, whether it says so or not.
+        """Whether it has side effects.
 
-        So does any callback that will run, since even a pure one may raise.
+        A call that takes or gives a token has, even if unmarked. So does any callback that will
+        run, since even a pure one may raise.
         """
         types = *self.operand_types, *self.result_types
         is_stated = self.has_side_effect or ROUTINE in self.attributes

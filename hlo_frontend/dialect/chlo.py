@@ -27,7 +27,10 @@ if TYPE_CHECKING:
 
 
 class Arrowed(hlo.Elementwise):
-    """Its types are `operands -> result`. MHLO's twins give one type for all, or a signature."""
+    """An op whose types are written `operands -> result`.
+
+    MHLO's version of it has one type for all, or a signature.
+    """
 
     accepts = FLOAT
 
@@ -220,7 +223,7 @@ for _plain in (
 
 
 class AnyTopK(HloOp):
-    """The first `k` along the last axis, in the total order, and their indices."""
+    """The `k` largest or smallest along the last axis, in the total order, and their indices."""
 
     source = operand(TensorType)
     k = attribute(INT)
@@ -297,7 +300,7 @@ class RaggedDot(Product, name="chlo.ragged_dot"):
 
     @property
     def counting_axes(self) -> Sequence[int]:
-        """The axes of `lhs` for each place of which there is a list of group sizes."""
+        """The axes of `lhs` that correspond to the leading axes of `group_sizes`."""
         dims, [ragged] = self.dims, self.dims.lhs_ragged
         if self.group_sizes.type.rank == 1:
             return []

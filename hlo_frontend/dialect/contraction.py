@@ -37,7 +37,10 @@ class DotDims(NamedTuple):
 
 
 def check_quantized_product(op: HloOp, rhs_axes: Sequence[int], result_axes: Sequence[int]) -> None:
-    """Only `rhs` and the result may have a scale for each index, and only along the given axes."""
+    """Checks the quantized types of a dot or a convolution.
+
+    Only `rhs` and the result may be quantized per axis, and only along the given axes.
+    """
     types = *op.operand_types[:2], op.result.type
     lhs, rhs, result = (type.element for type in types)
     if not any(isinstance(element, QuantizedType) for element in (lhs, rhs, result)):
@@ -76,7 +79,10 @@ class Product(HloOp):
             check_algorithm(self, self.algorithm, self.precision)
 
     def product_type(self, sizes: Sizes, dims: DotDims, without: Sequence[int] = ()) -> Type:
-        """`without` lists free axes of `rhs` that the result does not have."""
+        """Checks a dot's dimensions, and gives its type.
+
+        The result lacks the free axes of `rhs` in `without`.
+        """
         lhs, rhs = self.lhs.type, self.rhs.type
         self.check_axes("lhs dims", dims.lhs_batching + dims.lhs_contracting, lhs.rank, "C3")
         self.check_axes("rhs dims", dims.rhs_batching + dims.rhs_contracting, rhs.rank, "C4")

@@ -144,7 +144,11 @@ class AnyConvolution(Sliding):
         return sizes.tensor(shape, self.result.type.element)
 
     def _check_element_types(self) -> None:
-        """Accelerators multiply 8-bit floats of two formats, so exports have those."""
+        """Requires operands of one element type.
+
+        Two 8-bit float formats may mix, as they do in exports for accelerators, and `rhs` may be
+        quantized.
+        """
         lhs, rhs = self.lhs.type.element, self.rhs.type.element
         are_fp8 = all(isinstance(x, FloatType) and x.width == 8 for x in (lhs, rhs))
         if not (lhs is rhs or are_fp8 or isinstance(rhs, QuantizedType)):

@@ -154,14 +154,14 @@ class PartitionId(ProcessId, name="stablehlo.partition_id"): ...
 
 
 class Collective(HloOp):
-    """Its result types depend on how many processes there are, so they are taken as declared."""
+    """An op among processes. Its result shapes depend on their number, so are as declared."""
 
     inputs = operands(TensorType)
     result_count = None
 
     @property
     def sent(self) -> Sequence[Value]:
-        """With a dynamic root, the last operand only names the roots."""
+        """The operands that hold data. With a dynamic root, the last one only names the roots."""
         return self.inputs[:-1] if "has_dynamic_root" in self.attributes else self.inputs
 
     def infer(self, sizes: Sizes) -> list[Type]:
@@ -188,7 +188,7 @@ def channel_in(attributes: Mapping[str, Any]) -> int:
 
 
 def rows_of(table: DenseElements) -> list[list[int]]:
-    """Replica groups. One that is shorter than the others is filled up with -1."""
+    """The replica groups in a table, without the -1 that pads short rows."""
     ids, width = INT_LIST.decode(table), max([1, *table.type.shape[-1:]])
     rows = ([x for x in ids[i : i + width] if x != -1] for i in range(0, len(ids), width))
     return [row for row in rows if row]
@@ -228,7 +228,7 @@ class Combining(Grouped):
     body = region()
 
     def result_elements(self) -> list[Type]:
-        """A narrower element is promoted to the body's."""
+        """The element types of the results: each operand's, promoted to the body's."""
         [wide] = self.combined_elements(self.body, self.inputs[:1], "")
         return [wide if is_promotable(x, wide) else x for x in super().result_elements()]
 

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
 
 class Elementwise(HloOp):
-    """Its meaning is one entry of the scalar table, for the element type of its last operand."""
+    """An op that the scalar table lowers, by the element type of its last operand."""
 
     accepts: ClassVar[Elements] = ANY_ELEMENT
     may_be_scalar: ClassVar[tuple[int, ...]] = ()  # operands that may have rank 0 instead
@@ -359,7 +359,10 @@ class Convert(Unary, name="stablehlo.convert"):
 
 
 class BitcastConvert(Unary, name="stablehlo.bitcast_convert"):
-    """Between widths, the narrower side has a last axis more, in little-endian order."""
+    """Reinterprets bits.
+
+    If the widths differ, the narrower type has an extra last axis, in little-endian order.
+    """
 
     takes_per_axis = True
 

@@ -25,11 +25,11 @@ class IndexingDims(NamedTuple):
     index_vector: int = 0  # the axis of the indices along which such a vector lies
 
     def window_axes(self, operand_rank: int) -> list[int]:
-        """The axis of the operand for each of `window`."""
+        """The operand's axis for each entry of `window`."""
         return other_axes(operand_rank, self.collapsed, self.operand_batching)
 
     def batch_axes(self, indices_rank: int) -> list[int]:
-        """The axes of the indices that count windows."""
+        """The batch axes of the indices: all but `index_vector`."""
         return other_axes(indices_rank, [self.index_vector])
 
 
@@ -37,7 +37,10 @@ class Indexing(HloOp):
     def windows_shape(
         self, sizes: Sizes, dims: IndexingDims, indices: Value, window: Sequence[Dim]
     ) -> list[Dim]:
-        """Checks the dimension numbers. `window` has a size for each axis of the first operand."""
+        """Checks the dimension numbers, and gives the shape of all windows together.
+
+        `window` has a size for each axis of the first operand.
+        """
         source, extents = self.operands[0].type, sizes.shape(self.operands[0])
         shape, vector = sizes.shape(indices), dims.index_vector
         self.check_elements(indices, INTEGER)

@@ -47,7 +47,7 @@ class AnyEinsum(HloOp):
 
     @property
     def subscripts(self) -> list[str]:
-        """Those of each operand, then those of the result."""
+        """The subscripts of each operand, then those of the result."""
         return re.split(",|->", self.equation.replace(" ", ""))
 
     def infer(self, sizes: Sizes) -> Type:

@@ -119,7 +119,7 @@ class AnyBroadcast(Shaping):
         return self.broadcast_type(sizes)
 
     def broadcast_type(self, sizes: Sizes, kept: Sequence[int] = ()) -> Type:
-        """The `kept` axes of the source are promised not to repeat."""
+        """Checks the broadcast, and gives its type. The source's `kept` axes must not expand."""
         source, result, shape = self.source.type, self.result.type, self.result_shape(sizes)
         self.check_count("dims", self.axes, source.rank, "C2")
         self.check_axes("dims", self.axes, result.rank, "C3, C4")
@@ -342,7 +342,7 @@ class AnyPad(HloOp):
     filler = operand(TensorType)
 
     def padded_type(self, sizes: Sizes, *amounts: Sequence[Dim]) -> Type:
-        """`amounts` are the low, the high and the interior ones."""
+        """Checks the low, high and interior padding in `amounts`, and gives the result's type."""
         source, filler, shape = self.source.type, self.filler.type, []
         fits = compatible(filler, scalar_tensor(source.element))
         self.check(fits, f"cannot pad {source} with {filler}", "C1")

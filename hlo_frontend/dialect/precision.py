@@ -16,7 +16,7 @@ TF32 = "tf32"
 
 
 class DotAlgorithm(NamedTuple):
-    """Its types are held by name."""
+    """The fields of `#stablehlo.dot_algorithm`, with types as their names."""
 
     lhs_precision_type: str
     rhs_precision_type: str
@@ -43,7 +43,7 @@ class ResultAccuracy(NamedTuple):
 
 
 def _fields(attribute: Attribute, name: str, keys: Container[str]) -> dict[str, str]:
-    """The texts in `#stablehlo.name<key = text, ...>`, or in MHLO's equal."""
+    """The text of each field in `#stablehlo.name<key = text, ...>`, or in MHLO's version of it."""
     if not isinstance(attribute, OpaqueAttr) or not attribute.name.endswith(f"hlo.{name}"):
         raise ValueError(f"must be a #stablehlo.{name}<...>")
     fields: dict[str, str] = {}
@@ -142,11 +142,11 @@ _KNOWN_ALGORITHMS = {
     ),
     DotAlgorithm("bf16", "bf16", "f32", 3, 3, 6, False),  # how the specification spells bf16_6x
 }
-"""StableHLO's list, in which the number of products implies that of the components."""
+"""The algorithms that StableHLO accepts. The number of products implies the component counts."""
 
 
 def check_precision_config(op: Operation, precisions: Sequence[str], spec: str) -> None:
-    """StableHLO also reads a shorter list, whose missing entries are DEFAULT."""
+    """Checks `precision_config`. As in StableHLO, missing entries are DEFAULT."""
     if len(precisions) > 2:
         raise op.error(f"has {len(precisions)} entries in precision_config, for 2 operands", spec)
     if "PACKED_NIBBLE" in precisions:

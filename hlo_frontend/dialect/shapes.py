@@ -109,7 +109,7 @@ class FromExtentTensor(_Gives, Broadcast, name="shape.from_extent_tensor"):
 
 
 class AnyOf(Combination, name="shape.any"):
-    """Its operands are known to agree."""
+    """Gives any one of its operands, which are known to agree."""
 
 
 class Concat(Combination, name="shape.concat"): ...
@@ -166,7 +166,7 @@ class SizeToIndex(SizeCast, name="shape.size_to_index"):
 
 
 class Binary(Operation):
-    """On two sizes or, size by size, on two shapes."""
+    """Arithmetic on two sizes, or elementwise on two shapes."""
 
     lhs = operand()
     rhs = operand()
@@ -198,7 +198,7 @@ class Minimum(Binary, name="shape.min"): ...
 
 
 class Meet(Binary, name="shape.meet"):
-    """Its operands must be equal."""
+    """Requires its operands to be equal, and gives their value."""
 
     message = attribute(STRING, "error", default="")
     pure = False
@@ -327,7 +327,7 @@ class _WithBody(Operation):
 
 
 class Reduce(_WithBody, name="shape.reduce"):
-    """Its body gets an axis, the size of that, and the values so far."""
+    """Folds over a shape. The body gets an axis, its size, and the values so far."""
 
     shape = operand()
     initials = operands()

@@ -43,7 +43,7 @@ TO_WHOLE = GSPMD_CALLS[1], "xla.sdy.LocalToGlobalShape"
 
 
 class _Bracketed(Kind[str]):
-    """Text that we only carry along. `template` spells the body of its generic form."""
+    """An attribute that is kept as unparsed text. `template` is the body of its generic form."""
 
     def __init__(self, name: str, brackets: str, template: str = "%s") -> None:
         self.name, self.brackets, self.template = name, brackets, template
@@ -125,9 +125,10 @@ class FuncDataFlowEdge(Annotation, name="sdy.func_data_flow_edge"):
 
 
 class ExplicitCollective(Annotation):
-    """It moves the shares of a tensor. Its operand and its result are both the whole tensor.
+    """Reshards a tensor.
 
-    An unreduced tensor stands for the total of its terms, so a reduction changes nothing either.
+    Its operand and its result are both the whole tensor. An unreduced tensor stands for the total
+    of its terms, so a reduction changes nothing either.
     """
 
     out_sharding = attribute(_SHARDING)
@@ -210,7 +211,7 @@ class AnyComputation(HloOp):
 
 
 class Computation(AnyComputation):
-    """It means the same as its body."""
+    """An op that can be replaced by its body."""
 
 
 _PLACED = "($inputs){ in_shardings=$in_shardings}{ out_shardings=$out_shardings}"

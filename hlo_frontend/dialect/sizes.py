@@ -18,7 +18,10 @@ _CONSTANTS = "stablehlo.constant", "chlo.constant", "arith.constant"
 
 
 class Sizes:
-    """A size that only the run knows is a Scalar, on which the usual arithmetic works."""
+    """The sizes of an op's values, for `infer`.
+
+    A dynamic size is a Scalar, on which the usual arithmetic works.
+    """
 
     def __init__(self, op: Operation) -> None:
         self.op = op
@@ -36,7 +39,7 @@ class Sizes:
         return [self._unknown() for _ in range(value.type.size)]
 
     def defer(self, condition: Scalar, message: str, spec: str) -> None:
-        """Takes a constraint that cannot be decided yet."""
+        """Handles a constraint that only the run can decide. The verifier ignores it."""
 
     def require(self, condition: Scalar | bool, message: str, spec: str = "") -> None:
         holds = condition.known if isinstance(condition, Scalar) else condition
@@ -64,7 +67,7 @@ class Sizes:
         return [size if known == DYNAMIC else known for size, known in pairs]
 
     def tensor(self, shape: Sequence[Dim], element: Type) -> TensorType:
-        """The type of a tensor, which must have as many places along an axis as it has scales."""
+        """Builds a tensor type. A quantized axis must have one scale for each index."""
         type = TensorType(static(shape), element)
         if isinstance(element, SubChannelType):
             return type  # its quantized axes are static, so the verifier has checked them

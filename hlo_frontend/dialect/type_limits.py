@@ -49,7 +49,7 @@ def exceeds_bounds(type: Type, bounded: Type) -> bool:
 
 
 def largest_shape(type: Type) -> list[int]:
-    """Each dynamic size that has a bound is replaced by it."""
+    """The type's shape, with each bounded dynamic size replaced by its bound."""
     pairs = zip(_spelled_bounds(type) or ["?"] * type.rank, type.shape, strict=False)
     return [int(bound) if bound.isdecimal() else size for bound, size in pairs]
 

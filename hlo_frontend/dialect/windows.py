@@ -25,7 +25,7 @@ class Window(NamedTuple):
     dilation: Dim = 1
 
     def count(self, extent: Dim) -> Dim:  # type: ignore[override]
-        """In how many places it fits along an axis of `extent` elements."""
+        """The number of window positions along an axis of `extent` elements."""
         padded = self.low + _dilated(extent, self.base_dilation) + self.high
         places = (padded - _dilated(self.size, self.dilation)) // self.stride + 1
         return maximum(minimum(places, 2 * padded) if self.size == 0 else places, 0)
@@ -42,7 +42,7 @@ def windows_of(
     base_dilations: Sequence[Dim] = (),
     dilations: Sequence[Dim] = (),
 ) -> list[Window]:
-    """An empty list has its default on every axis."""
+    """One `Window` for each axis. An empty list means the default on every axis."""
     ones = [1] * len(sizes)
     lows, highs = zip(*padding, strict=True) if padding else ([0] * len(sizes),) * 2
     lists = sizes, strides or ones, lows, highs, base_dilations or ones, dilations or ones

@@ -71,7 +71,10 @@ class Marks:
 
 
 def callees_in(snapshot: Snapshot) -> list[Callee]:
-    """Until a function is inlined, its ops belong to the line of each call."""
+    """The ops and the calls of each called function.
+
+    Until a function is inlined, its ops belong to the line of each call.
+    """
     nodes, calls = defaultdict(list), defaultdict(list)
     for number, node in enumerate(snapshot.ops):
         if function := next(_functions_around(node), None):
@@ -91,5 +94,5 @@ def _location_around(op: Operation) -> Location | None:
 
 
 def _with_scalar_bodies(op: Operation) -> list[Operation]:
-    """The page shows them as part of the op."""
+    """The op and the ops of its scalar bodies, which the page shows as part of it."""
     return op.skim() if op.scalar_regions else [op]

@@ -22,7 +22,7 @@ class Listing(NamedTuple):
 
 
 def _stack(location: Location | None) -> list[Position]:
-    """Innermost first, up to where we called the function in order to trace it."""
+    """The Python frames of a location, innermost first, up to our call that traced it."""
     if location is None or location.annotation is None:
         return []
     frames = positions(location.annotation, location.source.location_aliases)
@@ -30,7 +30,10 @@ def _stack(location: Location | None) -> list[Position]:
 
 
 def list_program(module: Snapshot) -> Listing:
-    """A module may name any file, so only Python sources are read, and only around those lines."""
+    """The source lines that a module's locations name, with a few around each.
+
+    A module may name any file, so only Python sources are read.
+    """
     stacks = [[] if op.isolated else _stack(op.location) for op in module.ops]
     named: dict[str, set[int]] = defaultdict(set)
     for frame in (frame for stack in stacks for frame in stack):

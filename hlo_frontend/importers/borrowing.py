@@ -10,7 +10,7 @@ from conversion.runtime.arrays import Array
 
 
 def bytes_of(array: Array) -> memoryview:
-    """In row-major order, copied only if the array is in another."""
+    """A read-only view of an array's row-major bytes. It copies only if the layout needs it."""
     if not array.flags.c_contiguous or not array.flags.aligned:
         array = np.array(array, order="C")
         array.flags.writeable = False
@@ -18,7 +18,7 @@ def bytes_of(array: Array) -> memoryview:
 
 
 def copy_changeable_arrays(module: Module) -> None:
-    """A module must not change when its user later writes to a NumPy array that it borrowed."""
+    """Copies each constant that borrows a writable array, so later writes do not change it."""
     copies: dict[int, bytes] = {}
     originals = []  # alive, so that their ids stay theirs
     for op in module.skim():

@@ -31,7 +31,7 @@ class Callback:
         return self
 
     def results(self, *inputs: Array) -> tuple[Any, ...]:
-        """The user's function gets copies, which it may keep."""
+        """Calls the function on copies of the inputs, which it may keep."""
         arrays = [np.array(x).view(dtype) for x, dtype in zip(inputs, self.dtypes, strict=True)]
         token = [None] * self.is_ordered
         return tuple(self.function(*token, *arrays)[len(token) :])
@@ -59,6 +59,6 @@ def bind_callbacks(module: Module, functions: Sequence[Callable[..., Any]]) -> d
 
 
 def unbind_callbacks(module: Module) -> None:
-    """For a module that leaves its functions behind."""
+    """Removes the routines' names, for a module that is handed out without its functions."""
     for op in module.skim():
         op.attributes.pop(ROUTINE, None)

@@ -41,7 +41,7 @@ class Convention:
     closed_refs: Sequence[Any] = ()
 
     def dynamic(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
-        """The arguments without what is static."""
+        """The arguments without the static ones."""
         if self.statics.values:
             return self.statics.removed_from(args, kwargs)
         given = tuple(args), dict(kwargs)
@@ -66,7 +66,7 @@ class Convention:
         return [*arrays, *map(read_ref, self.closed_refs)]
 
     def refs(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
-        """Those whose last values end the module's results."""
+        """The `Ref`s whose final values are the module's last results."""
         leaves = jax.tree.leaves(self.dynamic(args, kwargs)) if self.ref_leaves else []
         return [*(leaves[i] for i in self.ref_leaves), *self.closed_refs]
 
@@ -92,7 +92,7 @@ def _short(shown: object) -> str:
 
 
 def _paths(tree: Any, parameters: Sequence[str]) -> list[str]:
-    """Those of the leaves of `(args, kwargs)`, spelled as JAX names arguments."""
+    """The path of each leaf of `(args, kwargs)`, spelled as JAX names arguments."""
     args, kwargs = jax.tree.unflatten(tree, range(tree.num_leaves))
     names = [*parameters, *(f"args[{i}]" for i in range(len(parameters), len(args)))]
     return [

@@ -40,7 +40,10 @@ class _Exporting(threading.local):
         self.renew_key()
 
     def renew_key(self) -> None:
-        """JAX caches a module under its options, so a rule that no one else has keeps it ours."""
+        """Makes JAX's next export miss its cache, which is keyed on these options.
+
+        The dummy lowering rule is unique, so no other caller gets a module with our stand-ins.
+        """
         self.options = {"_override_lowering_rules": ((Primitive(STAND_IN), lambda: None),)}
 
 
@@ -49,7 +52,11 @@ _exporting = _Exporting()
 
 @contextmanager
 def arrays_set_aside() -> Iterator[tuple[list[Array], dict[str, Any]]]:
-    """Gives the list that collects them, and options for `export`. Lower nothing else in here."""
+    """Makes JAX emit stand-ins for large constants.
+
+    It yields the list that collects their arrays, and the options to pass to `export`. Lower
+    nothing else inside it.
+    """
     _install_handlers()
     arrays: list[Array] = []
     _exporting.arrays = arrays
@@ -68,7 +75,10 @@ def _install_handlers() -> None:
 
 
 def _constant(usual: Callable[..., Any], array: Any, aval: Any) -> Any:
-    """JAX writes a broadcast array as the broadcast of a smaller one, which we leave to it."""
+    """JAX's handler for constants: emits a stand-in for a large array.
+
+    A broadcast array is left to JAX, which writes it as the broadcast of a smaller one.
+    """
     arrays = _exporting.arrays
     if arrays is None or array.nbytes < LARGE_BYTES or 0 in array.strides:
         return usual(array, aval)
@@ -83,7 +93,10 @@ def _stand_in(type: Any, array: Array, arrays: list[Array]) -> Any:
 
 
 def text_without_arrays(module: Any) -> tuple[str, list[Array]]:
-    """For a module that JAX has built already: its text, and views of its large constants."""
+    """The text of a module that JAX has built, with stand-ins for its large constants.
+
+    Also gives views of those constants.
+    """
     with module.context:
         copy, constants = module.operation.clone(ip=False), []
     arrays: list[Array] = []

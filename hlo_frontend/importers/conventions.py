@@ -33,7 +33,7 @@ def specialize_platform(module: Module, platforms: Sequence[str], choice: str | 
 
 
 def platform_takers(module: Module) -> dict[Func, int]:
-    """The functions that get a platform index from outside the module, each with its position."""
+    """The functions that get a platform index from outside, each with the argument's position."""
     public = (op for op in module.body if isinstance(op, Func) and op.is_public)
     takers = {op: position for op in public if (position := platform_argument(op)) is not None}
     called = {op.callee for op in module.skim() if isinstance(op, CallLike)} if takers else set()

@@ -15,7 +15,7 @@ from hlo_frontend.importers.text import decode, read_text
 
 
 def read_file(path: Path, platform: str | None = None) -> Module:
-    """`path` may also be the folder of a SavedModel."""
+    """Reads a module from a file, or from the folder of a SavedModel."""
     path = _module_file(path)
     try:
         with path.open("rb") as file:
@@ -29,7 +29,7 @@ def read_file(path: Path, platform: str | None = None) -> Module:
 def read_stream(
     file: BinaryIO, name: str, platform: str | None = None, folder: Path | None = None
 ) -> Module:
-    """`folder` is where the file lies, and so where a SavedModel has its variables."""
+    """Reads a module from an open file. A SavedModel's variables are looked for in `folder`."""
     head = file.read(HEAD_BYTES)
     if not file.seekable() and len(head) < HEAD_BYTES:
         file = BytesIO(head)  # so that it can be searched for several modules
@@ -110,7 +110,10 @@ def folder_of(path: str) -> Path | None:
 
 
 def read_for_editing(path: str) -> tuple[str | Module, str]:
-    """MLIR text as it stands, comments and all, or else the module; and its name. `-` is stdin."""
+    """A file's MLIR text with its comments or, for another form, its module.
+
+    Also gives the file's name. `-` is stdin.
+    """
     data, name = read_bytes(path)
     if form_of(data[:HEAD_BYTES]) is Form.MLIR_TEXT:
         return decode(data, name), name

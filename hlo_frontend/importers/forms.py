@@ -54,7 +54,10 @@ def form_of(head: bytes) -> Form:
 
 
 def with_header(hlo_text: bytes) -> bytes:
-    """Without one, XLA's parser takes only one instruction, or computations with no signature."""
+    """Adds an `HloModule` header to HLO text that needs one.
+
+    Without it, XLA's parser takes only one instruction, or computations with no signature.
+    """
     text = hlo_text.removeprefix(BOM_UTF8)
     if _BARE_INSTRUCTION.match(text) and b"parameter(" in text:
         return b"HloModule main ENTRY main { " + text + b"\n}"

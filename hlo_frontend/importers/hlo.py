@@ -1,4 +1,4 @@
-"""What jaxlib leaves to its caller when it reads XLA's own forms."""
+"""Checks and repairs of HLO text and protos, which jaxlib's reader does not do."""
 
 import re
 
@@ -9,7 +9,7 @@ _SIGNED_STORAGE = re.compile(rb"(storage_type\s*=\s*)s(?=i\d)")
 
 
 def device_counts(text: str) -> dict[str, int]:
-    """The attributes for what the header says of devices. jaxlib leaves them out."""
+    """The replica and partition counts in an HLO header, as attributes. jaxlib drops them."""
     header = re.search(r"^\s*HloModule\b.*", text, re.MULTILINE)
     names = {"replica_count": "mhlo.num_replicas", "num_partitions": "mhlo.num_partitions"}
     found = re.findall(rf",\s*({'|'.join(names)})=(\d{{1,9}})\b", header[0] if header else "")
@@ -17,7 +17,7 @@ def device_counts(text: str) -> dict[str, int]:
 
 
 def refuse_elided_constants(text: str) -> None:
-    """jaxlib would read `{...}` without complaint, and make up the values."""
+    """Raises on a constant printed as `{...}`, for which jaxlib would make up values."""
     matches = _ELISION.finditer(text) if "..." in text else ()
     if elided := next((match for match in matches if match[1]), None):
         line = text.count("\n", 0, elided.start()) + 1
@@ -43,7 +43,10 @@ def module_proto_in(data: bytes) -> bytes:
 
 
 def with_signless_storage(proto: bytes) -> bytes:
-    """PyTorch/XLA's quantize calls say `si8`, which XLA takes for unsigned. No length changes."""
+    """Rewrites `si8` as `i8` in PyTorch/XLA's quantize calls, since XLA reads it as unsigned.
+
+    A space keeps the lengths in the proto valid.
+    """
     return _SIGNED_STORAGE.sub(rb"\1 ", proto) if b"mhlo.uniform_" in proto else proto
 
 

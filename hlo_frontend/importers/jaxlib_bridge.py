@@ -45,7 +45,10 @@ _BROKEN_ENCODING = re.compile(  # as MLIR's and protobuf's readers say it
 
 
 def write_as_text(form: Form, source: Path, destination: Path) -> Convention:
-    """Files, not bytes, go in and out, so that no process holds more copies of the weights."""
+    """Converts the file `source` to MLIR text in `destination`.
+
+    It works on files so that no process holds extra copies of the weights.
+    """
     context, convention = _context(), Convention()
     data = source.read_bytes()
     if form is Form.EXPORT:
@@ -70,7 +73,7 @@ def write_as_text(form: Form, source: Path, destination: Path) -> Convention:
 
 
 def program_as_text(data: bytes, is_hlo: bool) -> str:
-    """For the device: an artifact, or else an HLO proto, that this jaxlib has just written."""
+    """The MLIR text of an artifact or an HLO proto that jaxlib has just handed to the device."""
     module = _read(Form.HLO_PROTO if is_hlo else Form.ARTIFACT, data, _context())
     return str(module.operation.get_asm(enable_debug_info=True))
 
@@ -80,7 +83,7 @@ def stablehlo_version() -> list[int]:
 
 
 def _set_aside_large_constants(module: Any) -> dict[str, memoryview]:
-    """MLIR builds all the digits of a constant before it prints any, so we print the large ones.
+    """Replaces each large constant by a resource, and gives the contents by name.
 
     Each becomes a resource, whose contents we then define again.
     """
@@ -102,7 +105,7 @@ def _set_aside_large_constants(module: Any) -> dict[str, memoryview]:
 
 
 def refine_shapes(text: str) -> bytes:
-    """For the oracle: a module whose entry has static shapes, made static throughout."""
+    """Propagates the entry's static shapes through a module, for the oracle."""
     refined: bytes = _jax.mlir.refine_polymorphic_shapes(
         text.encode(), enable_shape_assertions=True, validate_static_shapes=True
     )
@@ -110,13 +113,13 @@ def refine_shapes(text: str) -> bytes:
 
 
 def compile_with_callbacks(text: str | bytes, device: Any, options: Any, callbacks: Any) -> Any:
-    """For the oracle. jaxlib takes callbacks only with a module that is parsed."""
+    """Compiles a module for the oracle. jaxlib takes callbacks only with a parsed module."""
     module, devices = ir.Module.parse(text, _context()), _jax.DeviceList((device,))
     return device.client.compile_and_load(module, devices, options, list(callbacks))
 
 
 def bind_lapack() -> None:
-    """For the oracle, which has not traced the routines that it calls. One binds them all."""
+    """Registers jaxlib's LAPACK kernels for the oracle, as tracing any one of them would."""
     lapack.prepare_lapack_call("getrf", np.float32)
 
 
@@ -165,7 +168,7 @@ def _proto_of(text: str) -> bytes:
 
 
 def _text_if_mesh_groups(proto: bytes) -> str | None:
-    """Replica groups that name the axes of a mesh must be rewritten, which we do on text."""
+    """The proto as HLO text, if its replica groups name mesh axes and so need rewriting."""
     if not any(opcode in proto for opcode in _GROUPED_OPCODES):
         return None
     module, options = _hlo.HloModule.from_serialized_hlo_module_proto(proto), _hlo.HloPrintOptions()
@@ -176,7 +179,11 @@ def _text_if_mesh_groups(proto: bytes) -> str | None:
 
 
 def _parse(data: bytes, context: Any) -> Any:
-    """Ops of a dialect that jaxlib lacks can be read, unless they have an encoding of their own."""
+    """Parses MLIR.
+
+    Ops of a dialect that jaxlib lacks are allowed, unless they have a bytecode encoding of their
+    own.
+    """
     if b"\0quant\0" in data:  # among the strings of the bytecode
         _load_quant(context)
     try:
@@ -207,7 +214,7 @@ def _has_unknown_ops(module: Any) -> bool:
 
 
 def _load_quant(context: Any) -> None:
-    """No call of jaxlib registers the `quant` dialect, but reading an artifact loads it."""
+    """Loads the `quant` dialect by reading a tiny artifact, as jaxlib has no call for it."""
     text = "func.func @main(%x: tensor<!quant.uniform<i8:f32, 1.0>>) { return }"
     artifact = stablehlo.serialize_portable_artifact_str(text, stablehlo.get_current_version())
     stablehlo.deserialize_portable_artifact(context, artifact)

@@ -8,7 +8,7 @@ from jax.extend.core import Token
 
 
 def plain_array(leaf: Any) -> Any:
-    """A module takes and gives a random key as its data."""
+    """The leaf itself or, for a random key, its data, which is what a module takes and gives."""
     if isinstance(leaf, jax.Array) and is_key(leaf):
         return jax.random.key_data(leaf)
     if isinstance(leaf, jax.ShapeDtypeStruct) and is_key(leaf):
@@ -17,7 +17,7 @@ def plain_array(leaf: Any) -> Any:
 
 
 def plain_leaves(tree: Any) -> list[Any]:
-    """As a lowered module takes or gives them, and so without tokens."""
+    """The leaves of a pytree as a lowered module takes or gives them, without tokens."""
     return [plain_array(x) for x in jax.tree.leaves(tree) if not isinstance(x, Token)]
 
 
@@ -26,17 +26,17 @@ def is_key(leaf: Any) -> bool:
 
 
 def is_float0(leaf: Any) -> bool:
-    """The gradient of an integer has no dtype in JAX, and is `false` in a module."""
+    """Whether it has `float0`, the dtype of an integer's gradient. A module has `false` for it."""
     return bool(leaf.dtype == jax.dtypes.float0)
 
 
 def is_raw(leaf: Any) -> bool:
-    """An `.npy` file holds bfloat16 and its kin as bytes, with no name for their type."""
+    """Whether it is an array of untyped bytes, as `.npy` files store bfloat16 and the like."""
     return isinstance(leaf, np.ndarray) and leaf.dtype.type is np.void and not is_float0(leaf)
 
 
 def as_jax_reads(leaf: Any, dtype: Any) -> Any:
-    """A 64-bit array narrows to the 32-bit type that JAX traced it as."""
+    """Converts a leaf to the dtype that JAX traced it as: a 64-bit array may narrow to 32."""
     if leaf.__class__ is np.ndarray and leaf.dtype is dtype and dtype.kind != "V":
         return leaf
     if isinstance(leaf, jax.ShapeDtypeStruct) and not is_key(leaf):

@@ -35,7 +35,7 @@ class Part(NamedTuple):
     lines: tuple[int, ...]  # the number of lines before each span
 
     def text_in(self, whole: Text) -> bytes:
-        """Blank lines stand for the rest, so that messages name the lines of the file."""
+        """The part's text. Blank lines replace the rest of the file, to keep line numbers."""
         text = b""
         for (start, end), line in zip(self.spans, self.lines, strict=True):
             text += b"\n" * (line - text.count(b"\n")) + whole[start:end]
@@ -47,7 +47,7 @@ class Part(NamedTuple):
 
 
 def parts_in_file(path: Path) -> list[Part]:
-    """None at all if it cannot be read, which whoever reads it next will report."""
+    """The modules in a file. An unreadable file has none, and its next reader reports it."""
     try:
         if not path.is_file():
             return []
@@ -79,7 +79,10 @@ def _mapped(path: Path) -> mmap.mmap:
 
 
 def _sections(whole: Text) -> list[Span]:
-    """A separator within braces is a comment, unless some part has left its braces open."""
+    """Splits a text at each `// -----`.
+
+    One within braces is just a comment, unless some part has left its braces open.
+    """
     depth, cuts, outer_cuts = 0, [], []
     for match in _BRACE.finditer(whole) if whole.find(SEPARATOR) >= 0 else ():
         first = whole[match.start()]
@@ -93,7 +96,11 @@ def _sections(whole: Text) -> list[Span]:
 
 
 def _modules(whole: Text, section: Span) -> Iterator[list[Span]]:
-    """Each gets what stands around it, and what comes before the first and after the last."""
+    """The spans of each module in a section.
+
+    They include the aliases and resources next to the module, before the first module and after the
+    last.
+    """
     start, end = section
     has_two = whole.find(b"module", whole.find(b"module", start, end) + 1, end) >= 0
     modules = _only_modules(whole, section) if has_two else []
@@ -130,7 +137,10 @@ def _only_modules(whole: Text, span: Span) -> list[Span]:
 
 
 def _body_of(whole: Text, module: Span) -> Span:
-    """Within the largest of its outermost pairs of braces. Any other holds attributes."""
+    """The span of a module's body: its largest outermost pair of braces.
+
+    Any other pair holds attributes.
+    """
     depth, start, pairs = 0, 0, [(0, 0)]
     for match in _BRACE.finditer(whole, *module):
         first = whole[match.start()]

@@ -1,4 +1,4 @@
-"""Any function that `jax.jit` takes, as one of positional arrays that `vmap` and `grad` take."""
+"""Wraps any function that `jax.jit` takes as one of positional arrays, for `vmap` and `grad`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -11,9 +11,10 @@ from hlo_frontend.importers import statics
 def of_arrays(
     function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> tuple[Callable[..., Any], Sequence[Any]]:
-    """The function and its arguments. It holds what is static, and takes a `Ref` as its value.
+    """Gives the wrapper and its arguments.
 
-    The last value of each `Ref` is then among its results.
+    It closes over static arguments, and takes a `Ref` as its value. The last value of each `Ref` is
+    then among its results.
     """
     fixed = statics.StaticArguments.of(function, args, kwargs).values
     is_filtered = statics.is_filtered(function)

@@ -1,4 +1,4 @@
-"""Arguments that are fixed when a function is traced, and so are none of its module's."""
+"""Static arguments, which are fixed when a function is traced and are not in its module."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -14,7 +14,7 @@ Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 @frozen
 class StaticArguments:
-    """Those that `static_argnums` and `static_argnames` name, by position or by keyword."""
+    """The arguments that `static_argnums` and `static_argnames` name, by position or keyword."""
 
     values: Mapping[int | str, Any] = field(factory=dict)
     positional_count: int = 0
@@ -29,7 +29,10 @@ class StaticArguments:
         return StaticArguments(by_position | by_keyword, count)
 
     def removed_from(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
-        """A caller may also leave them all out, as for a function that JAX has compiled."""
+        """The arguments without the static ones, which must have the traced values.
+
+        A caller may also leave them all out, as for a function that JAX has compiled.
+        """
         by_position = dict(enumerate(args)) if len(args) == self.positional_count else {}
         given: dict[Any, Any] = {**by_position, **kwargs}
         for key, value in self.values.items():
@@ -45,7 +48,7 @@ class StaticArguments:
 
 
 def _is_same(given: Any, value: Any) -> bool:
-    """As for the cache of `jax.jit`, where 2 is not 2.0."""
+    """Compares static values as the cache of `jax.jit` does, where 2 is not 2.0."""
     return given is value or (type(given) is type(value) and bool(given == value))
 
 
@@ -83,7 +86,7 @@ def show_static_leaves(tree: Any) -> Any:
 
 
 def with_hidden_leaves(function: Callable[..., Any], name: str) -> Callable[..., Any]:
-    """A filtered function as one that `jax.jit` takes."""
+    """Wraps a function under `filter_jit` so that `jax.jit` can trace it."""
 
     def of_arrays(*args: Any, **kwargs: Any) -> Any:
         args, kwargs = show_static_leaves((args, kwargs))

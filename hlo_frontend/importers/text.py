@@ -26,7 +26,7 @@ def parse_text(text: str, name: str, blobs: Sequence[bytes] = ()) -> Module:
 
 
 def _only_the_program(module: Module) -> Module:
-    """Without what XLA would refuse: a wrapper, constant globals, unused ops in unknown syntax."""
+    """Removes what XLA would refuse: wrapping modules, constant globals, unused unparsed ops."""
     while isinstance(inner := module.body.first, Module) and inner is module.body.last:
         inner.detach()
         module = inner

@@ -118,7 +118,10 @@ def _is_hashable(function: Any) -> bool:
 def _from_staged(
     staged: jax.stages.Traced, jitted: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Traced:
-    """An export is the best form, since it checks symbolic sizes. But JAX cannot export it all."""
+    """Exports a traced function, since an export checks symbolic sizes.
+
+    What JAX cannot export is lowered instead.
+    """
     is_symbolic, obstacle = _is_symbolic(staged), "it uses a jax.Ref"
     if not _uses_refs(staged):
         has_tokens = _tokens_among(staged.jaxpr.in_avals) or (
@@ -175,7 +178,10 @@ def _without_tokens(
 
 
 def _export(jitted: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Traced:
-    """The function must be traced already, since its code may run programs of its own."""
+    """Runs `jax.export`.
+
+    The function must be traced already, since its code may run programs of its own.
+    """
 
     def allowing(targets: set[str]) -> jax.export.Exported:
         allowed = [jax.export.DisabledSafetyCheck.custom_call(x) for x in sorted(targets)]
@@ -212,7 +218,10 @@ def _from_export(exported: jax.export.Exported, text: str, arrays: Sequence[Arra
 
 
 def _from_lowered(lowered: jax.stages.Lowered, name: str) -> Traced:
-    """JAX counts the arrays that it has hoisted as the first arguments, though no caller does."""
+    """Reads a `jax.stages.Lowered`.
+
+    JAX counts the arrays that it has hoisted as the first arguments, though no caller passes them.
+    """
     lowering: Any = lowered._lowering
     details, hoisted = lowering.compile_args, len(lowering.const_args)
     avals = details["all_args_info"].in_avals[hoisted:]

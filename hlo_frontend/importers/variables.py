@@ -16,7 +16,7 @@ _DEEPEST_CLOSURE = 4
 
 
 def parameter_names(function: Any) -> list[str]:
-    """Those that can be given by position."""
+    """The names of the parameters that can be given by position."""
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):  # a built-in function
@@ -37,7 +37,7 @@ def names_of(arrays: Sequence[Array], function: Any) -> list[str]:
 
 
 def place_of(array: Array) -> object:
-    """Equal for two views of the same elements."""
+    """A key that is equal for two views of the same elements."""
     return array.ctypes.data, array.shape, array.strides, array.dtype
 
 
@@ -59,7 +59,7 @@ def _reachable(function: Any, seen: set[int], depth: int) -> Iterator[tuple[str,
 
 
 def _global_names(code: CodeType) -> Iterator[str]:
-    """Also those of the functions in it, such as the body of a loop."""
+    """The global names that some code uses, also in nested functions such as a loop's body."""
     yield from code.co_names
     for inner in code.co_consts:
         if isinstance(inner, CodeType):

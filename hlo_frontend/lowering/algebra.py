@@ -22,7 +22,10 @@ from typeconv import I32
 
 
 class Batch:
-    """Turns any number of leading axes into one and back. Narrow floats become f32 meanwhile."""
+    """Flattens the leading axes of matrices into one batch axis, and restores them.
+
+    Narrow floats are f32 while they are flat.
+    """
 
     def __init__(self, b: Builder, model: Value) -> None:
         self._element = model.type.element
@@ -69,7 +72,7 @@ def cholesky(op: Cholesky, new: Cholesky, b: Rewriter) -> list[Value]:
 def _solve(
     b: Builder, operands: Sequence[Value], *, left: bool, lower: bool, unit: bool, transpose: str
 ) -> list[Value]:
-    """`transpose` is N, T or C. Every form becomes a plain solve from the left."""
+    """A triangular solve, rewritten as one from the left. `transpose` is LAPACK's N, T or C."""
     batch = Batch(b, operands[0])
     a, rhs = map(batch.flat, operands)
     if transpose == "C":

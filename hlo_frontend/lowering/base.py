@@ -61,7 +61,7 @@ def accumulator_for(element: Type) -> Type:
 
 
 def converted_to(b: Builder, source: Value, old: Type, new: Type) -> Value:
-    """A tensor with its elements converted. `old` tells how its signless elements read."""
+    """Converts a tensor's elements. `old` is their type before they became signless."""
     if old is new:
         return source
 
@@ -77,7 +77,7 @@ def converted_to(b: Builder, source: Value, old: Type, new: Type) -> Value:
 def requantized(
     b: Builder, old: Sequence[Value], new: Sequence[Value], region: Region
 ) -> tuple[list[Value], list[Value], list[Type]]:
-    """The inputs and the initial values of a reduction, in the quantized types of its region.
+    """Converts a reduction's inputs and initial values to the quantized types of its region.
 
     Also gives the types in which the inputs are then stored.
     """
@@ -92,7 +92,7 @@ def requantized(
 
 
 def adapt_shape(b: Builder, value: Value, type: Type) -> Value | None:
-    """A rule may know more or fewer sizes than the op declares."""
+    """Casts a rule's result to the declared type, which may have more or fewer static sizes."""
     own = value.type
     is_like = own.__class__ is type.__class__ and own.element is type.element
     fits = is_like and compatible_shapes(own.shape, type.shape)
@@ -100,7 +100,7 @@ def adapt_shape(b: Builder, value: Value, type: Type) -> Value | None:
 
 
 def checked_cast(b: Builder, value: Value, type: Type) -> Value:
-    """Each size that only `type` knows is checked at run time."""
+    """Casts a tensor, and checks at run time each size that is static only in `type`."""
     for axis, (own, declared) in enumerate(zip(value.type.shape, type.shape, strict=True)):
         if own == DYNAMIC != declared:
             message = f"a tensor does not have the declared shape of {type}"
@@ -133,7 +133,10 @@ def apply_region(b: Rewriter, region: Region, arguments: Sequence[Scalar]) -> li
 
 
 def region_key(region: Region) -> Hashable:
-    """Stands for a region in the key of a `cached_body`. A plug-in's rule must see every op."""
+    """A key for a region in `cached_body`.
+
+    It is unique if the region captures values, or holds an op that a plug-in's rule must see.
+    """
     rules = (rule for op in region.skim() for rule in lowerings[type(op)])
     is_unique = any(rule.benefit >= ABOVE_OURS for rule in rules) or region.captures()
     return object() if is_unique else structure(region)

@@ -12,7 +12,7 @@ from hlo_frontend.lowering.movement import broadcast_to
 
 @lowerings.rule(Broadcasting)
 def broadcasting(op: Broadcasting, new: Broadcasting, b: Rewriter) -> Value:
-    """Becomes the plain op, which the conversion lowers in its turn."""
+    """Broadcasts the operands and builds the plain op, which the conversion then lowers."""
     axes = [op.result_axes(value.type) for value in op.inputs]
     sizes = [
         dict(zip(own, b.shape(x), strict=True)) for own, x in zip(axes, new.inputs, strict=True)

@@ -40,7 +40,10 @@ class RunTimeSizes(Sizes):
 
 
 def check_constraints(op: Operation, b: Rewriter) -> None:
-    """The prologue of both conversions, so that it comes before a plug-in's rule as well."""
+    """Emits run-time checks of an op's constraints.
+
+    Both conversions call it before any rule, even a plug-in's.
+    """
     if isinstance(op, HloOp) and (not op.verified_by_form or any(map(_is_dynamic, op.operands))):
         op.check_constraints(RunTimeSizes(op, b))
 
@@ -58,7 +61,7 @@ _MAY_OVERFLOW: dict[type[Operation], Callable[..., Scalar]] = {
 
 
 def check_size_arithmetic(b: Builder, op: Operation, operands: Sequence[Scalar]) -> None:
-    """Exports compute with sizes in i32, where a product of two would wrap without a word."""
+    """Asserts that arithmetic on sizes does not overflow i32, in which exports do it."""
     exact = _MAY_OVERFLOW.get(type(op))
     is_signed = op.result.type.element is I32 and op.operands[0].type.element in (I32, I64)
     if exact and is_signed and not b.scope.scalar and _are_sizes([x.value for x in operands]):

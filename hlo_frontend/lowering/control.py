@@ -19,7 +19,10 @@ Carried = Value | Scalar
 
 
 def _carried(b: Rewriter, values: Sequence[Value], types: Sequence[Type]) -> list[Carried]:
-    """`types` are the original ones, which all that hand over these values agree on."""
+    """The values as `scf` carries them: scalars, or tensors of the converted `types`.
+
+    All ops that pass these values agree on the original `types`.
+    """
     return [
         b.extract(value)
         if stays_scalar(b, type)
@@ -34,7 +37,7 @@ def _tensors(b: Rewriter, carried: Sequence[Carried]) -> list[Value]:
 
 @lowerings.rule(hlo.While)
 def while_loop(op: hlo.While, new: hlo.While, b: Rewriter) -> list[Value]:
-    """What the body hands on unchanged is not carried: it is read from outside."""
+    """Builds an `scf.while`. Values that the body passes on unchanged are read from outside."""
     changing = [i for i, value in enumerate(op.body.yielded) if value is not op.body.args[i]]
     changing = changing or list(range(len(op.initials)))  # or an endless loop would look unused
     types = [op.body.args[i].type for i in changing]

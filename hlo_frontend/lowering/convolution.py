@@ -18,7 +18,10 @@ from hlo_frontend.lowering.windows import padded_for, window_place
 
 @lowerings.rule(AnyConvolution)
 def convolution(op: AnyConvolution, new: AnyConvolution, b: Rewriter) -> Value:
-    """The loops are the result's axes, then the kernel's summed ones. Groups add one of each."""
+    """The loops are the result's axes, then the kernel's summed axes.
+
+    A grouped convolution has one more loop, over the groups.
+    """
     dims, rank, groups = op.dims, op.lhs.type.rank, op.feature_groups * op.batch_groups
     factors = Factors(b, op, new)
     lhs, rhs = factors.values

@@ -39,7 +39,7 @@ def custom_call(*names: str) -> Callable[[Function], Function]:
 
 
 class Call:
-    """One custom call. Its tensors are signless; `elements` tell how they read."""
+    """One custom call. Its operands are signless, and `elements` are their original types."""
 
     def __init__(self, op: CustomCall, new: CustomCall, b: Rewriter) -> None:
         self.name, self.result_types, self.computations = op.target, op.result_types, op.regions
@@ -63,7 +63,7 @@ class Call:
         self.sources = [op.operands[i] for i in kept]
 
     def expect(self, operands: int, results: int, computations: int = 0) -> list[Value]:
-        """The operands, if the call has so many of each."""
+        """Gives the operands. It refuses a call with other counts than these."""
         counts = len(self.operands), len(self.result_types), len(self.computations)
         require(
             counts == (operands, results, computations),

@@ -30,7 +30,7 @@ def _checked(call: Call, routine: str) -> list[Value]:
 
 
 def _zeros(call: Call, b: Builder, position: int) -> Value:
-    """For a result that was not asked for, or that says nothing."""
+    """Zeros for a result that was not asked for, or that carries no information."""
     return b.full(call.result_shape(position), 0, call.result_types[position].element)
 
 
@@ -39,7 +39,7 @@ def _is_real(call: Call) -> bool:
 
 
 def _as_lapack_has_them(call: Call, b: Builder, values: Value) -> list[Value]:
-    """A real matrix's eigenvalues come as their two parts."""
+    """The eigenvalues as LAPACK gives them: for a real matrix, as real and imaginary parts."""
     if not _is_real(call):
         return [values]
     return [b.map([values], call.elements[0], x) for x in (lambda z: z.real, lambda z: z.imag)]

@@ -26,7 +26,7 @@ from typeconv import I1, I32
 
 @custom_call("shape_assertion")
 def shape_assertion(call: Call, b: Builder) -> Sequence[Value]:
-    """The message of a `cf.assert` is fixed, so a size that only the run knows reads as `?`."""
+    """Becomes a `cf.assert`. Its message is fixed, so a dynamic size in it reads as `?`."""
     require(call.elements[:1] == [I1], "@shape_assertion needs a condition")
     sizes = {str(i - 1): call.scalar(i).known for i in range(1, len(call.operands))}
 
@@ -52,7 +52,7 @@ def placement(call: Call, b: Builder) -> Sequence[Value]:
 
 @custom_call(*TO_SHARES, *TO_WHOLE)
 def share_of_one_device(call: Call, b: Builder) -> Sequence[Value]:
-    """It is the whole tensor. Where there are more devices, `hlo-merge-devices` takes these."""
+    """On one device a shard is the whole tensor. `hlo-merge-devices` handles more devices."""
     around = b.before.ancestors() if b.before else ()
     require(all(DEVICE_GRID not in op.attributes for op in around), NOT_MERGED)
     return call.operands
@@ -150,7 +150,7 @@ def dynamic_top_k(call: Call, b: Builder) -> Sequence[Value]:
 
 @custom_call("ApproxTopK", "stablehlo.dynamic_approx_top_k")
 def approximate_top_k(call: Call, b: Rewriter) -> Sequence[Value]:
-    """Exact, as on XLA's CPU: the start of a sort by the comparator."""
+    """Sorts by the comparator and takes the first k. It is exact, as on XLA's CPU."""
     count = max(1, len(call.result_types))
     inputs = call.expect(2 * count + (call.name != "ApproxTopK"), count, 1)[:count]
     axis, [comparator] = call.option("reduction_dim"), call.computations

@@ -8,11 +8,11 @@ from hlo_frontend.dialect.algebra import require_square
 from hlo_frontend.lowering.custom_calls import Call
 
 Shapes = Sequence[Sequence[Dim] | None]
-"""Without the batch axes. None stands for a result that is not computed, and may have any."""
+"""Shapes without their batch axes. None is a result that is not computed, of any shape."""
 
 
 def require_column_major(call: Call) -> None:
-    """In any other layout, a kernel would read another matrix than the operand."""
+    """Refuses other layouts, in which the kernel would read a different matrix."""
     layouts = [*call.options.get("operand_layouts", ()), *call.options.get("result_layouts", ())]
     types = [*call.operand_types, *call.result_types]
     rank = max((value.type.rank for value in call.sources), default=0)
@@ -39,7 +39,7 @@ def require_routine_shapes(call: Call, routine: str) -> None:
 
 
 def _shapes(call: Call, routine: str, m: Dim, n: Dim) -> tuple[Shapes, Shapes]:
-    """Those of the other operands and of the results, if the first operand is m by n."""
+    """The shapes of the other operands and of the results, if the first operand is m by n."""
     matrix, k = [m, n], minimum(m, n)
     eigenvalues = [[n]] * (1 if call.name.startswith(("lapack_c", "lapack_z")) else 2)
 

@@ -30,7 +30,7 @@ def transposed(b: Builder, matrices: Value, *, conjugated: bool = False) -> Valu
 def first_along(
     b: Builder, subscripts: str, source: Value, holds: Callable[[Scalar], Scalar]
 ) -> Value:
-    """For each `b`, the first `i` with such an element, counted from 1; else 0."""
+    """For each matrix, the first index `i` whose element `holds`, counted from 1; else 0."""
 
     def earliest(x: Scalar, so_far: Scalar) -> Scalar:
         return minimum(so_far, where(holds(x), b.loop_index(1).to(I32) + 1, I32.max))

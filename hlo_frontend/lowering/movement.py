@@ -65,7 +65,11 @@ def broadcast(op: hlo.AnyBroadcast, new: hlo.AnyBroadcast, b: Rewriter) -> Value
 def broadcast_to(
     b: Builder, source: Value, axes: Sequence[int], shape: Sequence[Dim], kept: Sequence[int] = ()
 ) -> Value:
-    """`axes` place those of the source in the result. The `kept` ones are known not to repeat."""
+    """Broadcasts a tensor.
+
+    `axes` give the result's axis for each of the source's, and the `kept` ones are known not to
+    expand.
+    """
     pairs = list(zip(b.shape(source), axes, strict=True))
     is_decided = all(
         isinstance(size, int) or i in kept or is_same_size(size, shape[axis])

@@ -1,4 +1,7 @@
-"""Finds the named op for a sum of products or a pool. Only a kernel is copied to fit one."""
+"""Finds linalg's named op for a sum of products or a pool.
+
+Operands are reshaped to fit it. Only a convolution's kernel is ever transposed.
+"""
 
 from collections.abc import Sequence
 from itertools import groupby, pairwise
@@ -15,11 +18,11 @@ _PLAIN = {kind.loops()[0]: kind for kind in CONTRACTIONS}
 
 _PRODUCT_ROLES = {(0, 1, 2): "b", (0, 2): "m", (1, 2): "n", (0, 1): "k"}
 _CONVOLUTION_ROLES = {(0, 1, 2): "g", (0, 2): "n", (1, 2): "f", (0, 1): "c"}
-"""By the operands that a loop runs over."""
+"""A loop's role, by the operands that it indexes."""
 
 
 class Axes:
-    """A shape, with a letter for what each axis is. Neighbours with one letter can merge."""
+    """A shape, with a letter for each axis's role. Adjacent axes with one letter can merge."""
 
     def __init__(self, letters: Sequence[str], shape: Sequence[Dim]) -> None:
         self.letters, self.shape = "".join(letters), shape
@@ -42,7 +45,7 @@ class Axes:
         return [axis for axis, letter in enumerate(wanted) if letter not in self.order]
 
     def merged(self, b: Builder, value: Value, wanted: str) -> Value:
-        """A tensor of this shape, with the wanted axes."""
+        """Reshapes a tensor of this shape to the `wanted` axes, transposing it if need be."""
         if wanted == self.letters:
             return value
         if not self.fits(wanted):
@@ -92,7 +95,10 @@ def named_product(
     *,
     unsigned: bool,
 ) -> Value | None:
-    """The sum of products with these maps, as a named op. `unsigned` is how narrow inputs read."""
+    """The sum of products with these maps as a named op, if there is one.
+
+    With `unsigned`, narrow inputs are widened as unsigned.
+    """
     if not all(x.is_projected_permutation for x in maps):
         return None if unsigned else _convolution(b, inputs, maps, shape, zero)
     attributes: dict[str, Any] = {"cast": "cast_unsigned"} if unsigned else {}
@@ -201,7 +207,7 @@ def named_pool(
     shape: Sequence[Dim],
     start: Scalar,
 ) -> Value:
-    """`windows` has a size, a stride and a dilation for each axis."""
+    """Builds a pooling op. `windows` has a size, a stride and a dilation for each axis."""
     kind, letters = layout
     sizes, strides, dilations = zip(
         *(windows[letters.index(x)] for x in kind.spatial()), strict=True

@@ -18,7 +18,7 @@ Product = Callable[[Sequence[Value], Sequence[Type]], Value]
 
 _TF32_MANTISSA_BITS = 10
 _COMPONENT_PAIRS = (0, 0), (0, 1), (1, 0), (1, 1), (0, 2), (2, 0), (1, 2), (2, 1), (2, 2)
-"""By falling size of their product. An algorithm of n operations takes the first n."""
+"""Pairs of components, largest product first. An algorithm of n operations takes the first n."""
 
 
 def product_by_algorithm(
@@ -28,7 +28,10 @@ def product_by_algorithm(
     elements: Sequence[Type],
     product: Product,
 ) -> Value:
-    """`elements` are the original element types of the inputs and of the result."""
+    """Multiplies as the algorithm says.
+
+    `elements` are the original element types of the inputs and of the result.
+    """
     *factors, result = elements
     accumulation = FloatType(algorithm.accumulation_type)
     is_complex = any(isinstance(x, ComplexType) for x in factors)
@@ -76,7 +79,7 @@ def _rounded(precision: str, x: Scalar) -> Scalar:
 
 
 def _component(precision: str, position: int, x: Scalar) -> Scalar:
-    """Each component of an f32 is the rounding of what those before it leave.
+    """The component of an f32 at `position`: the rounded remainder after the earlier ones.
 
     They keep f32's range: the f8 algorithms scale their operands so that none overflows.
     """

@@ -40,7 +40,7 @@ def quantize(op: UniformQuantize, new: UniformQuantize, b: Rewriter) -> Value:
 
 
 class Factors:
-    """The operands of a dot or a convolution, made fit to be padded with 0 and multiplied.
+    """The operands of a dot or a convolution, prepared for padding with 0 and multiplying.
 
     If both are quantized they lose their zero points, and the sums are exact integers. If only
     `rhs` is, it becomes floats. `elements` are those of the two, and of the sums.
@@ -105,7 +105,11 @@ class Factors:
         element: Type,
         tables: Sequence[tuple[Sequence[Number], Type, int | None]],
     ) -> Value:
-        """`function` also gets an entry of each table: its only one, or that along its axis."""
+        """Maps `function` over a tensor.
+
+        It also gets an entry of each table: the only one, or the one for the element's index along
+        the table's axis.
+        """
         b, rank = self._b, source.type.rank
         inputs, maps = [source], [AffineMap.identity(rank)]
         for numbers, type, axis in tables:

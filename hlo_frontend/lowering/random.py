@@ -65,7 +65,7 @@ def _philox(key: Scalar, low: Scalar, high: Scalar) -> list[Scalar]:
 
 
 def _advanced(low: Scalar, high: Scalar, steps: Scalar) -> list[Scalar]:
-    """A counter of 128 bits."""
+    """Adds `steps` to a 128-bit counter."""
     total = low + steps.to(U64)
     return [total, high + (total < low).to(U64)]
 
@@ -94,7 +94,10 @@ def _blocks(
 def _threefry_bits(
     b: Builder, state: list[Scalar], shape: Sequence[Dim], element: Type
 ) -> tuple[list[Scalar], Value]:
-    """Pairs of 32-bit words lie along the first axis of even size, or else along the longest."""
+    """The next state and the bits, by ThreeFry.
+
+    Pairs of 32-bit words lie along the first axis of even size, or else along the longest.
+    """
     key, counter, *rest = state
     sizes = [product(shape)] if element.width == 64 or not shape else list(shape)
     axis, halves = 0, sizes.copy()
@@ -115,7 +118,10 @@ def _threefry_bits(
 def _philox_bits(
     b: Builder, state: list[Scalar], shape: Sequence[Dim], element: Type
 ) -> tuple[list[Scalar], Value]:
-    """With two words of state, the key is also the upper half of the counter."""
+    """The next state and the bits, by Philox.
+
+    With two words of state, the key is also the upper half of the counter.
+    """
     key, low, high = [*state, state[0]][:3]
     per_block = 2 if element.width == 64 else 4
     blocks = (product(shape) + per_block - 1) // per_block
@@ -155,7 +161,7 @@ def dynamic_bit_generator(call: Call, b: Builder) -> list[Value]:
 
 @contextmanager
 def in_turn(*counters: Scalar) -> Iterator[None]:
-    """For lowering a loop's body, so that each turn of it draws other numbers."""
+    """Mixes a loop's counters into each `rng` lowered inside, so that iterations differ."""
     token = _TURNS.set((*_TURNS.get(), *counters))
     try:
         yield
@@ -165,7 +171,7 @@ def in_turn(*counters: Scalar) -> Iterator[None]:
 
 @lowerings.rule(Rng)
 def draw(op: Rng, new: Rng, b: Rewriter) -> Value:
-    """A program has no hidden state, so each op has a fixed stream, chosen by where it stands."""
+    """Draws from a fixed stream for each op, since a program has no hidden state."""
     element = op.result.type.element
     shape = dims_from(b, op.output_shape, new.output_shape, op.result.type.shape)
     first, second = (b.extract(x, (), element) for x in new.operands[:2])

@@ -24,7 +24,7 @@ from typeconv import Type
 
 
 def widened_reducer(reducer: Region) -> Region:
-    """A plain sum or product of narrow floats as one of f32. Other results stay as they are."""
+    """The reducer, with its plain sums or its one product of narrow floats done in f32."""
     kind, element = applied_op(reducer), reducer.args[0].type.element
     wide = accumulator_for(element)
     if kind is None:

@@ -59,7 +59,7 @@ def _are_equal(b: Builder, values: Sequence[Value]) -> Scalar:
 
 
 def _witness(b: Builder) -> Value:
-    """Nothing reads it, once the ops that assume it are gone."""
+    """A placeholder for a witness. Nothing reads it once the ops that assume it are lowered."""
     return b.constant(True, I1).value
 
 
@@ -209,5 +209,5 @@ def assuming(op: shapes.Assuming, new: shapes.Assuming, b: Rewriter) -> Sequence
 
 @lowerings.rule(tensor.Dim, tensor.Cast)
 def signless(op: Operation, new: Operation, b: Rewriter) -> Value:
-    """These stand beside HLO in such modules, and may have its unsigned types."""
+    """Retypes the `tensor` ops that TensorFlow mixes with HLO, which may have unsigned types."""
     return b.create(type(op), new.operands, map(b.types.convert_one, op.result_types)).result

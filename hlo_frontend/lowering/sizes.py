@@ -20,7 +20,7 @@ def index_from(x: Scalar) -> Scalar:
 
 
 def size_from(b: Builder, x: Scalar) -> Dim:
-    """A size that the program computed. One that `get_dimension_size` gave is itself again."""
+    """A computed integer as a size. The result of `get_dimension_size` gives back its index."""
     cast = x.value.producer
     if isinstance(cast, arith.IndexCast) and cast.source.type is INDEX:
         return b.as_dim(cast.source)
@@ -28,7 +28,10 @@ def size_from(b: Builder, x: Scalar) -> Dim:
 
 
 def dims_from(b: Builder, old: Value, new: Value, declared: Sequence[int] = ()) -> list[Dim]:
-    """The entries of a tensor of sizes, before and after conversion. A declared size wins."""
+    """The entries of a tensor of sizes, which is `old` before conversion and `new` after.
+
+    A static size in `declared` takes the place of its entry.
+    """
     return [
         size_from(b, b.extract(new, [i], old.type.element)) if size == DYNAMIC else size
         for i, size in enumerate(declared or [DYNAMIC] * old.type.size)
@@ -44,7 +47,7 @@ def pairs_from(b: Builder, old: Value, new: Value) -> list[list[Dim]]:
 
 
 def is_same_size(first: Dim, second: Dim) -> bool:
-    """Whether the two are plainly one sum of the same sizes."""
+    """Whether two sizes are provably equal, as linear sums of the same terms."""
     difference: Counter[Hashable] = Counter()
     for size, factor in ((first, 1), (second, -1)):
         if isinstance(size, int):
@@ -70,7 +73,7 @@ def _add_terms(terms: Counter[Hashable], value: Value, factor: int, depth: int) 
 
 
 def _origin(value: Value, depth: int) -> Hashable:
-    """Equal for two values that the same pure ops compute from the same values."""
+    """A key that is equal for two values that the same pure ops compute from the same values."""
     op = value.producer
     if (
         not (depth and op and op.pure and op.result_count == 1)

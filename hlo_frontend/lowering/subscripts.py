@@ -1,4 +1,4 @@
-"""Whole-tensor steps: generics whose maps are spelled as in `einsum`, and single slices."""
+"""Builds generics whose maps are spelled as in `einsum`, and reads or writes single slices."""
 
 from collections.abc import Callable, Sequence
 
@@ -41,7 +41,10 @@ def folded(
     start: Scalar,
     function: Callable[..., Scalar],
 ) -> Value:
-    """`function` gets the inputs' elements, then the total over the letters that are left out."""
+    """A reduction over the letters that the result lacks.
+
+    `function` gets the inputs' elements, then the total so far.
+    """
     maps, shape = loops_of(b, equation.replace("->", ",").split(","), inputs)
     reductions = range(len(shape), maps[0].dim_count)
     return b.generic(inputs, [b.full(shape, start)], maps, function, reductions)[0]
@@ -59,7 +62,7 @@ def summed(
 
 
 def line(b: Builder, source: Value, axis: int, at: Dim) -> Value:
-    """What lies at one index of an axis: a row or column of each matrix, say."""
+    """The slice at one index of an axis, without that axis: a row of each matrix, say."""
     return b.drop_unit_axes(b.slice_along(source, axis, at, 1), [axis])
 
 

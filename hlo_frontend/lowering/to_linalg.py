@@ -62,7 +62,10 @@ def _keeps_container(cast: Operation) -> bool:
 
 @lowerings.rule(UnrealizedCast)
 def detensorizing_cast(op: UnrealizedCast, new: UnrealizedCast, b: Rewriter) -> Value:
-    """`hlo-to-linalg-ext` leaves these, as the tensors are not yet signless then."""
+    """Lowers a cast between a rank-0 tensor and its element.
+
+    `hlo-to-linalg-ext` leaves these, as the tensors are not yet signless then.
+    """
     value = across_rank_zero(b, new.inputs, [b.types.convert_one(x) for x in op.result_types])
     if value is None:
         raise Refusal("it is not between a tensor of rank 0 and its element")
@@ -80,7 +83,11 @@ _carrier_rules.rule(*_CARRIERS)(retype)
 
 
 def conversion_to_linalg(retyped: Collection[type[Operation]] = ()) -> Conversion:
-    """Only the `retyped` carriers are asked for their types, since asking each would be slow."""
+    """The conversion to linalg.
+
+    Of the `_CARRIERS`, it checks the types of only those in `retyped`, since checking all would be
+    slow.
+    """
     legality = (
         Target()
         .legal(*OUTPUT_DIALECTS)

@@ -53,7 +53,7 @@ def moved_region(b: Rewriter, op: Operation) -> Region:
 
 @ext_rules.rule(Sort)
 def sort(op: Sort, new: Sort, b: Rewriter) -> list[Value]:
-    """Ours is always stable, which is also one of the orders that an unstable sort may give."""
+    """Always sorts stably, which is also a valid order for an unstable sort."""
     inputs = tensors(b, op.inputs)
     attributes = {"dimension": op.axis % inputs[0].type.rank}
     return b.structured(
@@ -64,7 +64,7 @@ def sort(op: Sort, new: Sort, b: Rewriter) -> list[Value]:
 def top_of(
     b: Builder, source: Value, element: Type, count: Dim, relation: str = "gt"
 ) -> list[Value]:
-    """The `count` first along the last axis, in the total order, and their indices."""
+    """The `count` first elements along the last axis, in the total order, and their indices."""
     shape = [*b.shape(source)[:-1], count]
     order = b.scalar_region(
         [element] * 2,
@@ -94,7 +94,7 @@ def fft(op: Fft, new: Fft, b: Rewriter) -> list[Value]:
 
 @ext_rules.rule(Scatter)
 def scatter(op: Scatter, new: Scatter, b: Rewriter) -> list[Value]:
-    """Every form of dimension numbers becomes one: batch axes first, then a window of full rank."""
+    """Brings the updates to one form: batch axes first, then a window of full rank."""
     dims = op.dims
 
     def promoted(values: Sequence[Value]) -> list[Value]:

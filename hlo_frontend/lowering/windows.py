@@ -39,7 +39,10 @@ def window_place(window: Window, position: AffineExpr, within: AffineExpr | int)
 
 
 class _Nest:
-    """Loops over all windows, then within one. An axis on which a window has size 1 has no loop."""
+    """The loops of a windowed op: over the windows, then within one.
+
+    An axis on which the window has size 1 has no inner loop.
+    """
 
     def __init__(self, b: Builder, source: Value, windows: Sequence[Window]) -> None:
         self.b, self.windows, rank = b, windows, len(windows)
@@ -145,7 +148,11 @@ def _pooled(
 def _running_total(
     windows: Sequence[Window], shape: Sequence[Dim]
 ) -> tuple[int, bool, Scalar | bool] | None:
-    """The axis and direction in which each window may reach back to the edge, and if it does."""
+    """Recognizes windows that make a cumulative reduction.
+
+    It gives the axis, whether it is reversed, and the condition that the window is as long as the
+    axis.
+    """
     moving = [axis for axis, window in enumerate(windows) if window != Window(1)]
     if len(moving) != 1:
         return None
@@ -200,7 +207,10 @@ def _scan(
 
 
 def _unspoiled(start: Scalar, repeated: Scalar) -> Scalar:
-    """JAX takes a complex -inf as neutral for `logaddexp`, but two of them combine into NaN."""
+    """`repeated`, or `start` where that is a complex -inf.
+
+    JAX takes that as neutral for `logaddexp`, but two of them combine into NaN.
+    """
     if not isinstance(start.type, ComplexType):
         return repeated
     return where(start.real <= -inf, start, repeated)

@@ -1,4 +1,4 @@
-"""A reshape or a broadcast may have bounded sizes in its result. Its dynamic twin is told them."""
+"""Rewrites a reshape or a broadcast with a bounded result as a dynamic one with explicit sizes."""
 
 from collections.abc import Sequence
 

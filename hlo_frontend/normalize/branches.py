@@ -1,4 +1,4 @@
-"""Raises branches to `scf`, where HLO's tuples and tokens may pass along them too."""
+"""Raises `cf` branches to `scf`, also those that pass HLO's tuples and tokens."""
 
 from conversion.dialects.builtin import Module
 from conversion.emit import Builder

@@ -1,4 +1,4 @@
-"""A global that no function stores to is a constant, or what its initializer computes."""
+"""Replaces each global that no function stores to by its constant or its initializer's result."""
 
 from collections.abc import Sequence
 
@@ -48,7 +48,7 @@ def freeze_globals(module: Module) -> None:
 
 
 def refuse_globals(module: Module) -> None:
-    """For those that `freeze_globals` has left."""
+    """Raises an error for any global or initializer that `freeze_globals` has left."""
     for op in module.body:
         if isinstance(op, Initializer) and not any(isinstance(x, Store) for x in op.skim()):
             raise op.error("sets no global, and has no other meaning in a lowered program")
@@ -93,7 +93,7 @@ def _find_uses(module: Module) -> _Uses:
 
 
 def _globals_in(module: Module) -> dict[SymbolRef, Global]:
-    """With those of each inner module that only holds globals."""
+    """The module's globals by path, with those of each inner module that only holds globals."""
     found = {}
     for name, op in module.symbols().items():
         if isinstance(op, Global):
@@ -131,7 +131,7 @@ def _as(b: Builder, value: Value, load: Operation) -> Value:
 
 
 def _is_read_before_set(module: Module, initializers: Sequence[Initializer]) -> bool:
-    """Whether one of them reads a global that a later one sets, which then has two values."""
+    """Whether an initializer reads a global that a later one sets, so that it has two values."""
     functions = defined_functions(module)
     read: set[SymbolRef] = set()
     for initializer in initializers:

@@ -102,7 +102,10 @@ def _replace_by_call(module: Module, op: Operation, name: str, symbol: str) -> N
 
 
 def _is_external(op: Operation) -> bool:
-    """Whether the backend must supply it. No declaration could tell of a region, though."""
+    """Whether the op becomes a declaration, for the backend to supply.
+
+    An op with a region cannot, since a declaration has no place for it.
+    """
     if isinstance(op, Composite) or op.regions or (isinstance(op, CustomCall) and op.callees):
         return False
     does_io = any(map(holds_token, op.result_types))
@@ -121,14 +124,17 @@ def _attributes_of(op: Operation) -> dict[str, Attribute]:
 
 
 def _as_specified(op: Operation, key: str) -> Any:
-    """The fields of a record get the specification's names, which are longer than ours."""
+    """An attribute's value, with a record's fields under the specification's names, not ours."""
     field, value = op.schema.by_key.get(key), op.attributes[key]
     names = getattr(field.kind, "keys", None) if field else None
     return dict(zip(names, value, strict=True)) if names else value
 
 
 def _builtin(value: Any) -> Attribute:
-    """In attributes that every MLIR tool reads. One of a dialect becomes its text."""
+    """Converts a value to builtin attributes, which every MLIR tool reads.
+
+    A dialect's attribute becomes its text.
+    """
     if hasattr(value, "_asdict"):
         value = value._asdict()
     match value:
@@ -154,7 +160,10 @@ def kept_functions(module: Module) -> dict[str, Func]:
 
 
 def settle_kept_functions(module: Module) -> None:
-    """Once other calls are inlined: merges equal functions, drops unused ones, names the rest."""
+    """Merges equal kept functions, drops unused ones, and names the rest.
+
+    It runs after other calls are inlined.
+    """
     defined = defined_functions(module)
     pending = calls_among(module.skim(), defined)
     for call in pending:

@@ -61,7 +61,7 @@ def normalize(module: Module, *, xla_version: str = DEFAULT_XLA_VERSION) -> None
 
 
 def has_globals(module: Module) -> bool:
-    """Or other ops of their dialects, which need not be loaded to tell."""
+    """Whether the module has `ml_program` or `util` ops. It does not load those dialects."""
     return any(
         has_globals(op) if isinstance(op, Module) else op.name.startswith(("ml_program.", "util."))
         for op in module.body

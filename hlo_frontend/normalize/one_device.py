@@ -26,7 +26,10 @@ _DEVICE_CALLS = frozenset({*TO_SHARES, *TO_WHOLE, hlo.RAGGED_ALL_TO_ALL})
 
 @one_device_rules.rule(hlo.Collective, hlo.ProcessId, ManualComputation, CustomCall)
 def count_devices(op: Operation, b: Builder) -> None:
-    """The first such op has the module surveyed, so that other modules need no search for one."""
+    """Counts the module's devices at its first op that concerns them.
+
+    So modules without such ops are never searched.
+    """
     require(not isinstance(op, CustomCall) or op.target in _DEVICE_CALLS, "it is for any device")
     module = module_of(op)
     require(module.attributes.keys().isdisjoint({hlo.DEVICE_GRID, _ONE_DEVICE}), "they are counted")

@@ -34,7 +34,7 @@ def fix_platform_index(function: Func, position: int, index: int) -> None:
 
 
 def take_platform_branches(module: Module) -> None:
-    """Another platform's branch may call what we cannot lower, so it has to go before we try.
+    """Inlines the branches for the chosen platform, since the others may not be lowerable.
 
     A function whose calls give different indices, or an unknown one, chooses when it runs.
     """

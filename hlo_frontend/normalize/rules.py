@@ -23,7 +23,7 @@ from typeconv import TensorType
 
 normal_rules = RuleSet()
 symbolic_rules = RuleSet()
-"""They hold in the modules that JAX exports for symbolic shapes."""
+"""Rules that hold only in the modules that JAX exports for symbolic shapes."""
 
 
 def module_of(op: Operation) -> Module:
@@ -32,7 +32,10 @@ def module_of(op: Operation) -> Module:
 
 @normal_rules.rule(Composite)
 def composite_to_known_op(op: Composite, b: Builder) -> Sequence[Value]:
-    """Exports wrap CHLO ops in composites, whose decompositions can be slow: top-k's is a sort."""
+    """Replaces a composite by the CHLO op that it names.
+
+    Exports wrap those ops in composites, whose decompositions can be slow: top-k's is a sort.
+    """
     name = op.composite_name
     require(name.startswith("chlo.") and name in OP_CLASSES, "it does not name a CHLO op")
     kind, options = OP_CLASSES[name], op.options.as_dict()
@@ -71,7 +74,7 @@ def _reaches_effect(call: func.CallLike) -> bool:
 
 @normal_rules.rule(CustomCall)
 def attach_computations(op: CustomCall, b: Builder) -> Sequence[Value]:
-    """Inlining removes private functions, so the call takes copies of those that it names."""
+    """Copies the functions that a custom call names into its regions, as inlining erases them."""
     require(op.callees, "it calls no function")
     symbols = module_of(op).symbols()
     bodies = [_as_region(symbols.get(name)) for name in op.callees]
@@ -95,7 +98,7 @@ def _as_region(function: Operation | None) -> Region:
 
 @normal_rules.rule(legacy.Fusion, Computation)
 def inline_region(op: Operation, b: Builder) -> Sequence[Value]:
-    """A manual computation sees whole operands only if it is for one device."""
+    """Replaces an op by its body. For a manual computation, that is right only on one device."""
     [body] = op.regions
     captures = isinstance(op, legacy.Fusion) and not body.args  # it reads its operands directly
     fits = captures or all_compatible(body.arg_types, op.operand_types)
@@ -134,7 +137,7 @@ def largest_to_chlo(op: chlo.MhloTopK, b: Builder) -> Sequence[Value]:
 
 @normal_rules.rule(legacy.Bitcast)
 def bitcast_to_reshape(op: legacy.Bitcast, b: Builder) -> Value:
-    """Both sides are reshapes of each other once their axes are in the order of memory."""
+    """A bitcast is a reshape, between transposes to and from the order in memory."""
     result, (source_order, result_order) = op.result.type, op.memory_orders
 
     def permuted(value: Value, axes: Sequence[int]) -> Value:
@@ -164,7 +167,10 @@ def take_from_pair(op: Operation, b: Builder) -> Value:
 
 @symbolic_rules.rule(DynamicBroadcastInDim)
 def keep_symbolic_axes(op: DynamicBroadcastInDim, b: Builder) -> None:
-    """JAX repeats only an axis whose size is the constant 1, but does not say so in the op."""
+    """Marks as non-expanding each axis whose size is not the constant 1.
+
+    JAX never expands those, but does not say so in the op.
+    """
     kept = tuple(axis for axis, size in enumerate(op.source.type.shape) if size != 1)
     require(kept and not op.nonexpanding and not op.expanding, "there is nothing to add")
     op.set_attribute("known_nonexpanding_dimensions", kept)

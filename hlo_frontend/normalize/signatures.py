@@ -1,4 +1,4 @@
-"""What a module and its functions say about themselves, made fit for tools that know no HLO."""
+"""Rewrites the attributes of a module and its functions for tools that know no HLO."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -44,7 +44,7 @@ def clean_signatures(module: Module) -> None:
 
 
 def take_wrapped_names(module: Module) -> None:
-    """The `main` of an export for symbolic shapes wraps the function that names the arguments."""
+    """Copies argument names to `main` from the function that it wraps in a symbolic export."""
     symbols = module.symbols()
     main, wrapped = symbols.get("main"), symbols.get("_wrapped_jax_export_main")
     if isinstance(main, Func) and isinstance(wrapped, Func):
@@ -63,7 +63,7 @@ def take_wrapped_names(module: Module) -> None:
 
 
 def show_argument_names(module: Module) -> None:
-    """JAX gives them as locations, which most tools drop. An attribute lasts, and is printed."""
+    """Stores argument names as attributes. JAX gives them as locations, which most tools drop."""
     take_wrapped_names(module)
     for function in module.body:
         if isinstance(function, Func) and function.is_public:
@@ -72,14 +72,17 @@ def show_argument_names(module: Module) -> None:
 
 
 def fix_argument(function: Func, position: int, value: DenseElements) -> None:
-    """The body reads a constant in place of an argument."""
+    """Replaces the uses of an argument by a constant."""
     constant = Constant((), [value.type], {"value": value}, location=function.location)
     function.body.insert(constant, function.body.first)
     function.body.args[position].replace_with(constant.result)
 
 
 def _with_our_marks(attributes: dict[str, Attribute]) -> dict[str, Attribute]:
-    """JAX may say which result takes the place of a donated argument. We choose that anew."""
+    """Adds our attributes for donation and for the name.
+
+    JAX may also say which result reuses a donated argument, but we choose that anew.
+    """
     if "tf.aliasing_output" in attributes or attributes.get("jax.buffer_donor") is True:
         attributes[DONATED] = UNIT
     if name := attributes.get(ARGUMENT_NAME) or attributes.get("jax.result_info"):

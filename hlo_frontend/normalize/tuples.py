@@ -20,7 +20,7 @@ from typeconv.rules import flatten_tuples
 
 
 def drop_tokens(type: Type, converter: TypeConverter) -> Sequence[Type] | None:
-    """Ops with effects stay in the order of the text, which is one that their tokens allow."""
+    """Converts a token to nothing. Effects keep the order of the text, which tokens allow."""
     return () if type in TOKENS else None
 
 
@@ -36,7 +36,7 @@ def hand_on(op: HloOp, new: HloOp, b: Rewriter) -> Sequence[Value]:
 
 @tuple_rules.rule(CustomCall)
 def flatten_call(op: CustomCall, new: CustomCall, b: Rewriter) -> Sequence[Value]:
-    """Without its tokens, only an attribute tells of its effect."""
+    """Flattens a custom call, and marks it as having effects, since its tokens go."""
     effect = {"has_side_effect": True} if op.has_effects else {}
     new.attributes = flattened_attributes(op) | effect
     return retype(op, new, b)
@@ -53,7 +53,7 @@ def run_at_once(op: AsyncStart, new: AsyncStart, b: Rewriter) -> Sequence[Value]
 
 
 def _as_declared(b: Builder, value: Value, type: Type) -> Value | None:
-    """A member may be declared with more or fewer sizes than its tuple knows."""
+    """Converts a member to its declared type, which may have more or fewer static sizes."""
     return b.emit(Convert, [value], type) if compatible(value.type, type) else None
 
 

@@ -16,7 +16,7 @@ _CHANGES = (  # the release that changed a value, the mark of the older one, and
 
 
 def parse_xla_version(text: str) -> tuple[int, ...]:
-    """A suffix, as in `0.11.2.dev20260801`, makes no difference."""
+    """The three numbers of a release. A suffix, as in `0.11.2.dev20260801`, is ignored."""
     numbers = re.fullmatch(r"(\d{1,9})\.(\d{1,9})(?:\.(\d{1,9})(?:[.+a-z][\w.+]*)?)?", str(text))
     if numbers is None or not isinstance(text, str):
         raise Error(f"the XLA version must be a release of jaxlib, such as '0.10.2', not {text!r}")
@@ -24,7 +24,7 @@ def parse_xla_version(text: str) -> tuple[int, ...]:
 
 
 def mark_older_values(module: Module, xla_version: str) -> None:
-    """The marks travel with the ops, so that no lowering needs to know the version."""
+    """Marks the ops that must give an older XLA's values, so no lowering needs the version."""
     version = parse_xla_version(xla_version)
     for release, mark, kinds in _CHANGES:
         for op in module.skim() if version < release else ():

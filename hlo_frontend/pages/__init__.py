@@ -8,7 +8,7 @@ _UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]"
 
 
 def printable(text: str) -> str:
-    """Spells out what XML forbids, what a terminal would obey, and bytes that are not UTF-8."""
+    """Escapes what XML forbids, terminal control codes, and bytes that are not UTF-8."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 

@@ -30,7 +30,7 @@ _MOST_LINES = 500
 
 
 def notebook_html(module: Module) -> str:
-    """Needs no script, so that it also shows in a notebook that is not trusted."""
+    """The module as highlighted HTML. It has no script, so an untrusted notebook shows it too."""
     snapshot = take_snapshot(module)
     pattern = re.compile("|".join(f"({pattern})" for _, pattern in TOKENS["mlir"]))
     kinds = ["", *(kind for kind, _ in TOKENS["mlir"])]

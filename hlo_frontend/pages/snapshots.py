@@ -50,6 +50,6 @@ def take_snapshot(module: Module) -> Snapshot:
 
 
 def shortened(line: str) -> str:
-    """Both ends stay, since an op's types come last."""
+    """Cuts the middle out of a long line. The end stays, since an op's types come last."""
     half = _LONGEST_LINE // 2
     return line if len(line) <= _LONGEST_LINE else f"{line[:half]} … {line[-half:]}"

@@ -65,7 +65,7 @@ def _tilings_of(op: Operation, partitions: int) -> tuple[Tiling, Tiling]:
 def layouts_of(
     op: Operation, key: str, partitions: int, meshes: Meshes, nested: bool
 ) -> list[Layout]:
-    """One for each operand if `key` is `in_shardings`, or for each result if `out_shardings`."""
+    """The layout of each operand for the key `in_shardings`, or result for `out_shardings`."""
     values = op.operands if key == "in_shardings" else op.results
     if target_of(op) in GSPMD_CALLS:
         layouts = [_tiled(*_tilings_of(op, partitions), x.type.rank) for x in values[:1]]
@@ -84,7 +84,10 @@ def layouts_of(
 
 
 def _tiled(whole: Tiling, share: Tiling, rank: int) -> Layout:
-    """Where the share is still tiled, that part of the split is automatic, and so is not made."""
+    """The layout at one of GSPMD's calls.
+
+    Where the share is still tiled, that part of the split is automatic, and so is not made.
+    """
     outer, inner = whole.counts or [1] * rank, share.counts or [1] * rank
     if len(outer) != len(inner) or any(n % k for n, k in zip(outer, inner, strict=True)):
         raise ValueError("has shardings of a tensor and of its share that do not fit each other")
@@ -100,7 +103,10 @@ def _tiled(whole: Tiling, share: Tiling, rank: int) -> Layout:
 
 
 def _sharded(sharding: Sharding, manual: set[str], partitions: int, nested: bool) -> Layout:
-    """Only the manual axes split a tensor. Along the others, each device has all of it."""
+    """The layout of a Shardy sharding.
+
+    Only the manual axes split a tensor; along the others, each device has all of it.
+    """
     mesh = sharding.mesh
     if len(mesh.device_ids) == 1:  # an empty mesh stands for any other
         whole = (0,) * len(sharding.dimensions)

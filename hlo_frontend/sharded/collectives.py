@@ -1,4 +1,4 @@
-"""What each collective gives the members of one group. Each takes a few ops for each member."""
+"""What each collective gives the members of one group, in a few ops for each member."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -16,7 +16,10 @@ ByMember = Sequence[Sequence[Value]]
 
 
 def exchange(b: Emitter, op: Operation, operands: ByMember, body: Region | None) -> ByMember:
-    """`body` is the op's region, made to read the values of the merged program."""
+    """Emits a collective for one group.
+
+    `body` is the op's region, remapped to the values of the merged program.
+    """
     if not isinstance(op, hlo.Grouped):
         return [ragged_all_to_all(b, op, operands)]
     count = len(operands[0])
@@ -74,7 +77,10 @@ def _total(b: Emitter, terms: Sequence[Value], body: Region | None) -> Value:
 
 
 def _all_to_all(b: Emitter, values: Sequence[Value], split: int, concat: int) -> list[Value]:
-    """Joining first gives the same as splitting first, without a slice for each pair of devices."""
+    """Concatenates, then splits.
+
+    That equals the reverse order, without a slice for each pair of devices.
+    """
     if split != concat:
         return b.split(b.concatenate(values, concat), split, len(values))
     parts = _all_to_all(b, [b.with_new_axis(x, split) for x in values], split + 1, split)

@@ -23,7 +23,7 @@ _DISAGREEMENT = "devices that exchange data inside a {} must all {}, but they do
 
 
 def _sharing_in(*columns: Iterable[Hashable]) -> Sharing:
-    """Two devices share a copy if they agree in every column."""
+    """Numbers the distinct copies. Two devices share one if they agree in every column."""
     numbers: dict[Hashable, int] = {}
     return tuple(numbers.setdefault(row, len(numbers)) for row in zip(*columns, strict=True))
 
@@ -46,7 +46,7 @@ def _packed_types(values: Sequence[Value], sharings: Sequence[Sharing]) -> list[
 
 
 def discard(region: Region) -> None:
-    """Its ops must not stay among the users of values outside."""
+    """Erases a region's ops, so that they no longer count as users of values outside."""
     for op in region:
         op.erase()
 
@@ -58,7 +58,10 @@ class LoopMerger:
         self._settled: dict[Hashable, list[Sharing]] = {}
 
     def merge(self, op: While, run: Run, *, may_check: bool) -> ByDevice | None:
-        """Without `may_check`, there is no loop unless the devices are sure to stop together."""
+        """Emits one loop for all current devices.
+
+        Without `may_check`, it gives None unless they are sure to stop together.
+        """
         copies, b = self._copies, self._copies.b
         initials = [copies[x] for x in op.initials]
         body, sharings = self._settled_body(op, initials, run)
@@ -77,7 +80,10 @@ class LoopMerger:
     def _settled_body(
         self, op: While, initials: ByDevice, run: Run
     ) -> tuple[Region, list[Sharing]]:
-        """Supposes that what is shared at the start stays so, and retries where it does not."""
+        """Builds the body, and finds which devices share each carried value.
+
+        It assumes that what is shared at the start stays so, and retries where it does not.
+        """
         key = op, *self._copies.devices
         sharings = list(map(_sharing_in, initials, self._settled.get(key) or initials))
         while True:
@@ -104,8 +110,9 @@ class LoopMerger:
 def merge_branches(
     copies: Copies, op: Branching, run: Run, quiet: Sequence[int], run_apart: Callable[[], ByDevice]
 ) -> ByDevice:
-    """The `quiet` branches hold no collective, so the devices may each take another one of them.
+    """Emits one branching op for all current devices.
 
+    The `quiet` branches hold no collective, so devices may choose differently among them.
     `run_apart` emits that choice. It takes the place of the first quiet branch.
     """
     b, selectors = copies.b, copies[op.selector]
@@ -131,7 +138,10 @@ def merge_branches(
 
 
 def _branch_taken(b: Emitter, index: Value, count: int, quiet: Sequence[int]) -> Value:
-    """Any index out of range means the last branch. All quiet branches count as the first one."""
+    """The branch that an index selects: the last if it is out of range.
+
+    All quiet branches count as the first quiet one.
+    """
     is_outside = b.binary(Or, b.compare(index, "LT", 0), b.compare(index, "GE", count))
     taken = b.select(is_outside, b.constant(count - 1, index.type), index)
     for number in quiet[1:]:

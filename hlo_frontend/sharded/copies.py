@@ -1,4 +1,4 @@
-"""What each value of a program is on each device, and the copying of ops that need no other."""
+"""Tracks each value's copy on each device, and copies the ops that need no communication."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,7 +15,10 @@ from typeconv import unsigned
 
 
 class Copies:
-    """Devices that are sure to compute the same thing share one value, and so one op."""
+    """Each value's copy on each device.
+
+    Devices that are sure to compute the same thing share one value, and so one op.
+    """
 
     def __init__(self, grid: Grid, b: Emitter) -> None:
         self.grid, self.b = grid, b
@@ -43,7 +46,11 @@ class Copies:
         )
 
     def copy_whole(self, op: Operation, reads: Sequence[Value], *, per_device: bool) -> None:
-        """`reads` are its operands and captures. `per_device` says where its effects belong."""
+        """Copies an op for each device, or once for those that read the same values.
+
+        `reads` are its operands and captures. With `per_device`, an effect happens on each device,
+        and else once for each replica.
+        """
         ops = op.skim()
         has_effects = op.has_effects or any(isinstance(x, Rng) for x in ops)
         is_own = (has_effects and per_device) or any(isinstance(x, ProcessId) for x in ops)
@@ -83,7 +90,10 @@ class Copies:
         return divmod(device, self.grid.partitions)[isinstance(op, PartitionId)]
 
     def _folded(self, op: Operation, mapping: dict[Value, Value]) -> Value | None:
-        """JAX computes `axis_index` so. Once it is folded, devices along other axes share it."""
+        """Folds a division or remainder of ui32 constants, as in JAX's `axis_index`.
+
+        Devices along other axes then share the result.
+        """
         if not isinstance(op, Divide | Remainder) or op.result.type is not scalar_tensor(
             unsigned(32)
         ):

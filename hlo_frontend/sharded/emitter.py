@@ -20,7 +20,7 @@ def resized(type: Type, axis: int, size: int) -> Type:
 
 
 class Emitter:
-    """It emits equal ops once, so devices that get equal results get the very same value."""
+    """Builds HLO ops. Equal ops are built once, so devices with equal results share a value."""
 
     def __init__(self, region: Region) -> None:
         self.region = region
@@ -75,14 +75,17 @@ class Emitter:
         return x if x.type is type else self.emit(elementwise.Convert, [x], type)
 
     def combine(self, kind: type[Operation], terms: Sequence[Value]) -> Value:
-        """From the first term to the last. Narrow floats are rounded once, at the end."""
+        """Reduces the terms with a binary op, in order.
+
+        Narrow floats are rounded once, at the end.
+        """
         element = terms[0].type.element
         is_narrow = isinstance(element, FloatType) and element.width < 32 and len(terms) > 1
         wide = (self.convert(x, F32 if is_narrow else element) for x in terms)
         return self.convert(reduce(lambda x, y: self.binary(kind, x, y), wide), element)
 
     def as_declared(self, x: Value, type: Type) -> Value:
-        """The declared type may know more sizes, or fewer."""
+        """Converts a value to its declared type, which may have more or fewer static sizes."""
         if not compatible(x.type, type):
             raise ValueError(f"gives {x.type} on its devices, but is declared to give {type}")
         return x if x.type is type else self.emit(elementwise.Convert, [x], type)
@@ -157,7 +160,7 @@ class Emitter:
         return [self.reshape(y, self.shape(y)[1:]) for y in self.split(x, 0, x.type.shape[0])]
 
     def split(self, x: Value, axis: int, count: int) -> list[Value]:
-        """Into equal parts. Those that were just joined come back as they were."""
+        """Splits an axis into `count` equal parts. A concatenation of such parts is undone."""
         if count == 1:
             return [x]
         joined = x.producer

@@ -70,7 +70,7 @@ def _returned(b: Emitter, copies: Sequence[Value], span: int) -> Value:
 
 
 def _renoted(attributes: DictAttr, grid: Grid) -> DictAttr:
-    """Normalization has noted the types that callers see."""
+    """Adds the leading axis of devices to the caller's type that normalization has noted."""
     entries = attributes.as_dict()
     if isinstance(type := entries.get(ORIGINAL_TYPE), Type):
         entries[ORIGINAL_TYPE] = grid.with_leading_axis(type)

@@ -1,4 +1,4 @@
-"""The devices of a module: so many replicas, each of so many partitions."""
+"""The devices of a module, as a grid of replicas by partitions."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ def check_device_count(count: int) -> None:
 
 @contextmanager
 def blaming(op: Operation) -> Iterator[None]:
-    """Makes an error about the op of a ValueError, whose message completes "the op ..."."""
+    """Turns a ValueError into an error at the op. Its message must complete "the op ..."."""
     try:
         yield
     except ValueError as problem:

@@ -29,7 +29,7 @@ def is_collective(op: Operation) -> bool:
 
 
 def _options(op: Operation) -> Mapping[str, Any]:
-    """A custom call has in its configuration what an op has as attributes."""
+    """A collective's attributes or, for a custom call, its backend config."""
     if not isinstance(op, CustomCall):
         return op.attributes
     config = op.attributes.get("mhlo.backend_config", op.attributes.get("backend_config"))
@@ -48,7 +48,7 @@ def strategy_of(op: Operation) -> Strategy:
 
 
 def listed_groups(op: Operation, meshes: Meshes) -> Groups:
-    """The ids as the op has them. Each group of a permutation is a source and its target."""
+    """The groups of ids that the op lists. For a permutation, each is a source and its target."""
     if isinstance(op, hlo.CollectivePermute):
         return op.pairs
     match _options(op).get("replica_groups"):

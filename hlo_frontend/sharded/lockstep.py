@@ -29,7 +29,10 @@ def _involves_devices(op: Operation) -> bool:
 
 
 class Lockstep:
-    """Each method's `per_device` says that the op is in code which each device runs for itself."""
+    """Emits the work of all devices, op by op.
+
+    In each method, `per_device` says that the op is in code which each device runs for itself.
+    """
 
     def __init__(self, body: Region, copies: Copies, meshes: Meshes) -> None:
         self._copies, self._b, self._grid, self._meshes = copies, copies.b, copies.grid, meshes
@@ -76,7 +79,7 @@ class Lockstep:
     # Collectives
 
     def _groups(self, op: Operation) -> Groups:
-        """Those of the devices that run the op now. A pair counts as the group of its target."""
+        """The op's groups that hold a current device. A pair counts as the group of its target."""
         if op not in self._known_groups:
             groups = device_groups(op, self._grid, self._meshes)
             first = isinstance(op, CollectivePermute)
@@ -209,7 +212,7 @@ class Lockstep:
         return [self._copies[x] for x in choice.results]
 
     def _islands(self, op: Operation, per_device: bool) -> Groups:
-        """The least sets of devices that exchange no data with one another inside the op."""
+        """Partitions the devices into the smallest sets that exchange no data inside the op."""
         island_of = {device: [device] for device in self._copies.devices}
         for first, *others in self._links(op, per_device):
             for other in others:

@@ -56,7 +56,7 @@ class Mesh:
         return index
 
     def place_across(self, axes: Iterable[Axis], device: int) -> tuple[int, ...]:
-        """Equal for the devices that differ only along these axes."""
+        """A key that is equal for the devices that differ only along these axes."""
         place = dict(self._coordinates[device])
         for axis in axes:
             place[axis.name] -= self.index_along([axis], device) * self._size_and_stride(axis)[1]
@@ -91,7 +91,7 @@ class Sharding(NamedTuple):
 
 
 def split_list(text: str) -> list[str]:
-    """The parts between those commas that stand in no bracket and in no string."""
+    """Splits a text at the commas that are outside all brackets and strings."""
     parts, start, depth = [], 0, 0
     for mark in _PUNCTUATION.finditer(text):
         depth += (mark[0] in "<[({") - (mark[0] in ">])}")
@@ -126,7 +126,7 @@ def read_mesh(text: str, meshes: Meshes) -> Mesh:
 
 
 def read_sharding(text: str, meshes: Meshes) -> Sharding:
-    """From `<@mesh, [{"x"}, {}], unreduced={"y"}>`."""
+    """Parses a sharding such as `<@mesh, [{"x"}, {}], unreduced={"y"}>`."""
     parts = split_list(text[1:-1])
     if len(parts) < 2:
         raise ValueError(f"has the sharding {text}, which needs a mesh and a list of dimensions")
@@ -140,7 +140,11 @@ def read_sharding(text: str, meshes: Meshes) -> Sharding:
 
 
 def frontend_attribute(op: Operation, key: str) -> str | None:
-    """On a round trip through HLO, Shardy's attributes are strings. Some are escaped twice."""
+    """An entry of `mhlo.frontend_attributes`, unescaped.
+
+    After a round trip through HLO, Shardy's attributes are strings there, and some are escaped
+    twice.
+    """
     entries = op.attributes.get("mhlo.frontend_attributes")
     text = entries.as_dict().get(key) if isinstance(entries, DictAttr) else None
     return text.replace('\\"', '"') if isinstance(text, str) else None

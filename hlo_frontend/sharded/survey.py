@@ -74,7 +74,7 @@ def _is_boundary(op: Operation) -> bool:
 
 
 def grid_of(module: Module) -> Grid:
-    """A count that the module does not declare is the least that its ops need."""
+    """The module's devices. A count that it does not declare is the least that its ops need."""
     with blaming(module):
         if hlo.DEVICE_GRID in module.attributes:
             return Grid.from_attribute(module.attributes[hlo.DEVICE_GRID])
@@ -121,7 +121,10 @@ def _declared(module: Module, what: str) -> int | None:
 
 
 def _tile_counts(module: Module) -> list[int]:
-    """XLA's protocol buffers do not count the partitions, but keep the shardings of the entry."""
+    """The number of tiles in each sharding of the module and of its functions' signatures.
+
+    XLA's protos do not count the partitions, but keep those shardings.
+    """
     holders = [module.attributes]
     for function in defined_functions(module).values():
         entries = *function.argument_attributes, *function.result_attributes
@@ -131,7 +134,10 @@ def _tile_counts(module: Module) -> list[int]:
 
 
 def _tells_devices_apart(op: Operation, grid: Grid, meshes: Meshes) -> bool:
-    """Of a `shard_map` over axes of size 1, JAX leaves only collectives with groups of one."""
+    """Whether the op shows that the module is already partitioned.
+
+    Groups of one do not: JAX leaves those of a `shard_map` over axes of size 1.
+    """
     if not is_collective(op):
         return isinstance(op, hlo.PartitionId)
     with blaming(op):
@@ -140,7 +146,10 @@ def _tells_devices_apart(op: Operation, grid: Grid, meshes: Meshes) -> bool:
 
 
 def _ids_needed(op: Operation, meshes: Meshes) -> int:
-    """An op that lists no group is about all, and only its shapes may tell how many those are."""
+    """How many ids a collective needs.
+
+    One that lists no group covers all devices, and only its shapes may tell how many those are.
+    """
     if listed := listed_groups(op, meshes):
         return 1 + max(map(max, listed))
     if isinstance(op, hlo.AnyAllToAll):
@@ -198,7 +207,10 @@ def _gspmd_sharding(value: Value) -> str | None:
 
 
 def _round_trip_attributes(op: Operation) -> dict[str, str]:
-    """Older releases have them on the call of the body, and not on the custom calls around it."""
+    """Shardy's attributes for a boundary call that has been through HLO.
+
+    Older releases have them on the call of the body, and not on the custom calls around it.
+    """
     is_entry = target_of(op) in TO_SHARES
     holders, found = [op, *_calls_beside(op, after=is_entry)], {}
     for key, brackets in ("manual_axes", "{}"), (_SHARDING_KEYS[not is_entry], "[]"):
@@ -209,7 +221,7 @@ def _round_trip_attributes(op: Operation) -> dict[str, str]:
 
 
 def _calls_beside(op: Operation, *, after: bool) -> list[CallLike]:
-    """Those that read its results, or that give its operands, be it through tuples."""
+    """The calls that read the op's results, or that give its operands, also through tuples."""
     users = (user for result in op.results for user in result.users)
     calls: list[CallLike] = []
     for other in users if after else (operand.producer for operand in op.operands):
@@ -221,7 +233,7 @@ def _calls_beside(op: Operation, *, after: bool) -> list[CallLike]:
 
 
 def _mark_per_device_functions(module: Module, ops: Sequence[Operation]) -> None:
-    """Once such a function is inlined, nothing else need tell that its effects are per device."""
+    """Marks the ops in functions that each device runs for itself, since inlining hides that."""
     functions = defined_functions(module)
     pending = [name for name in functions if _ROUND_TRIP_BODY in name]
     entries = (op for op in ops if target_of(op) in TO_SHARES)

@@ -56,7 +56,7 @@ class Tiling(NamedTuple):
 
 
 def read_tiling(text: str, device_count: int) -> Tiling:
-    """One that lists no devices is about all `device_count` of them."""
+    """Parses a GSPMD sharding. One that lists no devices covers all `device_count` of them."""
     tiling = _from_text(text, device_count) if text[:1] == "{" else _from_bytes(text, device_count)
     if (
         tiling is None
@@ -84,7 +84,7 @@ def _from_text(text: str, device_count: int) -> Tiling | None:
 
 
 def read_hlo_mesh(axes: str, device_ids: str | None) -> Mesh:
-    """From `['x'=2,'y'=2]`, with devices that are listed or an iota such as `[2,2]T(1,0)`."""
+    """Parses `['x'=2,'y'=2]`, with devices that are listed or an iota such as `[2,2]T(1,0)`."""
     if device_ids is None:
         return read_mesh(axes.replace("'", '"'), {})
     first, _, order = device_ids.partition("T")
@@ -99,7 +99,7 @@ def _numbers(text: str | None) -> list[int]:
 
 
 def _from_axes(axes: str, device_ids: str | None, dimensions: str, rest: str) -> Tiling:
-    """From `mesh['x'=2,'y'=4], [{'y'}, {}], manual={'x'}`, which is how Shardy would put it."""
+    """Parses a sharding in Shardy's style: `mesh['x'=2,'y'=4], [{'y'}, {}], manual={'x'}`."""
     mesh, listed = read_hlo_mesh(axes, device_ids), dict(re.findall(r"(\w+)=(\{.*?\})", rest))
     subgroups = ["manual", "unreduced"]
     by_axis = list(
@@ -113,7 +113,10 @@ def _from_axes(axes: str, device_ids: str | None, dimensions: str, rest: str) ->
 
 
 def _transposed_iota(shape: Sequence[int], order: Sequence[int]) -> list[int]:
-    """There are no numbers unless `order` is empty or permutes the axes."""
+    """An iota of `shape`, transposed by `order` and flattened.
+
+    It is empty if `order` is neither empty nor a permutation.
+    """
     check_device_count(prod(shape))
     if order and sorted(order) != list(range(len(shape))):
         return []

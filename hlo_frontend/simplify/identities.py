@@ -20,7 +20,11 @@ _SHIFTS = hlo.ShiftLeft, hlo.ShiftRightArithmetic, hlo.ShiftRightLogical
 
 @recent
 def _neutrals(element: Type) -> dict[type[hlo.Binary], Number]:
-    """Adding 0 would lose the sign of -0, and a complex 1 makes NaN of an infinity."""
+    """The exact neutral element of each op.
+
+    For a float sum it is -0, as adding 0 would lose the sign of -0. Complex numbers have none: a
+    complex 1 makes NaN of an infinity.
+    """
     if isinstance(element, FloatType):
         ends = {hlo.Maximum: -inf, hlo.Minimum: inf}
         return {hlo.Add: -0.0, hlo.Subtract: 0.0, hlo.Multiply: 1.0, hlo.Divide: 1.0, **ends}
@@ -32,7 +36,10 @@ def _neutrals(element: Type) -> dict[type[hlo.Binary], Number]:
 
 
 def identity_candidates(ops: Sequence[Operation]) -> list[Operation]:
-    """Few ops are worth a try, and those are quicker to find from their constants."""
+    """The ops that may be identities: conversions to the same type, and users of constants.
+
+    Following the constants is quicker than trying every op.
+    """
     found: list[Operation] = [
         op for op in ops if type(op) is hlo.Convert and op.operands[0].type is op.result.type
     ]

@@ -1,4 +1,4 @@
-"""Moves out of a loop what every turn would compute alike."""
+"""Hoists loop-invariant ops out of loops."""
 
 from conversion.ir import Operation, Region, Value
 from hlo_frontend.dialect.base import HloOp
@@ -11,7 +11,7 @@ from hlo_frontend.dialect.random import Rng
 from hlo_frontend.simplify.values import LAYOUT_OPS, is_plain
 
 _STAYING = ControlFlow, CustomCall, Rng
-"""A loop may have no turn, and then must not hang, fail or draw a number."""
+"""Ops that are never hoisted: a loop that does not run must not hang, fail or draw a number."""
 
 _READING_A_PART = AnyGather, DynamicSlice, RealDynamicSlice, Slice
 
@@ -53,7 +53,10 @@ def _may_move(op: Operation, varying: set[Value]) -> bool:
 
 
 def _worth_hoisting(invariants: list[Operation]) -> list[Operation]:
-    """A cheap op that makes much out of little, such as widening, is better fused than stored."""
+    """The invariants, less cheap ops whose result is larger than what they read.
+
+    Such an op, a widening for one, is better fused than stored.
+    """
     bytes_read: dict[Value, int] = {}
     for op in invariants:
         if _is_cheap(op) and op.result.type.is_static:

@@ -20,7 +20,10 @@ Places = dict[int, int]
 
 
 def layout_candidates(ops: Sequence[Operation]) -> Iterator[Operation]:
-    """Each is tested when its turn comes, after those before it have changed."""
+    """The ops that a layout rule may apply to.
+
+    Each is tested lazily, after those before it have been rewritten.
+    """
     kinds = frozenset(get_args(Layout))
     for op in ops:
         if type(op) in kinds and op.parent is not None:
@@ -86,7 +89,7 @@ def _placed(b: Builder, source: Value, places: Places, result: Type) -> Value:
 
 @layout_rules.rule(DotGeneral)
 def read_through_transpose(op: DotGeneral, b: Builder) -> None:
-    """The dimension numbers can say all but the order of the free axes."""
+    """Folds an operand's transpose into the dimension numbers, if the free axes keep order."""
     for side, value in enumerate(op.operands):
         inner: Operation | None = value.producer
         if isinstance(inner, Transpose) and is_plain(inner):

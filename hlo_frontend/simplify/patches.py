@@ -23,7 +23,7 @@ from typeconv import I64, IntegerType, Shape
 
 @frozen
 class Patch:
-    """`values` lie at `starts` of the tensor, when that is reshaped to `view`."""
+    """A window of `values` at `starts`, in the tensor reshaped to `view`."""
 
     view: Shape
     starts: Sequence[Value]
@@ -35,7 +35,7 @@ class Patch:
         return b.emit(DynamicSlice, operands, whole.type.with_shape(sizes), {"slice_sizes": sizes})
 
     def added_to(self, b: Builder, whole: Value, *, into: Value) -> Value:
-        """`into`, with this window of the sum."""
+        """Writes this window of `whole`, plus the patch, to `into`."""
         sums = b.emit(hlo.Add, [self.window_of(b, whole), self.values], self.values.type)
         base = reshaped(b, into, self.view)
         updated = b.emit(DynamicUpdateSlice, [base, sums, *self.starts], base.type)
@@ -43,7 +43,7 @@ class Patch:
 
 
 def first_patch(b: Builder, op: DynamicUpdateSlice | Pad) -> Patch:
-    """For an op that puts its operand among zeros."""
+    """The patch of an op that puts its operand among zeros."""
     if isinstance(op, DynamicUpdateSlice):
         return Patch(op.result.type.shape, op.starts, op.update)
     starts = [filled(b, low, scalar_tensor(I64)) for low in op.low]
@@ -70,7 +70,7 @@ def patch_after(b: Builder, op: Operation, sparse: Value, patch: Patch) -> Patch
 
 
 def _moved(b: Builder, start: Value, last: int, low: int) -> Value:
-    """The start is clamped before it is moved, and may be of too narrow a type for its sum."""
+    """Clamps a start and adds `low` to it in i64, since its own type may be too narrow."""
     own, wide = start.type, scalar_tensor(I64)
     assert isinstance(own.element, IntegerType)
     first, last_own = (filled(b, x, own) for x in (0, min(last, own.element.max)))

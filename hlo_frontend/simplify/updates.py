@@ -29,7 +29,7 @@ from typeconv import FloatType, IntegerType
 
 _STARTS = frozenset([DynamicUpdateSlice, Pad, Scatter])
 _MOST_OPS = 64
-"""Between the zeros and the sum, counted along every path."""
+"""The most ops between the zeros and the sum, counted along every path."""
 
 
 class _Sparse(NamedTuple):
@@ -43,7 +43,7 @@ class _Sparse(NamedTuple):
 
 
 def update_in_place(ops: Sequence[Operation]) -> bool:
-    """Says whether anything changed."""
+    """Rewrites sums with mostly zero tensors as updates in place. Says whether any changed."""
     starts = {op for op in ops if type(op) in _STARTS and _starts_from_zeros(op)}
     return bool(starts) and _Updater(ops).run(ops, starts)
 
@@ -152,7 +152,7 @@ class _Updater:
         return False
 
     def _sum(self, op: hlo.Add, whole: Value, term: Value) -> Value | None:
-        """`whole` is the operand that can be updated."""
+        """Builds `whole + term` as an update of `whole`, or gives None if values would change."""
         b, zeros, scatter = self._b, self._zeros, self._scatters.get(term)
         sparse = self._sparse.get(term) or _Sparse(may_overlap=_may_repeat(self._scatters[term]))
         is_in_loop, element = _loop_around(op) is not None, whole.type.element
@@ -184,7 +184,7 @@ class _Updater:
         return either(b, flag, lambda: self._again(op, term), lambda: updated(whole, whole))
 
     def _ops_behind(self, term: Value) -> list[Operation]:
-        """Those from the zeros to a sparse value, each after its operands."""
+        """The ops from the zeros to a sparse value, each after its operands."""
         assert term.producer is not None
         sources = [x for x in term.producer.operands if x in self._scatters][:1]
         sources = [*self._sparse[term].sources] if term in self._sparse else sources

@@ -1,4 +1,4 @@
-"""What can be seen of an HLO value, and the few HLO ops that simplification builds."""
+"""Queries on HLO values, and builders for the few HLO ops that simplification makes."""
 
 from collections.abc import Callable, Sequence
 
@@ -15,7 +15,7 @@ LAYOUT_OPS = AnyBroadcast, AnyReshape, Transpose
 
 
 def is_plain(op: Operation) -> bool:
-    """Whether the op may go or move: it has no scales, and no size to check when it runs."""
+    """Whether the op may be removed or moved: it is not quantized, and has no size to check."""
     has_checks = not op.verified_by_form  # it takes sizes as operands
     for value in (*op.operands, *op.results):
         type = value.type
@@ -26,7 +26,7 @@ def is_plain(op: Operation) -> bool:
 
 
 def _has_asserted_sizes(op: Operation) -> bool:
-    """An export for symbolic shapes checks its arguments first, and all else follows."""
+    """Whether the op is in a symbolic export, whose argument checks imply all others."""
     return any(x.attributes.get("jax.uses_shape_polymorphism") for x in op.ancestors())
 
 
@@ -76,7 +76,7 @@ def anywhere(b: Builder, value: Value, direction: str, number: float, order: str
 
 
 def either(b: Builder, flag: Value, *branches: Callable[[], Value]) -> Value:
-    """What the first branch builds if the flag is set, and else what the second does."""
+    """Builds an `if` on the flag, with a function to build each branch."""
     regions = [Region(), Region()]
     for region, build in zip(regions, branches, strict=True):
         with b.inside(region):

@@ -26,7 +26,7 @@ class Zeros:
         self._flags: dict[Value, Value] = {}
 
     def _answer(self, value: Value, depth: int = 0) -> Value | bool:
-        """Whether it is clean, or the carry of a loop which decides that."""
+        """Whether the value is clean, or else the loop-carried value on which that depends."""
         if value not in self._answers:
             self._answers[value] = depth < _DEEPEST and self._work_out(value, depth + 1)
         return self._answers[value]
@@ -72,7 +72,10 @@ class Zeros:
         )
 
     def doubt(self, value: Value) -> Value | None:
-        """A flag that is set while the value may hold a -0, if its loop can keep one."""
+        """A run-time flag that is set while the value may hold a -0.
+
+        It is None if no loop can carry such a flag.
+        """
         carry = self._answer(value)
         if isinstance(carry, bool) or not self._stays_clean(carry):
             return None
@@ -94,7 +97,10 @@ def _are_apart(*terms: Value) -> bool:
 
 
 def _watch(loop: While, carry: Value) -> Value:
-    """Each turn looks for a -0 in the carry, until one finds none."""
+    """Adds a flag to the loop that says whether the carried value may hold a -0.
+
+    Each iteration searches for one, until a search finds none.
+    """
     type, end = scalar_tensor(I1), loop.body.terminator
     loop.set_operands([*loop.initials, filled(Builder.ahead_of(loop), 1, type)])
     loop.results.append(Value(type, loop))

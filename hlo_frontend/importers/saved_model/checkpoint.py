@@ -66,7 +66,10 @@ class Checkpoint:
 
 
 def _entries(table: bytes, place: BytesIO) -> Iterator[tuple[bytes, bytes]]:
-    """The keys and values of one block. A key leaves out what it shares with the one before."""
+    """The keys and values of one block.
+
+    A key is stored without the prefix that it shares with the previous one.
+    """
     start = _varint(place)
     end = start + _varint(place)
     if _checksum(table[start : end + 1]) != int.from_bytes(table[end + 1 : end + 5], "little"):

@@ -74,7 +74,7 @@ def _position_of(tensor: str) -> int:
 
 
 def _needed(nodes: Mapping[str, Any], known: set[str], wanted: Iterable[str]) -> list[str]:
-    """Each after those that it reads."""
+    """The nodes that compute the `wanted` tensors, in topological order."""
     sources: dict[str, list[str]] = {}
     pending = list(map(_node_of, wanted))
     for name in pending:

@@ -1,4 +1,4 @@
-"""The few fields of TensorFlow's protocol buffers that we read, so that we do without it."""
+"""Declares the few fields of TensorFlow's protos that we read, so TensorFlow is not needed."""
 
 from functools import cache
 from typing import Any

@@ -37,7 +37,11 @@ class _Variable(NamedTuple):
 def read_saved_model(
     data: bytes, folder: Path | None, platform: str | None, read_module: Callable[[bytes], Module]
 ) -> Module:
-    """If there is a default signature, the others are private, and may be left out."""
+    """Builds a module with a function for each signature.
+
+    If there is a default signature, the others are private, and one that cannot be read is left
+    out.
+    """
     graphs = decode("SavedModel", data).meta_graphs
     if not graphs:
         raise Error("the SavedModel has no graph")
@@ -61,7 +65,7 @@ def read_saved_model(
 
 
 def _in_order(entries: Any) -> list[Any]:
-    """By name, with `output_2` before `output_10`."""
+    """Sorts entries by name, with `output_2` before `output_10`."""
     return sorted(entries, key=lambda x: re.sub(r"\d+", lambda n: n[0].zfill(20), x.key))
 
 
@@ -136,7 +140,10 @@ class _Importer:
         return self._callees[data]
 
     def _call(self, callee: Func, inputs: list[Value]) -> list[Value]:
-        """TensorFlow supplies the tokens, which come first."""
+        """Calls the module of an XlaCallModule.
+
+        Its leading tokens are created here, as TensorFlow would.
+        """
         tokens = [self._b.emit(CreateToken, [], x) for x in callee.type.inputs if x in TOKENS]
         pairs = zip([*tokens, *inputs], callee.type.inputs, strict=True)
         arguments = [self._as(value, type) for value, type in pairs]
@@ -149,7 +156,7 @@ class _Importer:
         return value if value.type is type else self._b.emit(Convert, [value], type)
 
     def _key_of(self, variable: _Variable) -> str:
-        """Only the graph that restores the variables says which saved tensor each one gets."""
+        """A variable's key in the checkpoint, which only the graph that restores it tells."""
         if not self._keys and self._saver.restore_op_name:
             self._graph.evaluate({}, [f"^{self._saver.restore_op_name}"], self._restore)
         if variable not in self._keys:

@@ -25,7 +25,7 @@ def element_of(dtype: int) -> Type:
 
 
 def type_of(tensor: Any) -> Type:
-    """Of any message that has a `dtype` and a `shape`."""
+    """The tensor type of any message that has a `dtype` and a `shape`."""
     if tensor.shape.unknown_rank:
         raise Error("a tensor of unknown rank is not supported; give its TensorSpec a shape")
     sizes = "".join(f"{'?' if dim.size < 0 else dim.size}x" for dim in tensor.shape.dims)
@@ -33,7 +33,7 @@ def type_of(tensor: Any) -> Type:
 
 
 def constant_of(tensor: Any) -> DenseElements:
-    """A list of values may stop early, and its last then repeats."""
+    """Reads a TensorProto. If its list of values stops early, the last one repeats."""
     check_dense_type(type := type_of(tensor))
     if tensor.content:
         return read_dense_bytes(tensor.content, type)

@@ -66,7 +66,7 @@ def as_in_lapack(call: Call, b: Rewriter) -> Value | Sequence[Value]:
 
 @custom_call(*_ON_ONE_TRIANGLE)
 def on_one_triangle(call: Call, b: Rewriter) -> Value | Sequence[Value]:
-    """LAPACK's options are letters. On a GPU, syevd always gives the vectors."""
+    """Passes the options on as LAPACK's letters. On a GPU, syevd always gives the vectors."""
     call.options |= {"uplo": ord("L" if call.option("lower") else "U"), "mode": ord("V")}
     return _ON_ONE_TRIANGLE[call.name](call, b)
 
@@ -105,7 +105,7 @@ def gesvd(call: Call, b: Builder) -> list[Value]:
 
 @lapack_call(*_names("solver_gesvdj_ffi", "solver_gesvdp_ffi"))
 def gesvdj(call: Call, b: Builder) -> list[Value]:
-    """It gives V itself, where the others give its adjoint."""
+    """An SVD that gives V itself, where the other kernels give its adjoint."""
     values, factors, info = _svd(call, b)
     if factors:
         batch = Batch(b, factors[1])
@@ -116,7 +116,10 @@ def gesvdj(call: Call, b: Builder) -> list[Value]:
 
 
 def _eig(call: Call, b: Builder, results: int) -> list[Value]:
-    """The values, the left and the right vectors, and `info`. The last three end the results."""
+    """The eigenvalues, the left and the right vectors, and `info`.
+
+    The last three are also the last of the call's `results` results.
+    """
     operands = call.expect(1, results)
     left, right = (bool(call.option(side)) for side in ("left", "right"))
     require(operands[0].type.rank >= 2, "it needs matrices")
@@ -143,7 +146,7 @@ def real_eig(call: Call, b: Builder) -> list[Value]:
 
 @lapack_call(*_names("solver_geev_ffi"))
 def geev(call: Call, b: Builder) -> list[Value]:
-    """Of a real matrix's two conjugate vectors, it gives the first one's two parts."""
+    """For a real matrix, a conjugate pair of vectors is given as the first one's two parts."""
     require(not call.option("left"), f"@{call.name} has no left eigenvectors")
     values, lefts, rights, info = _eig(call, b, 5)
     if call.option("right") and not _is_complex(call):
@@ -179,7 +182,7 @@ def syrk(call: Call, b: Builder) -> list[Value]:
 
 @lapack_call(*_names("sparse_gtsv2_ffi"))
 def gtsv2(call: Call, b: Builder) -> list[Value]:
-    """It has no `info`, so a singular matrix gives NaN at once, as JAX does on the CPU."""
+    """A tridiagonal solve without `info`. A singular matrix gives NaN, as in JAX on the CPU."""
     *bands, rhs = call.expect(4, 1)
     batch = Batch(b, rhs)
     for band in bands:
@@ -200,7 +203,10 @@ def _unless_singular(b: Builder, solution: Value, info: Value) -> Value:
 
 @custom_call("cusolver_csrlsvqr_ffi")
 def sparse_solve(call: Call, b: Builder) -> Value:
-    """By LU of the dense matrix. As on the CPU, `tol` is ignored and a zero pivot gives NaN."""
+    """Solves by LU of the dense matrix.
+
+    As on the CPU, `tol` is ignored and a zero pivot gives NaN.
+    """
     data, columns, starts, rhs = call.expect(4, 1)
     element = data.type.element
     require(all(x.type.rank == 1 for x in call.operands), "it needs vectors")

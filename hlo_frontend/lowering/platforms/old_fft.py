@@ -19,7 +19,7 @@ from typeconv import F32, F64, I8, ComplexType
 
 _PARTS = {0: F32, 1: F64}
 _KINDS = {(0, True): "FFT", (0, False): "IFFT", (1, False): "IRFFT", (2, True): "RFFT"}
-"""By the descriptor's `fft_type` and `forward`."""
+"""The kind of transform, by the descriptor's `fft_type` and `forward`."""
 
 
 class _Plan(NamedTuple):
@@ -109,7 +109,7 @@ def _transform(call: Call, b: Builder, plan: _Plan) -> Value:
 
 
 def _require_row_major(call: Call) -> None:
-    """The strides count places in memory, so in another layout they would mean other axes."""
+    """Refuses other layouts, in which the descriptor's strides would mean other axes."""
     arrays = call.restated(call.name, [1], [0], {}).options
     for layout in (*arrays.get("operand_layouts", ()), *arrays.get("result_layouts", ())):
         require(

@@ -18,10 +18,11 @@ from typeconv import F32, F64, I32, ComplexType
 
 
 class _Kernel(NamedTuple):
-    """`scalars` names the first operands, and `arrays` lists the others in the `_ffi` call's order.
+    """How an old call maps to its `_ffi` call.
 
-    In `results`, a digit is a position among the `_ffi` call's results, `w` is a workspace, and `i`
-    is an `info` that is 0 for all valid sizes.
+    `scalars` names the first operands, and `arrays` lists the others in the `_ffi` call's order. In
+    `results`, a digit is a position among the `_ffi` call's results, `w` is a workspace, and `i` is
+    an `info` that is 0 for all valid sizes.
     """
 
     lowering: Lowering
@@ -93,7 +94,7 @@ def old_kernel(call: Call, b: Rewriter) -> list[Value]:
 
 
 def _options(call: Call, scalars: dict[str, Dim]) -> dict[str, int]:
-    """As the `_ffi` call has them: most are the codes of LAPACK's letters."""
+    """The scalar operands as the `_ffi` call's options, mostly codes of LAPACK's letters."""
     options = {"mode": ord("V")}  # syevd always computes vectors
     for name, number in scalars.items():
         if name in _SIZES:
@@ -114,7 +115,7 @@ def _options(call: Call, scalars: dict[str, Dim]) -> dict[str, int]:
 
 
 def _require_sizes(call: Call, b: Rewriter, matrices: Value, scalars: dict[str, Dim]) -> None:
-    """The kernel believes its scalars, so with other sizes it would see other matrices."""
+    """Requires the size operands to match the shapes, since the kernel trusts them."""
     require(matrices.type.rank >= 2, "it needs matrices")
     *batch, m, n = b.shape(matrices)
     sizes = {"batch": product(batch), "m": m, "n": n}

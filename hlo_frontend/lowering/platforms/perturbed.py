@@ -49,9 +49,10 @@ def _coefficients(b: Builder, equation: Value) -> list[Value]:
 
 
 def _eliminate(b: Builder, equations: Value) -> tuple[Value, Value]:
-    """The equations of U, and a measure of its elements.
+    """Gaussian elimination.
 
-    An equation is one vector: its three coefficients, then its right-hand sides.
+    It gives the equations of U, and the size of its largest element. An equation is one vector: its
+    three coefficients, then its right-hand sides.
     """
     batch, order, width = b.shape(equations)
     element, part = equations.type.element, _part(equations.type.element)
@@ -62,7 +63,10 @@ def _eliminate(b: Builder, equations: Value) -> tuple[Value, Value]:
     equations = b.map([equations], element, inside)
 
     def without_first(equation: Value) -> Value:
-        """Pads with -0, since `-0 - x` is exactly `-x`, and a zero pivot moves by its sign."""
+        """Drops the first coefficient, and pads with -0.
+
+        Then `-0 - x` is exactly `-x`, which matters since a zero pivot moves by its sign.
+        """
 
         def entry(n: Scalar, k: Scalar) -> Scalar:
             return where(k.eq(2), -0.0, b.extract(equation, [n, where(k < 2, k + 1, k)]))
@@ -130,7 +134,10 @@ def _substitute(b: Builder, upper: Value, peak: Value, rhs: Value) -> Value:
 
 
 def _safe_pivot(b: Builder, pivot: Value, dividends: Value, peak: Value) -> Value:
-    """Adds a rounding error of `peak`, doubled each time, until no quotient overflows."""
+    """Moves a pivot away from zero until no quotient overflows.
+
+    The first step is a rounding error of `peak`, and each next one is twice as large.
+    """
     zero = b.constant(0, peak.type.element)
     limits = zero.float_type.format
     largest = folded(

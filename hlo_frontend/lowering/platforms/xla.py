@@ -35,7 +35,7 @@ def as_in_lapack(call: Call, b: Rewriter) -> Value | Sequence[Value]:
 
 @custom_call("LuDecomposition")
 def lu(call: Call, b: Builder) -> list[Value]:
-    """Unlike LAPACK's, its pivots count from 0."""
+    """An LU factorization whose pivots count from 0, unlike LAPACK's."""
     [source] = call.expect(1, 3)
     batch = Batch(b, source)
     factors, pivots = matrices.factors_of(b, ops.Lu, [batch.flat(source)])
@@ -63,7 +63,7 @@ def permutation_of(b: Builder, pivots: Value, length: Dim) -> Value:
 
 @custom_call("Eigh")
 def eigh(call: Call, b: Builder) -> list[Value]:
-    """It always iterates until it converges, whatever limits the config sets."""
+    """Iterates until it converges, whatever limits the config sets."""
     [source], config = call.expect(1, 2), _EIGH_CONFIG.fullmatch(call.option("backend_config", str))
     if config is None:
         raise Refusal("@Eigh needs the backend_config 'lower,sort_eigenvalues,max_iter,tolerance'")

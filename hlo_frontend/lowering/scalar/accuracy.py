@@ -15,7 +15,7 @@ _ROUNDED_ULPS = 0.501
 
 _F64_ULPS: dict[type[Operation], float] = {hlo.Sqrt: 0.5, hlo.Rsqrt: 2}
 _LIBRARY_ULPS = 8
-"""What the C library and NumPy stay well within, for the other functions of f64."""
+"""A safe bound on the error of the other f64 functions in the C library and in NumPy."""
 
 _WITHIN_ONE = hlo.Sine, hlo.Cosine, hlo.Tanh, hlo.Logistic
 _LOGARITHMS = hlo.Log, hlo.Log2, hlo.Log1p

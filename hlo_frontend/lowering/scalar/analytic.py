@@ -57,7 +57,7 @@ def exp(z: Scalar) -> Scalar:
 
 @scalar_rule(hlo.Expm1, COMPLEX)
 def expm1(z: Scalar) -> Scalar:
-    """Its zeros are positive, as XLA's are."""
+    """`exp(z) - 1`. A zero in the result is +0, as in XLA."""
     whole, grown, half_sine = exp(z), f.expm1(z.real), f.sin(z.imag * 0.5)
     cos_less_one = -2 * half_sine * half_sine
     near = grown * cos_less_one + grown + cos_less_one
@@ -116,7 +116,10 @@ def _squares_plus(x: Scalar, y: Scalar, total: Scalar) -> Scalar:
 
 
 def _log_length(x: Scalar, y: Scalar, square_less_one: Scalar | None = None) -> Scalar:
-    """`log(hypot(x, y))`. Near 0 it is only as good as `x**2 + y**2 - 1`."""
+    """`log(hypot(x, y))`.
+
+    A result near 0 is accurate only with `square_less_one`, which is `x**2 + y**2 - 1`.
+    """
     big, small = maximum(abs(x), abs(y)), minimum(abs(x), abs(y))
     ratio = where(big.eq(small), 1.0, small / big)
     far = where(f.is_inf(x) | f.is_inf(y), inf, f.log(big) + f.log1p(ratio * ratio) * 0.5)
@@ -188,7 +191,10 @@ def atan2(y: Scalar, x: Scalar) -> Scalar:
 
 
 def _arc(z: Scalar) -> tuple[Scalar, Scalar]:
-    """`asin(z)` is `atan2(z.real, leg) ± i height`. The products are Kahan's, and do not cancel."""
+    """Gives `leg` and `height`, where `asin(z)` is `atan2(z.real, leg) ± i height`.
+
+    The products are Kahan's, and do not cancel.
+    """
     x, y = abs(z.real), abs(z.imag)
     below, above = sqrt(make_complex(1 - x, y)), sqrt(make_complex(1 + x, y))
     leg = below.real * above.real + below.imag * above.imag

@@ -13,10 +13,10 @@ from hlo_frontend.dialect.base import FLOAT
 from hlo_frontend.lowering.scalar.table import scalar_rule
 
 HUGE = 2.0**28
-"""From here on, 1 is lost next to a square, in f64 too."""
+"""Above this, `x * x + 1` rounds to `x * x`, even in f64."""
 
 ONE_SIDED = 20.0
-"""From here on, `exp(-x)` is lost next to `exp(x)`."""
+"""Above this, `exp(-x)` is negligible beside `exp(x)`."""
 
 
 def _other_leg(x: Scalar) -> Scalar:

@@ -78,7 +78,11 @@ def signed_power(base: Scalar, exponent: Scalar) -> Scalar:
 
 @scalar_rule(chlo.MultiplyHigh, INTEGER)
 def multiply_high(a: Scalar, b: Scalar) -> Scalar:
-    """At 64 bits, from the products of halves; a negative factor reads 2**64 too large there."""
+    """The upper half of the product.
+
+    At 64 bits it multiplies 32-bit halves as unsigned, then corrects for each negative factor,
+    which was read as 2**64 too large.
+    """
     type = a.integer_type
     if type.width < 64:
         wide = IntegerType(max(8, 2 * type.width), type.signedness)

@@ -15,7 +15,7 @@ def _parameters(x: Scalar, type: QuantizedType) -> tuple[Scalar, Scalar]:
 
 
 def to_real(x: Scalar) -> Scalar:
-    """Any other element stays as it is."""
+    """Dequantizes an element. One that is not quantized stays as it is."""
     type = x.type
     return (
         dequantize_element(type, x, *_parameters(x, type)) if isinstance(type, QuantizedType) else x

@@ -63,7 +63,7 @@ def logistic(x: Scalar) -> Scalar:
 
 @scalar_rule(chlo.NextAfter, FLOAT)
 def next_after(x: Scalar, goal: Scalar) -> Scalar:
-    """The magnitudes of floats are in the order of their bits."""
+    """Adds or subtracts 1 in the bits, which are ordered as the magnitudes of floats are."""
     format, bits = x.float_type.format, f.bits_of(x)
     wide, wide_goal = f.widened(x), f.widened(goal)
     grows = (wide < wide_goal) ^ (wide < 0)

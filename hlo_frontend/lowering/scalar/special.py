@@ -49,7 +49,7 @@ def lgamma(x: Scalar) -> Scalar:
 
 @scalar_rule(chlo.Digamma, FLOAT, widen=True, with_op=True)
 def digamma(op: chlo.Digamma | chlo.Polygamma | None, x: Scalar) -> Scalar:
-    """The derivative of the same series. The poles below 0 give NaN."""
+    """The derivative of the series of `lgamma`. The poles below 0 give NaN."""
     shift, bernoulli = _series_plan(x)
     a = where(x < 0, 1 - x, x)
     y = a + shift
@@ -64,7 +64,7 @@ def digamma(op: chlo.Digamma | chlo.Polygamma | None, x: Scalar) -> Scalar:
 
 @scalar_rule(chlo.Zeta, FLOAT, widen=True, with_op=True)
 def zeta(op: chlo.Zeta | chlo.Polygamma | None, s: Scalar, q: Scalar) -> Scalar:
-    """Hurwitz's: ten terms of the sum, and the rest by Euler and Maclaurin."""
+    """Hurwitz's zeta function: ten terms of the sum, and the rest by Euler-Maclaurin."""
     a = q + 10
     tail = s.like(0)
     for k, number in reversed(list(enumerate(_BERNOULLI))):
@@ -101,7 +101,7 @@ _TAILS = (
 
 @scalar_rule(chlo.ErfInv, FLOAT, widen=True)
 def erf_inv(x: Scalar) -> Scalar:
-    """Polynomials that are good for f32. Halley's method takes them on to f64."""
+    """Polynomials that are accurate to f32, refined by Halley's method for f64."""
     a = abs(x)
     w = -f.log1p(-(a * a))
     y = a * where(w < 5, f.polynomial(w - 2.5, _CENTRE), f.polynomial(f.sqrt(w) - 3, _TAILS))

@@ -1,4 +1,4 @@
-"""The one table of scalar meanings, which serves elementwise ops and every region."""
+"""The table of each op's lowering on scalars, for elementwise ops and for every region."""
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
@@ -64,7 +64,7 @@ def compute(kind: type[Operation], *operands: Scalar, op: Operation | None = Non
 
 
 def compute_op(op: Operation, operands: Sequence[Scalar]) -> Scalar:
-    """`operands` are signless; the op's own types tell how to read them.
+    """Computes an op on signless scalars, which are read as the op's operand types.
 
     An op on quantized elements means the same op on the floats that they stand for.
     """

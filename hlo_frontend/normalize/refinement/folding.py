@@ -23,7 +23,7 @@ Entries = list[Number]
 
 
 def entries_of(value: Value) -> Entries | None:
-    """Those of a small constant of integers, in row-major order."""
+    """The entries of a small integer constant in row-major order, or None for any other value."""
     op, type = value.producer, value.type
     if not isinstance(op, movement.Constant | arith.Constant | shapes.ConstShape):
         return None
@@ -70,7 +70,7 @@ def _static(sizes: Sequence[int]) -> Entries | None:
 
 
 def _elementwise(op: hlo.Elementwise, operands: Sequence[Sequence[int]]) -> Entries | None:
-    """By the scalar table, whose builder folds constants."""
+    """Folds an elementwise op through the scalar table, whose builder folds constants."""
     element = op.result.type.element
     if isinstance(op, hlo.BitcastConvert) or isinstance(element, ComplexType | QuantizedType):
         return None
@@ -89,7 +89,7 @@ def _elementwise(op: hlo.Elementwise, operands: Sequence[Sequence[int]]) -> Entr
 
 
 def refuse_overflow(op: Operation) -> None:
-    """For an op on sizes alone: exports compute them in i32, which would wrap without a word."""
+    """Raises if an op on constant sizes overflows i32, in which exports compute them."""
     operands = [integers_of(value) or () for value in op.operands]
     if isinstance(op, hlo.Add | hlo.Multiply | hlo.Convert) and op.result.type.element is I32:
         for numbers in zip(*operands, strict=False):
@@ -118,7 +118,7 @@ def _moved(op: Operation, operands: Sequence[Sequence[int]]) -> Entries | None:
 
 
 def _on_indices(op: Operation, operands: Sequence[Sequence[int]]) -> Entries | None:
-    """The ops of `shape`, `tensor` and `arith` with which TensorFlow computes sizes."""
+    """Folds the ops of `shape`, `tensor` and `arith` with which TensorFlow computes sizes."""
     first = operands[0]
     if isinstance(op, tensor.FromElements):
         return [x for operand in operands for x in operand]

@@ -15,7 +15,7 @@ from hlo_frontend.normalize.refinement.folding import KnownSizes, integers_of
 from typeconv import DYNAMIC, Shape, TensorType, Type, compatible_shapes
 
 Shapes = Sequence[Shape | None]
-"""One for each of the first results. None says nothing."""
+"""The shapes of an op's leading results. None is a shape that is not known."""
 
 _KEEPING_SHAPES = jax_calls.placement, jax_calls.function, jax_calls.digamma
 
@@ -76,7 +76,7 @@ def _of_custom_call(op: CustomCall) -> Shapes:
 
 
 def scan_arguments(op: chlo.Scan) -> list[Shape]:
-    """Its body takes a slice of each input, and the carries."""
+    """The shapes that a scan's body takes: a slice of each input, then the carries."""
     stacks = (value.type.shape for value in op.inputs)
     slices = [shape[: op.axis] + shape[op.axis + 1 :] for shape in stacks]
     return slices + [value.type.shape for value in op.initials]

@@ -38,7 +38,10 @@ _ON_SIZES = tensor.Dim, tensor.Cast, tensor.Extract, tensor.FromElements, arith.
 
 
 def refine_entry(module: Module, function: Func, given: Sequence[Shape | None]) -> None:
-    """The module is normalized. A size that is DYNAMIC, or a shape that is None, stays as it is."""
+    """Gives a normalized function's arguments these shapes, and propagates them.
+
+    A size that is DYNAMIC, or a shape that is None, stays as it is.
+    """
     weights = weight_arguments(function)
     pairs = enumerate(zip(function.body.args, function.argument_names, strict=True))
     arguments = [pair for position, pair in pairs if position not in weights]
@@ -83,7 +86,7 @@ class _Refiner:
         }
 
     def function(self, function: Func) -> None:
-        """The types of its arguments are set already."""
+        """Refines a function whose argument types are already set."""
         self._region(function.body)
         eliminate_dead_code(function.body)
         results = tuple(value.type for value in function.body.yielded)
@@ -142,7 +145,7 @@ class _Refiner:
                 self._plain(current)
 
     def _loop(self, op: While) -> None:
-        """A size of an initial value holds throughout, if the body gives it back."""
+        """Refines a loop. A size of an initial value stays static if the body preserves it."""
         for position, initial in enumerate(op.initials):
             is_invariant = op.body.yielded[position] is op.body.args[position]
             if is_invariant and integers_of(initial) is not None:
@@ -179,7 +182,10 @@ class _Refiner:
             sharpen(result, shape, op)
 
     def _branches(self, op: Branching) -> None:
-        """A branch that the sizes rule out need not be valid for them."""
+        """Refines the branches, or inlines the one that a constant selects.
+
+        The others need not be valid for these sizes.
+        """
         if (selector := integers_of(op.selector)) is not None:
             index = int(not selector[0]) if isinstance(op, If) else selector[0]
             self._inline(op, op.branches[index if 0 <= index < len(op.branches) else -1])
@@ -198,7 +204,7 @@ class _Refiner:
         op.replace_with(list(region.yielded))
 
     def _call(self, op: Call) -> None:
-        """A function gets a copy for each set of shapes and sizes that it is called with."""
+        """Calls a copy of the function that is specialized to the call's shapes and known sizes."""
         original = self._originals[op.callee]
         if original.is_declaration and original.symbol not in kept_functions(self._module):
             _cast_operands(op, original.type.inputs)
@@ -272,7 +278,7 @@ def _cast_operands(op: Operation, types: Sequence[Type]) -> None:
 
 
 def _declared_results(call: Call) -> tuple[Type, ...]:
-    """A kept custom call still says which of its operands are the shapes of its results."""
+    """The result types of a kept custom call, from the operands that hold their shapes."""
     attributes = call.attributes.get(ATTRIBUTES, DictAttr()).as_dict()
     stand_in = CustomCall((), call.result_types, attributes, location=call.location)
     stand_in.set_attribute("call_target_name", call.attributes[KEPT])

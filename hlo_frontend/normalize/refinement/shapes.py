@@ -1,4 +1,4 @@
-"""The pass, and its option: shapes as MLIR spells them, such as `3x?,*,scalar`."""
+"""The pass `hlo-refine-shapes`, and the spelling of its shapes, such as `3x?,*,scalar`."""
 
 import operator
 import re
@@ -11,7 +11,7 @@ from conversion.rewrite.passes import register_pass
 from typeconv import DYNAMIC, Shape
 
 GivenShapes = Iterable[Iterable[int | None] | None]
-"""One for each argument. None leaves a shape, or a size, as it is."""
+"""A shape for each argument. None leaves a shape, or a size, as it is."""
 
 _ANY, _SCALAR = "*", "scalar"
 

@@ -75,7 +75,7 @@ def fixed_slice(op: hlo.RealDynamicSlice, b: Builder) -> Sequence[Value]:
 
 @twin_rules.rule(hlo.RealDynamicSlice)
 def moving_window(op: hlo.RealDynamicSlice, b: Builder) -> Sequence[Value]:
-    """JAX writes `dynamic_slice` so, with the limits as the starts plus the sizes."""
+    """Recognizes JAX's `dynamic_slice`, whose limits are the starts plus the sizes."""
     limits = op.limits.producer
     if not isinstance(limits, Add) or op.starts not in limits.operands:
         raise Refusal("its limits are not a sum with its starts")
