@@ -71,7 +71,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _protect_inputs(options: argparse.Namespace) -> None:
-    from hlo_frontend.cli.overwriting import protect_named_inputs  # `--help` does without
+    from hlo_frontend.cli.overwriting import protect_named_inputs  # `--help` need not import it
 
     try:
         protect_named_inputs(options)

@@ -18,7 +18,7 @@ from hlo_frontend.conformance.catalogue import catalogue
 from hlo_frontend.conformance.results import Case, Plan, Result, Summary
 from hlo_frontend.plugins import load_installed_plugins, load_plugin
 
-_SECONDS_FOR_A_FUNCTION = 1800  # for a hang; `hyp2f1` on all dtypes takes over five minutes
+_SECONDS_FOR_A_FUNCTION = 1800  # a limit for hangs; `hyp2f1` on all dtypes takes over five minutes
 _FUNCTIONS_FOR_A_PROCESS = 60  # XLA does not give back the memory of what it has compiled
 
 

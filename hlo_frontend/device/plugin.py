@@ -76,7 +76,7 @@ def _error_for(error: BaseException) -> int:
         code, message = pjrt.ErrorCode.INVALID_ARGUMENT, f"on the hlo device: {error}"
     elif isinstance(error, MemoryError):
         code, message = pjrt.ErrorCode.RESOURCE_EXHAUSTED, "the hlo device is out of memory"
-    else:  # from a callback, for one
+    else:  # such as an exception in a callback
         lines = traceback.format_exception(error)
         code, message = pjrt.ErrorCode.INTERNAL, f"on the hlo device: {''.join(lines).rstrip()}"
     return Held(ErrorRecord(message=Text.of(message), code=code)).handle

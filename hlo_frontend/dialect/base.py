@@ -115,8 +115,8 @@ class HloOp(Operation):
     verified_by_form = True
     pure = True
     ends_with: ClassVar[tuple[type[Operation], ...]] = (Return,)
-    gives_tensors: ClassVar[bool] = True  # and never a tuple or a token
-    takes_per_axis: ClassVar[bool] = False  # quantized tensors with a scale for each index
+    gives_tensors: ClassVar[bool] = True  # its results are never tuples or tokens
+    takes_per_axis: ClassVar[bool] = False  # it accepts per-axis quantized tensors
 
     @property
     def takes_sub_channel(self) -> bool:
@@ -131,7 +131,7 @@ class HloOp(Operation):
         for type in self.result_types if self.gives_tensors else ():
             if not isinstance(type, TensorType) or not kind_of(type.element):
                 raise self.error(f"must give a ranked tensor of numbers, not {type}")
-        # Only an operand that holds sizes may be of indices, and its op reads constants.
+        # Only ops that take sizes as operands, and so are not verified by form, may take indices.
         for value in (*self.operands * self.verified_by_form, *self.results):
             if self.gives_tensors and value.type.element is INDEX:
                 raise self.error(f"cannot work on {value.type}")

@@ -61,7 +61,7 @@ def _check_api(op: Operation) -> None:
         raise op.error(f"needs an api_version from 0 to {_TYPED_FFI}")
     if config != "" and isinstance(config, DictAttr) != (version.value == _TYPED_FFI):
         raise op.error(
-            f"has a dictionary as its backend_config just if api_version is {_TYPED_FFI}"
+            f"needs a dictionary as its backend_config exactly when api_version is {_TYPED_FFI}"
         )
 
 

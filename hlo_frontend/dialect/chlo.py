@@ -109,7 +109,7 @@ class BesselI1e(Unary, name="chlo.bessel_i1e"): ...
 
 
 class Digamma(Unary, name="chlo.digamma"):
-    nan_at_zero = attribute(BOOL, default=False)  # ours: it asks for an older XLA's value
+    nan_at_zero = attribute(BOOL, default=False)  # our mark for an older XLA's value
 
 
 class Lgamma(Unary, name="chlo.lgamma"): ...
@@ -142,7 +142,7 @@ class Polygamma(Binary, name="chlo.polygamma"):
 
 
 class Zeta(Binary, name="chlo.zeta"):
-    nan_at_infinity = attribute(BOOL, default=False)  # ours: it asks for an older XLA's value
+    nan_at_infinity = attribute(BOOL, default=False)  # our mark for an older XLA's value
 
 
 class MultiplyHigh(Binary, name="chlo.mulhi"):
@@ -168,7 +168,10 @@ class ConstantLike(HloOp, name="chlo.constant_like"):
         return complex(*map(float, parts.groups())) if parts else self.value
 
     def infer(self, sizes: Sizes) -> Type:
-        self.check(not self.number.imag or kind_of(self.result.type.element) is COMPLEX, "is real")
+        self.check(
+            not self.number.imag or kind_of(self.result.type.element) is COMPLEX,
+            "has a complex value, but a real result type",
+        )
         return self.result.type.with_shape(self.source.type.shape)
 
 

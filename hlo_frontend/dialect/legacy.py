@@ -134,7 +134,7 @@ class Bitcast(HloOp, name="mhlo.bitcast"):
 
 
 class StochasticConvert(HloOp, name="mhlo.stochastic_convert"):
-    """Rounds away from zero where the random bits, as a fraction, are below the number's."""
+    """Rounds away from zero if the random bits, as a fraction, are below the fractional part."""
 
     source = operand(TensorType)
     random = operand(TensorType)

@@ -51,7 +51,7 @@ def list_program(module: Snapshot) -> Listing:
                 listing.lines.append("")
                 listing.numbers.append(-1)
             rows[file, line] = len(listing.lines)
-            shown = text[line - 1].rstrip() if line in near else "(this line is not at hand)"
+            shown = text[line - 1].rstrip() if line in near else "(source not available)"
             listing.lines.append(shortened(shown.expandtabs()))
             listing.numbers.append(line)
     for stack in stacks:

@@ -28,7 +28,7 @@ from hlo_frontend.importers.hlo import (
 
 _JAXLIB = f"jaxlib {jaxlib.version.__version__}"
 _FAILURES = ir.MLIRError, ValueError, RuntimeError
-_OWN_PROPERTIES_SINCE = 5  # the version of bytecode in which each op began to encode its own
+_OWN_PROPERTIES_SINCE = 5  # from this version of bytecode on, ops encode their own properties
 _LARGE_BYTES = 1 << 23
 _HAS_BUFFER = re.compile(r"tensor<(?:\d+x)+(?:f|u?i)(?:8|16|32|64)>")  # in MLIR's Python bindings
 _MESH_GROUPS = "replica_groups=mesh"

@@ -192,7 +192,7 @@ def _export(jitted: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Trac
         try:
             exported = allowing({STAND_IN})
         except ValueError as error:
-            # JAX holds back custom calls that a later JAX may not run, which is no concern of ours.
+            # JAX refuses custom calls that a later JAX may not run. We lower them now, so allow it.
             if "compatibility guarantees" not in str(error):
                 raise
             targets = (bare or unquote(quoted) for bare, quoted in _TARGET.findall(str(error)))

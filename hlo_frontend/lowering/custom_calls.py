@@ -108,7 +108,7 @@ class Call:
     def restated(
         self, name: str, operands: Sequence[int], results: Sequence[int], options: dict[str, Any]
     ) -> Call:
-        """The call with another name and options, and the operands and results at those places."""
+        """A copy with another name and options, and only the listed operands and results."""
         other = Call(self._op, self._new, self._b)
         places = [i for i in range(len(self._op.operands)) if i not in self._shape_operands]
         other.name, other.options = name, dict(options)

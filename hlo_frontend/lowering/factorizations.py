@@ -105,7 +105,9 @@ def geqp3(call: Call, b: Builder) -> list[Value]:
 
     axes = "".join(chr(ord("a") + axis) for axis in range(held.type.rank))
     any_held = b.extract(folded(b, f"{axes}->", [held], b.constant(0, I32), either))
-    call.sizes.require(any_held.eq(0), f"@{call.name} cannot hold columns in place")
+    call.sizes.require(
+        any_held.eq(0), f"@{call.name} does not support fixed columns; jpvt must be 0"
+    )
     return factorized(b, ops.PivotedQr, [a])
 
 

@@ -190,7 +190,7 @@ def _scan(
         return b.structured(ext.Scan, lines, blanks(lines[0]), attributes, [body]).results
 
     results = scanned(inputs, axis, reverse)
-    if not _is_neutral(reducer, starts[0]):  # it counts once, and again for each place of padding
+    if not _is_neutral(reducer, starts[0]):  # it counts once, and once more for each padded element
         length, rank = b.dim(inputs[0], axis), inputs[0].type.rank
         starts = list(map(convert, starts, totals))
         padding = scanned([b.full([length], x) for x in starts], 0, not reverse)

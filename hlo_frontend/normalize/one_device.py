@@ -30,9 +30,9 @@ def count_devices(op: Operation, b: Builder) -> None:
 
     So modules without such ops are never searched.
     """
-    require(not isinstance(op, CustomCall) or op.target in _DEVICE_CALLS, "it is for any device")
+    require(not isinstance(op, CustomCall) or op.target in _DEVICE_CALLS, "it involves no devices")
     module = module_of(op)
-    require(module.attributes.keys().isdisjoint({hlo.DEVICE_GRID, _ONE_DEVICE}), "they are counted")
+    require(module.attributes.keys().isdisjoint({hlo.DEVICE_GRID, _ONE_DEVICE}), "already counted")
     from hlo_frontend.sharded.survey import survey
 
     if not survey(module):

@@ -88,7 +88,7 @@ def _as_region(function: Operation | None) -> Region:
     if not isinstance(function, Func) or function.is_declaration:
         raise Refusal("it calls something that is not a defined function")
     is_leaf = not any(isinstance(op, CustomCall) and op.callees for op in function.body.walk())
-    require(is_leaf, "it calls a function that does so in turn")
+    require(is_leaf, "it calls a function that has such a custom call itself")
     body = function.body.clone()
     end = body.terminator
     body.insert(Return(end.operands, location=end.location))

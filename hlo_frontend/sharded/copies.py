@@ -54,7 +54,7 @@ class Copies:
         ops = op.skim()
         has_effects = op.has_effects or any(isinstance(x, Rng) for x in ops)
         is_own = (has_effects and per_device) or any(isinstance(x, ProcessId) for x in ops)
-        # So many devices in a row run it once between them, if they read the same values.
+        # Each run of `span` devices shares one copy of the op, if they read the same values.
         span = 1 if is_own else self.grid.partitions if has_effects else self.grid.size
         is_shared = span == self.grid.size and all(
             isinstance(self._values[x], Value) for x in reads

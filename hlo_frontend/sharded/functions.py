@@ -44,7 +44,7 @@ def _merge(function: Func, grid: Grid, meshes: Meshes) -> None:
     )
     b = Emitter(body := Region(inputs))
     b.location, copies = function.location, Copies(grid, b)
-    span = grid.size // grid.leading_size  # so many devices in a row share their arguments
+    span = grid.size // grid.leading_size  # consecutive devices that share their arguments
     for arg, given in zip(old.args, body.args, strict=True):
         rows = b.unstack(given) if grid.leading_size > 1 else [given]
         copies[arg] = [rows[device // span] for device in copies.devices]

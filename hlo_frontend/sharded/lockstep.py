@@ -39,7 +39,7 @@ class Lockstep:
         self._loops = LoopMerger(copies)
         joint = [op for op in body.skim() if _involves_devices(op)]
         self._joint = {x for op in joint for x in (op, *op.ancestors())}  # cannot be copied whole
-        self._local: set[Value] = set()  # tells per-device code where it has no region of its own
+        self._local: set[Value] = set()  # per-device values, for code with no region of its own
         self._known_groups: dict[Operation, dict[int, Sequence[int]]] = {}
         self._known_layouts: dict[Hashable, list[Layout]] = {}
 
@@ -67,7 +67,7 @@ class Lockstep:
         elif isinstance(op, While | Branching):
             self._control_flow(op, per_device)
         else:
-            raise ValueError("holds a collective, which only a loop or a branch may")
+            raise ValueError("has a collective in its region; only a loop or a branch may have one")
         if per_device:
             self._local.update(op.results)
         return None
@@ -177,7 +177,7 @@ class Lockstep:
     # Loops and branches
 
     def _control_flow(self, op: While | Branching, per_device: bool) -> None:
-        """One op for all devices if they are sure to agree, and else one for each island."""
+        """Emits one loop or branch if all devices are sure to agree, else one for each island."""
         copies, run = self._copies, partial(self.run, per_device=per_device)
 
         def merged(may_check: bool) -> ByDevice | None:

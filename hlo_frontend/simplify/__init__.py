@@ -20,6 +20,6 @@ def simplify(module: Module) -> None:
     for loop in inner_loops_first:
         hoist_invariants(loop)
     if update_in_place(module.skim()):
-        for loop in inner_loops_first:  # an update may ask something of an invariant
+        for loop in inner_loops_first:  # the updates may have added invariant checks
             if loop.parent is not None:
                 hoist_invariants(loop)

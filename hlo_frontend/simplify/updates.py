@@ -213,7 +213,7 @@ class _Updater:
         return flags
 
     def _again(self, op: hlo.Add, term: Value) -> Value:
-        """The sum as it was, in a branch of its own."""
+        """Rebuilds the original dense sum, for the branch where the update is not exact."""
         copies: dict[Value, Value] = {}
         for step in (*self._ops_behind(term), op):
             copies |= {x: filled(self._b, 0, x.type) for x in step.operands if is_zero(x)}

@@ -20,7 +20,7 @@ _STRING = 7
 def element_of(dtype: int) -> Type:
     if dtype not in _ELEMENTS:
         kind = "strings" if dtype == _STRING else f"TensorFlow's type number {dtype}"
-        raise Error(f"a tensor of {kind} has no equal in StableHLO")
+        raise Error(f"a tensor of {kind} has no equivalent in StableHLO")
     return parse_type(_ELEMENTS[dtype])
 
 

@@ -74,7 +74,7 @@ def zeta(op: chlo.Zeta | chlo.Polygamma | None, s: Scalar, q: Scalar) -> Scalar:
     rest = where(last.eq(0), 0, last * (a / (s - 1) + 0.5 + s / a * tail))
     total = sum((f.power(q + k, -s) for k in reversed(range(10))), rest)
     is_undefined = (s < 1) | s.eq(inf) | ((q <= 0) & s.ne(f.floor(s)))
-    if op and op.nan_at_infinity:  # and not the limit, 0
+    if op and op.nan_at_infinity:  # older XLA gives NaN here, not the limit 0
         is_undefined |= q.eq(inf)
     is_pole = (q <= 0) & q.eq(f.floor(q))
     at_pole = where(s.rem(2).eq(0), s.like(inf), nan)
