@@ -64,6 +64,13 @@ def load_installed_plugins() -> None:
         load_plugin(module)
 
 
+def load_all_plugins(names: Iterable[str]) -> None:
+    """Loads the installed plug-ins, and then the named ones."""
+    load_installed_plugins()
+    for name in names:
+        load_plugin(name)
+
+
 def plugin_versions(names: Iterable[str]) -> list[str]:
     """Loads these and the installed plug-ins, and gives texts that change when one of them does."""
     from hashlib import sha256

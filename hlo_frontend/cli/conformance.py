@@ -25,7 +25,7 @@ from hlo_frontend.conformance.baseline import Baseline
 from hlo_frontend.conformance.results import DTYPES, Plan, Result
 from hlo_frontend.output import atomic_file
 from hlo_frontend.pipeline import TARGETS
-from hlo_frontend.plugins import load_installed_plugins, load_plugin
+from hlo_frontend.plugins import load_all_plugins
 
 
 def _dtype(text: str) -> str:
@@ -77,9 +77,7 @@ def run(options: argparse.Namespace) -> int:
         if options.cell not in dtypes:
             options.usage_error(f"--cell must be one of the dtypes: {', '.join(dtypes)}")
         dtypes = dtypes[: dtypes.index(options.cell) + 1]
-    load_installed_plugins()
-    for plugin in options.plugin:
-        load_plugin(plugin)
+    load_all_plugins(options.plugin)
     for engine in engines:
         check_engine(engine)
     baseline, folder = Baseline(options.baseline), options.save and str(options.save)

@@ -10,7 +10,7 @@ import argparse
 from hlo_frontend.cli.inputs import add_program_options, read_program, refuse_shapes
 from hlo_frontend.coverage import obstacles, supported, usage
 from hlo_frontend.pages import printable
-from hlo_frontend.plugins import load_installed_plugins, load_plugin
+from hlo_frontend.plugins import load_all_plugins
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,9 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     if options.program is None:
-        load_installed_plugins()
-        for plugin in options.plugin:
-            load_plugin(plugin)
+        load_all_plugins(options.plugin)
         print(supported(), end="")
         return 0
     source = read_program(options)

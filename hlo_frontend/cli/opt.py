@@ -23,7 +23,7 @@ from hlo_frontend.cli.inputs import add_plugin_option
 from hlo_frontend.cli.overwriting import Output
 from hlo_frontend.importers.files import read_for_editing
 from hlo_frontend.output import output_file
-from hlo_frontend.plugins import load_installed_plugins, load_plugin
+from hlo_frontend.plugins import load_all_plugins
 
 _FLAGS = {
     "--list-passes": "list the passes and their options",
@@ -77,9 +77,7 @@ def outputs(options: argparse.Namespace) -> list[Output]:
 
 
 def run(options: argparse.Namespace) -> int:
-    load_installed_plugins()
-    for plugin in options.plugin:
-        load_plugin(plugin)
+    load_all_plugins(options.plugin)
     if options.list_passes:
         _list_passes()
         return 0

@@ -16,7 +16,7 @@ from conversion.ir import Error
 from hlo_frontend.conformance.cases import run_entry
 from hlo_frontend.conformance.catalogue import catalogue
 from hlo_frontend.conformance.results import Case, Plan, Result, Summary
-from hlo_frontend.plugins import load_installed_plugins, load_plugin
+from hlo_frontend.plugins import load_all_plugins
 
 _SECONDS_FOR_A_FUNCTION = 1800  # a limit for hangs; `hyp2f1` on all dtypes takes over five minutes
 _FUNCTIONS_FOR_A_PROCESS = 60  # XLA does not give back the memory of what it has compiled
@@ -43,18 +43,12 @@ def _prepare(plan: Plan) -> None:
 
     A plug-in's engine gets a process of its own, so that a crash fails only one case.
     """
-    _load_plugins(plan)
+    load_all_plugins(plan.plugins)
     for name in plan.engines:
         if name in OUTSIDE_ENGINES and OUTSIDE_ENGINES[name] is not TOOLS.get(name):
             own = partial(_compile_with, name)
-            isolated = partial(Isolated, name, own, prepare=partial(_load_plugins, plan))
+            isolated = partial(Isolated, name, own, prepare=partial(load_all_plugins, plan.plugins))
             OUTSIDE_ENGINES[name] = OUTSIDE_ENGINES[name]._replace(compile=isolated)
-
-
-def _load_plugins(plan: Plan) -> None:
-    load_installed_plugins()
-    for plugin in plan.plugins:
-        load_plugin(plugin)
 
 
 def _compile_with(engine: str, text: str) -> Run:

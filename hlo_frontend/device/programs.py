@@ -21,6 +21,7 @@ from hlo_frontend.importers.callbacks import bind_callbacks
 from hlo_frontend.importers.closures import restore_arrays
 from hlo_frontend.importers.text import parse_text
 from hlo_frontend.jaxlib_release import jaxlib_release
+from hlo_frontend.normalize.signatures import is_donated
 from hlo_frontend.pipeline import lower
 from hlo_frontend.plugins import load_plugin
 from hlo_frontend.source import ImportedModule, entry_of
@@ -45,7 +46,7 @@ class Program:
             record_for(*type, MEMORIES[kind])
             for type, kind in zip(self.output_types, self.output_memories, strict=True)
         ]
-        self.donated = [i for i, attributes in enumerate(arguments) if _is_donated(attributes)]
+        self.donated = [i for i, attributes in enumerate(arguments) if is_donated(attributes)]
         self._array_inputs = [i for i, type in enumerate(inputs) if not holds_token(type)]
         self._token_results = [i for i, type in enumerate(results) if holds_token(type)]
 
@@ -85,10 +86,6 @@ def compile_program(
 
 def _attributes(entry: Func, key: str, types: Sequence[Type]) -> list[dict[str, Attribute]]:
     return [x.as_dict() for x in entry.attributes.get(key, ())] or [{} for _ in types]
-
-
-def _is_donated(attributes: dict[str, Attribute]) -> bool:
-    return "tf.aliasing_output" in attributes or attributes.get("jax.buffer_donor") is True
 
 
 def _memory_kind(attributes: dict[str, Attribute]) -> str:

@@ -185,13 +185,18 @@ def orgqr(call: Call, b: Builder) -> list[Value]:
     return batch.restored(*factors_of(b, ops.HouseholderProduct, inputs))
 
 
+def require_bands(call: Call, b: Builder, bands: Sequence[Value], rhs: Value) -> None:
+    """Requires each diagonal of a tridiagonal system to have an entry for each row of `rhs`."""
+    for band in bands:
+        problem = f"@{call.name} cannot solve {band.type} for {rhs.type}"
+        call.sizes.same(b.shape(band), b.shape(rhs)[:-1], problem)
+
+
 @lapack_call(*lapack_names("gtsv"))
 def gtsv(call: Call, b: Builder) -> list[Value]:
     *bands, rhs = call.expect(4, 5)
     batch = Batch(b, rhs)
-    for band in bands:
-        problem = f"@{call.name} cannot solve {band.type} for {rhs.type}"
-        call.sizes.same(b.shape(band), b.shape(rhs)[:-1], problem)
+    require_bands(call, b, bands, rhs)
     if 0 in rhs.type.shape:
         return [*call.operands, b.full(b.shape(rhs)[:-2], 0, I32)]
     call.sizes.require(b.shape(rhs)[-2] > 0, f"@{call.name} has no equations")

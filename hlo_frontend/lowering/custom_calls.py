@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from conversion.dialects import linalg_ext as ext
-from conversion.emit import Dim, Scalar
+from conversion.emit import Builder, Dim, Scalar
 from conversion.ir import DenseArray, DenseElements, DictAttr, ScalarAttr, Value
 from conversion.registries import register
 from conversion.rewrite.conversion import Rewriter
@@ -135,6 +135,11 @@ class Call:
         if options:
             attributes["options"] = DictAttr.of({key: str(x) for key, x in options.items()})
         return self._b.structured(ext.LibraryCall, self.operands, outputs, attributes).results
+
+
+def zero_result(call: Call, b: Builder, position: int) -> Value:
+    """Zeros for one result, such as a workspace or an output that was not asked for."""
+    return b.full(call.result_shape(position), 0, call.result_types[position].element)
 
 
 def plain_attribute(attribute: Any) -> Any:

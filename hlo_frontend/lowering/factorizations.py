@@ -7,7 +7,7 @@ from conversion.emit import Builder, Scalar, equal
 from conversion.ir import Value
 from conversion.rewrite.rules import require
 from hlo_frontend.lowering.algebra import Batch, lapack_call, lapack_names, letter
-from hlo_frontend.lowering.custom_calls import Call
+from hlo_frontend.lowering.custom_calls import Call, zero_result
 from hlo_frontend.lowering.lapack_shapes import require_routine_shapes
 from hlo_frontend.lowering.matrices import factors_of
 from hlo_frontend.lowering.subscripts import folded
@@ -29,11 +29,6 @@ def _checked(call: Call, routine: str) -> list[Value]:
     return call.operands
 
 
-def _zeros(call: Call, b: Builder, position: int) -> Value:
-    """Zeros for a result that was not asked for, or that carries no information."""
-    return b.full(call.result_shape(position), 0, call.result_types[position].element)
-
-
 def _is_real(call: Call) -> bool:
     return bool(call.elements) and not isinstance(call.elements[0], ComplexType)
 
@@ -49,7 +44,7 @@ def _as_lapack_has_them(call: Call, b: Builder, values: Value) -> list[Value]:
 def syevd(call: Call, b: Builder) -> list[Value]:
     flags = {"upper": letter(call, "uplo") != "L", "vectors": letter(call, "mode") != "N"}
     values, info, *vectors = factorized(b, ops.Eigh, _checked(call, "syevd"), **flags)
-    return [*(vectors or [_zeros(call, b, 0)]), values, info]
+    return [*(vectors or [zero_result(call, b, 0)]), values, info]
 
 
 @lapack_call(*lapack_names("gesdd"), *lapack_names("gesvd"))
@@ -57,7 +52,7 @@ def gesdd(call: Call, b: Builder) -> list[Value]:
     [a], mode = _checked(call, "gesdd"), letter(call, "mode")
     require(mode in "NSA", f"@{call.name} has the unknown mode '{mode}'")
     values, info, *factors = factorized(b, ops.Svd, [a], vectors=mode != "N", full=mode == "A")
-    return [a, values, *(factors or [_zeros(call, b, 2), _zeros(call, b, 3)]), info]
+    return [a, values, *(factors or [zero_result(call, b, 2), zero_result(call, b, 3)]), info]
 
 
 @lapack_call(*lapack_names("geev"))
@@ -66,8 +61,8 @@ def geev(call: Call, b: Builder) -> list[Value]:
     operands = _checked(call, "geev")
     values, info, *vectors = factorized(b, ops.Eig, operands, left=left, right=right)
     first = 1 + _is_real(call)
-    lefts = vectors[0] if left else _zeros(call, b, first)
-    rights = vectors[-1] if right else _zeros(call, b, first + 1)
+    lefts = vectors[0] if left else zero_result(call, b, first)
+    rights = vectors[-1] if right else zero_result(call, b, first + 1)
     return [*_as_lapack_has_them(call, b, values), lefts, rights, info]
 
 
@@ -84,7 +79,7 @@ def gehrd(call: Call, b: Builder) -> list[Value]:
     [a] = _checked(call, "gehrd")
     is_whole = equal(b.shape(a)[-1], call.option("high")) & (call.option("low") == 1)
     call.sizes.require(is_whole, f"@{call.name} must reduce the whole matrix")
-    return [*factorized(b, ops.Hessenberg, [a]), _zeros(call, b, 2)]
+    return [*factorized(b, ops.Hessenberg, [a]), zero_result(call, b, 2)]
 
 
 @lapack_call(*lapack_names("sytrd", "hetrd"))
@@ -92,7 +87,7 @@ def sytrd(call: Call, b: Builder) -> list[Value]:
     results = factorized(
         b, ops.Tridiagonal, _checked(call, "sytrd"), upper=letter(call, "uplo") != "L"
     )
-    return [*results, _zeros(call, b, 4)]
+    return [*results, zero_result(call, b, 4)]
 
 
 @lapack_call(*lapack_names("geqp3"))

@@ -15,7 +15,7 @@ from hlo_frontend.dialect.distributed import DEVICE_GRID, RAGGED_ALL_TO_ALL
 from hlo_frontend.dialect.sharding import TO_SHARES, TO_WHOLE
 from hlo_frontend.dialect.windows import windows_of
 from hlo_frontend.lowering.base import apply_region
-from hlo_frontend.lowering.custom_calls import Call, custom_call
+from hlo_frontend.lowering.custom_calls import Call, custom_call, zero_result
 from hlo_frontend.lowering.distributed import NOT_MERGED
 from hlo_frontend.lowering.scalar import compute
 from hlo_frontend.lowering.sizes import dims_from, pairs_from, size_from
@@ -71,7 +71,7 @@ def keep_alive(call: Call, b: Builder) -> Sequence[Value]:
 @custom_call("AllocateBuffer")
 def allocate(call: Call, b: Builder) -> Value:
     call.expect(0, 1)
-    return b.full(call.result_shape(0), 0, call.result_types[0].element)
+    return zero_result(call, b, 0)
 
 
 _FUNCTIONS: dict[str, type[Operation]] = {

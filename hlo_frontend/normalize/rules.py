@@ -16,9 +16,10 @@ from hlo_frontend.dialect.calls import Composite, CustomCall
 from hlo_frontend.dialect.contraction import DotGeneral
 from hlo_frontend.dialect.distributed import AddDependency
 from hlo_frontend.dialect.elementwise import BitcastConvert, Copy
-from hlo_frontend.dialect.movement import DynamicBroadcastInDim, Reshape, Transpose
+from hlo_frontend.dialect.movement import DynamicBroadcastInDim, Reshape
 from hlo_frontend.dialect.sharding import Annotation, Computation
 from hlo_frontend.lowering.custom_calls import CUSTOM_CALLS
+from hlo_frontend.simplify.values import transposed
 from typeconv import TensorType
 
 normal_rules = RuleSet()
@@ -140,17 +141,11 @@ def bitcast_to_reshape(op: legacy.Bitcast, b: Builder) -> Value:
     """A bitcast is a reshape, between transposes to and from the order in memory."""
     result, (source_order, result_order) = op.result.type, op.memory_orders
 
-    def permuted(value: Value, axes: Sequence[int]) -> Value:
-        if list(axes) == sorted(axes):
-            return value
-        type = value.type.with_shape(value.type.shape[axis] for axis in axes)
-        return b.emit(Transpose, [value], type, {"permutation": tuple(axes)})
-
-    value = permuted(op.source, source_order)
+    value = transposed(b, op.source, source_order)
     if value.type.element is not result.element:
         value = b.emit(BitcastConvert, [value], value.type.with_element(result.element))
     value = b.emit(Reshape, [value], result.with_shape(result.shape[i] for i in result_order))
-    return permuted(value, [result_order.index(axis) for axis in range(result.rank)])
+    return transposed(b, value, [result_order.index(axis) for axis in range(result.rank)])
 
 
 @normal_rules.rule(shapes.ValueOf, shapes.ShapeOf)

@@ -78,12 +78,17 @@ def fix_argument(function: Func, position: int, value: DenseElements) -> None:
     function.body.args[position].replace_with(constant.result)
 
 
+def is_donated(attributes: Mapping[str, Attribute]) -> bool:
+    """Whether JAX has marked the argument with these attributes as donated."""
+    return "tf.aliasing_output" in attributes or attributes.get("jax.buffer_donor") is True
+
+
 def _with_our_marks(attributes: dict[str, Attribute]) -> dict[str, Attribute]:
     """Adds our attributes for donation and for the name.
 
     JAX may also say which result reuses a donated argument, but we choose that anew.
     """
-    if "tf.aliasing_output" in attributes or attributes.get("jax.buffer_donor") is True:
+    if is_donated(attributes):
         attributes[DONATED] = UNIT
     if name := attributes.get(ARGUMENT_NAME) or attributes.get("jax.result_info"):
         attributes[GIVEN_NAME] = name

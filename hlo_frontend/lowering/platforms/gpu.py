@@ -18,8 +18,8 @@ from conversion.rewrite.rules import require
 from hlo_frontend.dialect.algebra import require_square
 from hlo_frontend.dialect.base import INEXACT, kind_of
 from hlo_frontend.lowering import algebra, factorizations, matrices
-from hlo_frontend.lowering.algebra import Batch, lapack_call
-from hlo_frontend.lowering.custom_calls import Call, Lowering, custom_call
+from hlo_frontend.lowering.algebra import Batch, lapack_call, require_bands
+from hlo_frontend.lowering.custom_calls import Call, Lowering, custom_call, zero_result
 from hlo_frontend.lowering.factorizations import factorized
 from hlo_frontend.lowering.lapack_shapes import require_column_major
 from hlo_frontend.lowering.matrices import COLUMN, ROW, factors_of
@@ -80,10 +80,6 @@ def _require_row_major(call: Call) -> None:
             require(fits, f"@{call.name} needs the layout {wanted} for {type}")
 
 
-def _unwritten(call: Call, b: Builder, position: int) -> Value:
-    return b.full(call.result_shape(position), 0, call.result_types[position].element)
-
-
 def _svd(call: Call, b: Builder) -> tuple[Value, list[Value], Value]:
     """The values, U and the adjoint of V if they are asked for, and `info`."""
     vectors, full = (bool(call.option(key)) for key in ("compute_uv", "full_matrices"))
@@ -100,7 +96,7 @@ def gesvd(call: Call, b: Builder) -> list[Value]:
     (_require_row_major if transposed else require_column_major)(call)
     values, factors, info = _svd(call, b)
     factors = factors[::-1] if transposed else factors
-    return [*call.operands, values, *(factors or [_unwritten(call, b, i) for i in (2, 3)]), info]
+    return [*call.operands, values, *(factors or [zero_result(call, b, i) for i in (2, 3)]), info]
 
 
 @lapack_call(*_names("solver_gesvdj_ffi", "solver_gesvdp_ffi"))
@@ -112,7 +108,7 @@ def gesvdj(call: Call, b: Builder) -> list[Value]:
         factors[1:] = batch.restored(
             matrices.transposed(b, batch.flat(factors[1]), conjugated=True)
         )
-    return [*call.operands, values, *(factors or [_unwritten(call, b, i) for i in (2, 3)]), info]
+    return [*call.operands, values, *(factors or [zero_result(call, b, i) for i in (2, 3)]), info]
 
 
 def _eig(call: Call, b: Builder, results: int) -> list[Value]:
@@ -125,8 +121,8 @@ def _eig(call: Call, b: Builder, results: int) -> list[Value]:
     require(operands[0].type.rank >= 2, "it needs matrices")
     require_square(call.sizes, call.sources[0])
     values, info, *vectors = factorized(b, ops.Eig, operands, left=left, right=right)
-    lefts = vectors[0] if left else _unwritten(call, b, results - 3)
-    rights = vectors[-1] if right else _unwritten(call, b, results - 2)
+    lefts = vectors[0] if left else zero_result(call, b, results - 3)
+    rights = vectors[-1] if right else zero_result(call, b, results - 2)
     return [values, lefts, rights, info]
 
 
@@ -185,9 +181,7 @@ def gtsv2(call: Call, b: Builder) -> list[Value]:
     """A tridiagonal solve without `info`. A singular matrix gives NaN, as in JAX on the CPU."""
     *bands, rhs = call.expect(4, 1)
     batch = Batch(b, rhs)
-    for band in bands:
-        problem = f"@{call.name} cannot solve {band.type} for {rhs.type}"
-        call.sizes.same(b.shape(band), b.shape(rhs)[:-1], problem)
+    require_bands(call, b, bands, rhs)
     if 0 in rhs.type.shape:
         return [rhs]
     call.sizes.require(b.shape(rhs)[-2] > 0, f"@{call.name} has no equations")

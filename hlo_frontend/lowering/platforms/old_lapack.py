@@ -12,7 +12,7 @@ from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import Refusal, require
 from hlo_frontend.dialect.base import INTEGER, kind_of
 from hlo_frontend.lowering import algebra, factorizations
-from hlo_frontend.lowering.custom_calls import Call, Lowering, custom_call
+from hlo_frontend.lowering.custom_calls import Call, Lowering, custom_call, zero_result
 from hlo_frontend.lowering.sizes import size_from
 from typeconv import F32, F64, I32, ComplexType
 
@@ -87,7 +87,7 @@ def old_kernel(call: Call, b: Rewriter) -> list[Value]:
 
     def result(position: int, role: str) -> Value:
         if role == "w":
-            return b.full(call.result_shape(position), 0, call.result_types[position].element)
+            return zero_result(call, b, position)
         return b.full(b.shape(matrices)[:-2], 0, I32) if role == "i" else results[int(role)]
 
     return [result(position, role) for position, role in enumerate(roles)]

@@ -12,7 +12,7 @@ from conversion.emit.complex_numbers import is_zero, pivot_size
 from conversion.emit.functions import copysign
 from conversion.ir import Value
 from hlo_frontend.dialect.elementwise import Divide
-from hlo_frontend.lowering.algebra import Batch, lapack_call
+from hlo_frontend.lowering.algebra import Batch, lapack_call, require_bands
 from hlo_frontend.lowering.custom_calls import Call
 from hlo_frontend.lowering.matrices import COLUMN, ROW
 from hlo_frontend.lowering.scalar import compute
@@ -26,9 +26,7 @@ _BANDS = 3
 def solve_perturbed(call: Call, b: Builder) -> list[Value]:
     *bands, rhs = call.expect(4, 1)
     batch = Batch(b, rhs)
-    for band in bands:
-        problem = f"@{call.name} cannot solve {band.type} for {rhs.type}"
-        call.sizes.same(b.shape(band), b.shape(rhs)[:-1], problem)
+    require_bands(call, b, bands, rhs)
     columns = [b.add_unit_axes(batch.flat(band, 1), [COLUMN]) for band in bands]
     flat = batch.flat(rhs)
     if 0 in rhs.type.shape:
