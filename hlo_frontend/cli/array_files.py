@@ -43,7 +43,7 @@ class Inputs:
     def for_module(self, module: Module) -> list[Any]:
         parameters = parameters_of(module)
         names = [parameter.name for parameter in parameters]
-        named, others = self._sorted(names, [_leaf_places(x, names) for x in self.files])
+        named, others = self._assign(names, [_leaf_places(x, names) for x in self.files])
         if named and len(named) + len(others) < len(names):  # JAX names no unused argument
             for position, (_, type, is_used) in enumerate(parameters):
                 if position not in named and not is_used and type.is_static:
@@ -54,11 +54,11 @@ class Inputs:
         from hlo_frontend.importers.variables import parameter_names  # it imports jax
 
         names = parameter_names(function)
-        named, others = self._sorted(names, [_tree_places(x, names) for x in self.files])
+        named, others = self._assign(names, [_tree_places(x, names) for x in self.files])
         count = max(len(named) + len(others), max(named, default=-1) + 1)
         return _filled(named, others, names, count)
 
-    def _sorted(
+    def _assign(
         self, names: Sequence[str], found: Sequence[Places]
     ) -> tuple[dict[int, Any], list[Array]]:
         leaves: dict[int, dict[KeyPath, Array]] = {}

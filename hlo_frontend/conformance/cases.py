@@ -149,7 +149,7 @@ class _Subject:
         except Exception:  # whatever JAX raises
             return
         assert traced.reference is not None  # only a program with tokens has none
-        runs = {label: args for label, args in runs.items() if _is_taken(traced.reference, args)}
+        runs = {label: args for label, args in runs.items() if _runs_on_jax(traced.reference, args)}
         source, lowered = cache(partial(resolve, traced)), dict[str, Module]()
         for engine, (label, args) in product(self._plan.engines, runs.items()):
             settings = Settings(engine, target_for(engine, self._plan.target))
@@ -199,7 +199,7 @@ class _Subject:
         return self._compiled[key]
 
 
-def _is_taken(function: Callable[..., Any], args: Sequence[Any]) -> bool:
+def _runs_on_jax(function: Callable[..., Any], args: Sequence[Any]) -> bool:
     try:
         jax.block_until_ready(function(*args))
     except Exception:  # whatever JAX raises

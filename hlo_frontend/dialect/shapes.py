@@ -38,7 +38,7 @@ def _check_sizes(op: Operation, values: Sequence[Value]) -> None:
             raise op.error(f"needs a size or an index, not {value.type}")
 
 
-class _Gives(Operation):
+class _ImpliedResult(Operation):
     """An op whose syntax leaves out the type of its result."""
 
     gives: ClassVar[Type]
@@ -100,7 +100,7 @@ class Broadcast(Combination, name="shape.broadcast"): ...
 class ToExtentTensor(Broadcast, name="shape.to_extent_tensor"): ...
 
 
-class FromExtentTensor(_Gives, Broadcast, name="shape.from_extent_tensor"):
+class FromExtentTensor(_ImpliedResult, Broadcast, name="shape.from_extent_tensor"):
     gives = SHAPE
     syntax = "$shapes$attrs : $type(shapes)"
 
@@ -115,7 +115,7 @@ class AnyOf(Combination, name="shape.any"):
 class Concat(Combination, name="shape.concat"): ...
 
 
-class FromExtents(_Gives, name="shape.from_extents"):
+class FromExtents(_ImpliedResult, name="shape.from_extents"):
     sizes = operands()
     gives = SHAPE
     pure = True
@@ -139,14 +139,14 @@ class SplitAt(Operation, name="shape.split_at"):
         _check_sizes(self, [self.position])
 
 
-class ConstSize(_Gives, name="shape.const_size"):
+class ConstSize(_ImpliedResult, name="shape.const_size"):
     value = attribute(INDEX_INT)
     gives = SIZE
     pure = True
     syntax = "$value$attrs"
 
 
-class SizeCast(_Gives):
+class SizeCast(_ImpliedResult):
     source = operand()
     pure = True
 
@@ -205,7 +205,7 @@ class Meet(Binary, name="shape.meet"):
     syntax = "$lhs, $rhs{, error = $message}$attrs : $type(lhs), $type(rhs) -> $type(results)"
 
 
-class Question(_Gives):
+class Question(_ImpliedResult):
     shapes = operands()
     gives = I1
     pure = True
@@ -222,7 +222,7 @@ class IsBroadcastable(Question, name="shape.is_broadcastable"): ...
 class IsEqual(Question, name="shape.shape_eq"): ...
 
 
-class WithShape(_Gives, name="shape.with_shape"):
+class WithShape(_ImpliedResult, name="shape.with_shape"):
     source = operand()
     shape = operand()
     gives = VALUE_SHAPE
@@ -268,7 +268,7 @@ class GetExtent(Measure, name="shape.get_extent"):
     syntax = "$shape, $axis$attrs : $type(shape), $type(axis) -> $type(results)"
 
 
-class Constraint(_Gives):
+class Constraint(_ImpliedResult):
     gives = WITNESS
 
 

@@ -41,7 +41,7 @@ def list_program(module: Snapshot) -> Listing:
     listing, rows = Listing([], [], []), {}
     for file in sorted(named, key=lambda name: ("site-packages" in name, name)):
         is_python = file.endswith(".py") or file in linecache.cache  # a notebook's cells are cached
-        text = linecache.getlines(file) if is_python and _is_plain(file) else []
+        text = linecache.getlines(file) if is_python and _has_source(file) else []
         reach = range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)
         near = {line + step for line in named[file] for step in reach} & {*range(1, len(text) + 1)}
         listing.lines.append(file)
@@ -59,7 +59,7 @@ def list_program(module: Snapshot) -> Listing:
     return listing
 
 
-def _is_plain(file: str) -> bool:
+def _has_source(file: str) -> bool:
     try:
         return file in linecache.cache or Path(file).is_file()
     except (OSError, ValueError):

@@ -33,7 +33,7 @@ def _is_real(call: Call) -> bool:
     return bool(call.elements) and not isinstance(call.elements[0], ComplexType)
 
 
-def _as_lapack_has_them(call: Call, b: Builder, values: Value) -> list[Value]:
+def _eigenvalue_results(call: Call, b: Builder, values: Value) -> list[Value]:
     """The eigenvalues as LAPACK gives them: for a real matrix, as real and imaginary parts."""
     if not _is_real(call):
         return [values]
@@ -63,7 +63,7 @@ def geev(call: Call, b: Builder) -> list[Value]:
     first = 1 + _is_real(call)
     lefts = vectors[0] if left else zero_result(call, b, first)
     rights = vectors[-1] if right else zero_result(call, b, first + 1)
-    return [*_as_lapack_has_them(call, b, values), lefts, rights, info]
+    return [*_eigenvalue_results(call, b, values), lefts, rights, info]
 
 
 @lapack_call(*lapack_names("gees"))
@@ -71,7 +71,7 @@ def gees(call: Call, b: Builder) -> list[Value]:
     require(letter(call, "sort") == "N", f"@{call.name} cannot sort the eigenvalues")
     values, info, form, basis = factorized(b, ops.Schur, _checked(call, "gees"))
     selected = b.full(b.shape(info), 0, I32)
-    return [form, basis, *_as_lapack_has_them(call, b, values), selected, info]
+    return [form, basis, *_eigenvalue_results(call, b, values), selected, info]
 
 
 @lapack_call(*lapack_names("gehrd"))

@@ -43,7 +43,7 @@ def freeze_globals(module: Module) -> None:
         if is_known and all(isinstance(op, Load) for op in users):
             for op in users:
                 b = Builder.ahead_of(op)
-                op.replace_with([_as(b, _constant(b, variable), op)])
+                op.replace_with([_as_loaded(b, _constant(b, variable), op)])
             variable.erase()
 
 
@@ -123,7 +123,7 @@ def _constant(b: Builder, variable: Global) -> Value:
     return b.emit(Constant if is_hlo else arith.Constant, [], value.type, {"value": value})
 
 
-def _as(b: Builder, value: Value, load: Operation) -> Value:
+def _as_loaded(b: Builder, value: Value, load: Operation) -> Value:
     type: Type = load.result.type
     if not compatible(value.type, type):
         raise load.error(f"gives a {type}, but its global holds a {value.type}")
@@ -168,7 +168,7 @@ def _call_in_place_of_loads(
                 given = store.value
                 if op not in order:
                     given = b.create(Call, [], types, {"callee": name}).results[position]
-                op.replace_with([_as(b, given, op)])
+                op.replace_with([_as_loaded(b, given, op)])
         uses[variable] = []
     if stores:
         initializer.body.terminator.set_operands(x.operands[0] for x in stores.values())

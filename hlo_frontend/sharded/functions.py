@@ -55,7 +55,9 @@ def _merge(function: Func, grid: Grid, meshes: Meshes) -> None:
     function.set_regions([body])
     function.set_attribute("function_type", FunctionType(inputs, results))
     for key in function.attributes.keys() & {"arg_attrs", "res_attrs"}:
-        function.set_attribute(key, tuple(_renoted(x, grid) for x in function.attributes[key]))
+        function.set_attribute(
+            key, tuple(_with_device_axis(x, grid) for x in function.attributes[key])
+        )
 
 
 def _returned(b: Emitter, copies: Sequence[Value], span: int) -> Value:
@@ -69,7 +71,7 @@ def _returned(b: Emitter, copies: Sequence[Value], span: int) -> Value:
     return b.stack(rows) if len(rows) > 1 else rows[0]
 
 
-def _renoted(attributes: DictAttr, grid: Grid) -> DictAttr:
+def _with_device_axis(attributes: DictAttr, grid: Grid) -> DictAttr:
     """Adds the leading axis of devices to the caller's type that normalization has noted."""
     entries = attributes.as_dict()
     if isinstance(type := entries.get(ORIGINAL_TYPE), Type):

@@ -10,7 +10,7 @@ from hlo_frontend.dialect.movement import AnyIota, Constant, DynamicSlice, RealD
 from hlo_frontend.dialect.random import Rng
 from hlo_frontend.simplify.values import LAYOUT_OPS, is_plain
 
-_STAYING = ControlFlow, CustomCall, Rng
+_NEVER_HOISTED = ControlFlow, CustomCall, Rng
 """Ops that are never hoisted: a loop that does not run must not hang, fail or draw a number."""
 
 _READING_A_PART = AnyGather, DynamicSlice, RealDynamicSlice, Slice
@@ -49,7 +49,9 @@ def _may_move(op: Operation, varying: set[Value]) -> bool:
     if not isinstance(op, HloOp) or op.has_effects or not is_plain(op):
         return False
     parts = op.skim()
-    return not any(isinstance(x, _STAYING) or not varying.isdisjoint(x.operands) for x in parts)
+    return not any(
+        isinstance(x, _NEVER_HOISTED) or not varying.isdisjoint(x.operands) for x in parts
+    )
 
 
 def _worth_hoisting(invariants: list[Operation]) -> list[Operation]:

@@ -77,7 +77,7 @@ def _may_repeat(op: Scatter) -> bool:
     return not op.unique_indices and any(count != 1 for count in windows)
 
 
-def _scales(op: Operation, source: Value, loop: While, *, may_overlap: bool) -> bool:
+def _is_linear_in(op: Operation, source: Value, loop: While, *, may_overlap: bool) -> bool:
     """Whether the op is linear in the source, by a factor that costs a turn little to check."""
     if isinstance(op, hlo.Select):
         return all(x is source or is_zero(x) for x in (op.on_true, op.on_false))
@@ -136,7 +136,9 @@ class _Updater:
             return None
         if isinstance(op, hlo.Add) and len(sources) == 2:
             return sparse._replace(may_overlap=True)
-        if len(sources) == 1 and _scales(op, sources[0], loop, may_overlap=sparse.may_overlap):
+        if len(sources) == 1 and _is_linear_in(
+            op, sources[0], loop, may_overlap=sparse.may_overlap
+        ):
             return sparse._replace(is_computed=True)
         return None
 
@@ -177,11 +179,11 @@ class _Updater:
                 return None
             cleaned = b.emit(hlo.Add, [whole, filled(b, 0, whole.type)], whole.type)
             return updated(cleaned if zeros.is_clean(op.result) else whole, cleaned)
-        flags = [*filter(None, doubts), *self._spoilers(term)]
+        flags = [*filter(None, doubts), *self._nan_flags(term)]
         if not flags:
             return updated(whole, whole)
         flag = reduce(lambda x, y: b.emit(hlo.Or, [x, y], x.type), flags)
-        return either(b, flag, lambda: self._again(op, term), lambda: updated(whole, whole))
+        return either(b, flag, lambda: self._dense_sum(op, term), lambda: updated(whole, whole))
 
     def _ops_behind(self, term: Value) -> list[Operation]:
         """The ops from the zeros to a sparse value, each after its operands."""
@@ -202,7 +204,7 @@ class _Updater:
             return [patch for _, patch in patches]
         return [patch_after(b, op, source, patch) for source, patch in patches]
 
-    def _spoilers(self, term: Value) -> list[Value]:
+    def _nan_flags(self, term: Value) -> list[Value]:
         """Flags that are set if a factor makes NaN of a zero."""
         b, flags = self._b, []
         for op in self._ops_behind(term):
@@ -212,7 +214,7 @@ class _Updater:
                 flags.append(anywhere(b, scaled, "NE", 0, "FLOAT"))
         return flags
 
-    def _again(self, op: hlo.Add, term: Value) -> Value:
+    def _dense_sum(self, op: hlo.Add, term: Value) -> Value:
         """Rebuilds the original dense sum, for the branch where the update is not exact."""
         copies: dict[Value, Value] = {}
         for step in (*self._ops_behind(term), op):

@@ -82,7 +82,7 @@ class Zeros:
         if not (isinstance(carry.type.element, FloatType) and carry.type.is_static):
             return None
         if carry not in self._flags:
-            self._flags[carry] = _watch(self._loops[carry], carry)
+            self._flags[carry] = _add_negative_zero_flag(self._loops[carry], carry)
         return self._flags[carry]
 
 
@@ -96,7 +96,7 @@ def _are_apart(*terms: Value) -> bool:
     return is_apart and is_zero(first.filler) and is_zero(second.filler)
 
 
-def _watch(loop: While, carry: Value) -> Value:
+def _add_negative_zero_flag(loop: While, carry: Value) -> Value:
     """Adds a flag to the loop that says whether the carried value may hold a -0.
 
     Each iteration searches for one, until a search finds none.

@@ -146,11 +146,11 @@ class _Importer:
         """
         tokens = [self._b.emit(CreateToken, [], x) for x in callee.type.inputs if x in TOKENS]
         pairs = zip([*tokens, *inputs], callee.type.inputs, strict=True)
-        arguments = [self._as(value, type) for value, type in pairs]
+        arguments = [self._converted(value, type) for value, type in pairs]
         call = self._b.create(Call, arguments, callee.type.results, {"callee": callee.symbol})
         return [result for result in call.results if result.type not in TOKENS]
 
-    def _as(self, value: Value, type: Type) -> Value:
+    def _converted(self, value: Value, type: Type) -> Value:
         if not compatible(value.type, type):
             raise Error(f"an XlaCallModule takes a {type}, but is given a {value.type}")
         return value if value.type is type else self._b.emit(Convert, [value], type)

@@ -19,18 +19,17 @@ from hlo_frontend.lowering.scalar import elementary as real
 from hlo_frontend.lowering.scalar.table import scalar_rule
 
 
-def _turned(z: Scalar) -> Scalar:
-    """`i * z`."""
+def _times_i(z: Scalar) -> Scalar:
     return make_complex(-z.imag, z.real)
 
 
-def _turned_back(z: Scalar) -> Scalar:
+def _over_i(z: Scalar) -> Scalar:
     return make_complex(z.imag, -z.real)
 
 
 def _sideways(function: Callable[[Scalar], Scalar]) -> Callable[[Scalar], Scalar]:
     """From a hyperbolic function to the circular one, or back."""
-    return lambda z: _turned_back(function(_turned(z)))
+    return lambda z: _over_i(function(_times_i(z)))
 
 
 def _negated_below(x: Scalar, side: Scalar) -> Scalar:
@@ -95,7 +94,7 @@ def tanh(z: Scalar) -> Scalar:
 
 
 scalar_rule(hlo.Sine, COMPLEX)(_sideways(sinh))
-scalar_rule(hlo.Cosine, COMPLEX)(lambda z: cosh(_turned(z)))
+scalar_rule(hlo.Cosine, COMPLEX)(lambda z: cosh(_times_i(z)))
 scalar_rule(hlo.Tan, COMPLEX)(_sideways(tanh))
 scalar_rule(chlo.Tan, COMPLEX)(_sideways(tanh))
 
@@ -184,7 +183,7 @@ def cbrt(z: Scalar) -> Scalar:
 
 @scalar_rule(hlo.Atan2, COMPLEX)
 def atan2(y: Scalar, x: Scalar) -> Scalar:
-    return _turned_back(log(quotient(x + _turned(y), sqrt(x * x + y * y))))
+    return _over_i(log(quotient(x + _times_i(y), sqrt(x * x + y * y))))
 
 
 # Inverse trigonometric and hyperbolic functions

@@ -99,22 +99,22 @@ def _as_unsigned(x: Scalar) -> Scalar:
     return x.viewed_as(unsigned(x.type.width))
 
 
-def _held_count(count: Scalar) -> Scalar:
+def _clamped_count(count: Scalar) -> Scalar:
     return minimum(_as_unsigned(count), count.type.width - 1)
 
 
 @scalar_rule(hlo.ShiftLeft, INTEGER)
 def shift_left(x: Scalar, count: Scalar) -> Scalar:
-    return where(_as_unsigned(count) < x.type.width, x << _held_count(count), 0)
+    return where(_as_unsigned(count) < x.type.width, x << _clamped_count(count), 0)
 
 
 @scalar_rule(hlo.ShiftRightLogical, INTEGER)
 def shift_right_logical(x: Scalar, count: Scalar) -> Scalar:
-    shifted = (_as_unsigned(x) >> _held_count(count)).viewed_as(x.type)
+    shifted = (_as_unsigned(x) >> _clamped_count(count)).viewed_as(x.type)
     return where(_as_unsigned(count) < x.type.width, shifted, 0)
 
 
 @scalar_rule(hlo.ShiftRightArithmetic, INTEGER)
 def shift_right_arithmetic(x: Scalar, count: Scalar) -> Scalar:
     """Copies the top bit, of an unsigned number too."""
-    return (x.viewed_as(IntegerType(x.type.width)) >> _held_count(count)).viewed_as(x.type)
+    return (x.viewed_as(IntegerType(x.type.width)) >> _clamped_count(count)).viewed_as(x.type)
