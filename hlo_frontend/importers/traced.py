@@ -1,44 +1,27 @@
-"""JAX functions, exports, and traced or lowered `jit`s, each as a module's text."""
+"""Traces any JAX program, and exports or lowers it to the text of a module."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
-from attrs import evolve, frozen
+from attrs import evolve
 from jax.extend.core import Token
 from jax.interpreters.mlir import make_ir_context
 
 from conversion.diagnostics.strings import unquote
 from conversion.ir import Error
-from conversion.runtime.arrays import Array
 from hlo_frontend.importers import statics
-from hlo_frontend.importers.borrowing import bytes_of
 from hlo_frontend.importers.calling import Convention
 from hlo_frontend.importers.closures import STAND_IN, arrays_set_aside, text_without_arrays
-from hlo_frontend.importers.leaves import is_key, plain_array
+from hlo_frontend.importers.stages import Traced, dtypes_of, from_export, from_lowered, tokens_among
 from hlo_frontend.importers.variables import names_of, parameter_names
 
-Function = Callable[..., Any]
+__all__ = ["Traced", "trace"]
 
 _CALLBACK = re.compile(r"\b(?:(?:pure|io|debug)_callback|debug_print)\[")
 _TARGET = re.compile(r'custom_call @([^"(]+)|(?:custom_call @|call_target_name = )("[^"]*")')
-
-
-@frozen
-class Traced:
-    """A JAX program's module, and what of the program its text does not hold."""
-
-    text: str
-    convention: Convention
-    reference: Function | None  # runs the program on JAX, if JAX can
-    platforms: Sequence[str] = ()  # those that an export is for
-    constants: Sequence[memoryview] = ()  # the closed-over arrays that `text` takes as arguments
-    arrays: Sequence[Array] = ()  # the closed-over arrays for which `text` has stand-ins
-    array_names: Sequence[str] = ()
-    callbacks: Sequence[Function] = ()  # `text` names one by its position
 
 
 def trace(source: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> Traced:
@@ -47,9 +30,9 @@ def trace(source: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None = N
     if isinstance(source, jax.export.Exported):
         with make_ir_context():
             text, arrays = text_without_arrays(source.mlir_module(serialized=False))
-        return _from_export(source, text, arrays)
+        return from_export(source, text, arrays)
     if isinstance(source, jax.stages.Lowered):
-        return _from_lowered(source, "the lowered function")
+        return from_lowered(source, "the lowered function")
     if not callable(source) and not isinstance(source, jax.stages.Traced):
         kind = type(source)
         is_equinox = kind.__module__.startswith("equinox.")
@@ -124,8 +107,8 @@ def _from_staged(
     """
     is_symbolic, obstacle = _is_symbolic(staged), "it uses a jax.Ref"
     if not _uses_refs(staged):
-        has_tokens = _tokens_among(staged.jaxpr.in_avals) or (
-            is_symbolic and _tokens_among(staged.jaxpr.out_avals)
+        has_tokens = tokens_among(staged.jaxpr.in_avals) or (
+            is_symbolic and tokens_among(staged.jaxpr.out_avals)
         )
         try:
             if not has_tokens:
@@ -143,7 +126,7 @@ def _from_staged(
             obstacle = "it calls back into Python"
     if is_symbolic:
         raise Error(f"JAX cannot export {staged.fun_name} with symbolic shapes: {obstacle}")
-    return _from_lowered(staged.lower(lowering_platforms=("cpu",)), staged.fun_name)
+    return from_lowered(staged.lower(lowering_platforms=("cpu",)), staged.fun_name)
 
 
 def _uses_refs(staged: jax.stages.Traced) -> bool:
@@ -162,7 +145,7 @@ def _without_tokens(
     """Exports a function of the arrays alone, and puts the original pytrees around it."""
     leaves, in_tree = jax.tree.flatten((tuple(args), dict(kwargs)))
     kept = [position for position, leaf in enumerate(leaves) if not isinstance(leaf, Token)]
-    tokens = _tokens_among(staged.jaxpr.out_avals)
+    tokens = tokens_among(staged.jaxpr.out_avals)
 
     def of_arrays(*arrays: Any) -> list[Any]:
         given = dict(zip(kept, arrays, strict=True))
@@ -172,7 +155,7 @@ def _without_tokens(
         return [result for position, result in enumerate(results) if position not in tokens]
 
     exported = _export(jax.jit(of_arrays, keep_unused=True), [leaves[i] for i in kept], {})
-    dtypes = _dtypes_of(staged.jaxpr.in_avals)
+    dtypes = dtypes_of(staged.jaxpr.in_avals)
     convention = Convention(staged.fun_name, in_tree, staged.out_tree, dtypes, kept, tokens)
     return evolve(exported, convention=convention)
 
@@ -197,74 +180,9 @@ def _export(jitted: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Trac
                 raise
             targets = (bare or unquote(quoted) for bare, quoted in _TARGET.findall(str(error)))
             exported = allowing({STAND_IN, *targets})
-    traced = _from_export(exported, exported.mlir_module(), arrays)
+    traced = from_export(exported, exported.mlir_module(), arrays)
     return evolve(traced, reference=None if exported.uses_global_constants else jitted)
 
 
 def _name_of(function: Any) -> str:
     return str(getattr(function, "__name__", getattr(function, "fun_name", "the function")))
-
-
-def _from_export(exported: jax.export.Exported, text: str, arrays: Sequence[Array]) -> Traced:
-    dtypes, tokens = _dtypes_of(exported.in_avals), _tokens_among(exported.out_avals)
-    kept = [i for i in exported.module_kept_var_idx if dtypes[i] is not None]
-    return Traced(
-        text,
-        Convention(exported.fun_name, exported.in_tree, exported.out_tree, dtypes, kept, tokens),
-        exported.call if exported.nr_devices == 1 and not tokens else None,
-        exported.platforms,
-        arrays=arrays,
-    )
-
-
-def _from_lowered(lowered: jax.stages.Lowered, name: str) -> Traced:
-    """Reads a `jax.stages.Lowered`.
-
-    JAX counts the arrays that it has hoisted as the first arguments, though no caller passes them.
-    """
-    lowering: Any = lowered._lowering
-    details, hoisted = lowering.compile_args, len(lowering.const_args)
-    avals = details["all_args_info"].in_avals[hoisted:]
-    dtypes = _dtypes_of(avals)
-    kept = sorted(i - hoisted for i in details["kept_var_idx"] if i >= hoisted)
-    kept = [i for i in kept if i < len(dtypes) and dtypes[i] is not None]
-    convention = Convention(
-        name,
-        lowered.in_tree,
-        lowered.out_tree,
-        dtypes,
-        kept,
-        _tokens_among(details["global_out_avals"]),
-        _obstacle_to_calling(details, len(dtypes) == len(jax.tree.leaves(lowered.args_info))),
-        ref_leaves=[i for i in kept if isinstance(avals[i], jax.ref.AbstractRef)],
-        closed_refs=details["mut"].in_mut if details.get("mut") else (),
-    )
-    takes_tokens = any(dtype is None for dtype in dtypes)
-    text, arrays = text_without_arrays(lowered.compiler_ir())
-    return Traced(
-        text,
-        convention,
-        None if takes_tokens else lambda *args, **kwargs: lowered.compile()(*args, **kwargs),
-        lowering._platforms or (),
-        list(map(_bytes_of, lowering.const_args, details["global_in_avals"])),
-        arrays,
-        callbacks=list(details["host_callbacks"]),
-    )
-
-
-def _obstacle_to_calling(details: dict[str, Any], is_whole: bool) -> str | None:
-    if set(details["shape_poly_state"].dim_vars) - {"_platform_index"}:
-        return "its module takes the symbolic sizes as arguments; use `jax.export` instead"
-    return None if is_whole else "it closes over values that JAX is still tracing"
-
-
-def _bytes_of(constant: Any, aval: Any) -> memoryview:
-    return bytes_of(np.asarray(plain_array(constant), None if is_key(aval) else aval.dtype))
-
-
-def _dtypes_of(avals: Sequence[Any]) -> list[Any]:
-    return [getattr(aval, "dtype", None) for aval in avals]
-
-
-def _tokens_among(avals: Sequence[Any]) -> list[int]:
-    return [position for position, dtype in enumerate(_dtypes_of(avals)) if dtype is None]
