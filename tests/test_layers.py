@@ -13,7 +13,7 @@ LAYERS = {
     "hlo_frontend": """
         __main__ __init__ cli batch conformance device testing extend api coverage checking
         explaining pipeline weights lowered compiled staging arguments source importers normalize
-        simplify sharded lowering dialect plugins pages output flatbuffer jaxlib_release version
+        simplify sharded lowering dialect plugins pages output jaxlib_release version
     """,
     "conversion": """
         __init__ execute catalogue engines child weights codegen evaluator targets schedule opt

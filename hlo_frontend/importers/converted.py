@@ -10,8 +10,7 @@ from conversion.diagnostics.posix import require_posix
 from conversion.dialects.builtin import Module
 from conversion.ir import Error
 from hlo_frontend.importers.conventions import restore_arguments, specialize_platform
-from hlo_frontend.importers.exports import Convention
-from hlo_frontend.importers.forms import Form
+from hlo_frontend.importers.forms import ExportInfo, Form
 from hlo_frontend.importers.text import read_text
 
 _reader = Child()
@@ -27,7 +26,7 @@ def read_converted(
             copy.write(head)
             shutil.copyfileobj(rest, copy)
         try:
-            convention = _reader.call(_write_as_text, form, saved, text)
+            info = _reader.call(_write_as_text, form, saved, text)
         except Error as error:
             message, _, notes = error.diagnostics[0]
             if isinstance(error, ChildFailure):
@@ -37,12 +36,12 @@ def read_converted(
             raise Error(f"the file, {form.value}, {message}", notes=notes).about(name) from None
         with text.open("rb") as file:
             module = read_text(b"", file, f"{name} (as text)")
-    specialize_platform(module, convention.platforms, platform)
-    restore_arguments(module, convention.dropped)
+    specialize_platform(module, info.platforms, platform)
+    restore_arguments(module, info.dropped)
     return module
 
 
-def _write_as_text(form: Form, source: Path, destination: Path) -> Convention:
+def _write_as_text(form: Form, source: Path, destination: Path) -> ExportInfo:
     try:
         from hlo_frontend.importers.jaxlib_bridge import write_as_text
 

@@ -3,6 +3,9 @@
 import re
 from codecs import BOM_UTF8
 from enum import Enum
+from typing import NamedTuple
+
+from typeconv import Type
 
 HEAD_BYTES = 1 << 16
 """How much of a file `form_of` looks at."""
@@ -34,6 +37,13 @@ class Form(Enum):
     HLO_TEXT = "HLO text"
     HLO_PROTO = "an HLO proto"
     SAVED_MODEL = "a SavedModel"
+
+
+class ExportInfo(NamedTuple):
+    """What an export says about calling its module, beyond what the module itself does."""
+
+    platforms: tuple[str, ...] = ()
+    dropped: tuple[Type | None, ...] = ()  # for each argument: its type, if `main` leaves it out
 
 
 def form_of(head: bytes) -> Form:

@@ -17,8 +17,15 @@ from jaxlib.mlir.dialects import chlo, mhlo, sdy, stablehlo
 
 from conversion.ir import Error
 from conversion.syntax.blobs import hexadecimal
-from hlo_frontend.importers.exports import Convention, read_export
-from hlo_frontend.importers.forms import BYTECODE_MAGIC, Form, form_of, producer_of, with_header
+from hlo_frontend.importers.exports import read_export
+from hlo_frontend.importers.forms import (
+    BYTECODE_MAGIC,
+    ExportInfo,
+    Form,
+    form_of,
+    producer_of,
+    with_header,
+)
 from hlo_frontend.importers.hlo import (
     device_counts,
     module_proto_in,
@@ -44,15 +51,15 @@ _BROKEN_ENCODING = re.compile(  # as MLIR's and protobuf's readers say it
 )
 
 
-def write_as_text(form: Form, source: Path, destination: Path) -> Convention:
+def write_as_text(form: Form, source: Path, destination: Path) -> ExportInfo:
     """Converts the file `source` to MLIR text in `destination`.
 
     It works on files so that no process holds extra copies of the weights.
     """
-    context, convention = _context(), Convention()
+    context, info = _context(), ExportInfo()
     data = source.read_bytes()
     if form is Form.EXPORT:
-        data, convention = read_export(data)
+        data, info = read_export(data)
     try:
         module = _read(form, data, context)
     except _FAILURES as failure:
@@ -69,7 +76,7 @@ def write_as_text(form: Form, source: Path, destination: Path) -> Convention:
             file.write(f'{{-# dialect_resources: {{builtin: {{{name}: "0x01000000')
             file.writelines(hexadecimal(contents))
             file.write('"}} #-}\n')
-    return convention
+    return info
 
 
 def program_as_text(data: bytes, is_hlo: bool) -> str:

@@ -13,7 +13,6 @@ from conversion.interfaces.constants import dense_constant
 from conversion.ir import Value
 from conversion.rewrite.rules import Refusal, require
 from hlo_frontend.dialect.base import INTEGER, kind_of
-from hlo_frontend.flatbuffer import Table
 from hlo_frontend.lowering.custom_calls import Call, custom_call
 from typeconv import F32, F64, I8, ComplexType
 
@@ -68,13 +67,31 @@ def _descriptor(call: Call, fields: str) -> list[Any]:
     if literal is None or literal.type.element is not I8:
         raise Refusal(f"@{call.name} needs constant bytes as its descriptor")
     try:
-        table = Table(bytes(int(x.real) % 256 for x in literal.values()), 0)
-        return [
-            table.values(slot, code[1]) if code[0] == "[" else table.scalar(slot, code)
-            for slot, code in enumerate(fields.split())
-        ]
+        return _root_fields(bytes(int(x.real) % 256 for x in literal.values()), fields.split())
     except struct.error:
         raise Refusal(f"@{call.name} has a damaged descriptor") from None
+
+
+def _root_fields(data: bytes, codes: Sequence[str]) -> list[Any]:
+    """Reads a flatbuffer's root table. The `flatbuffers` library would make lowering load NumPy."""
+
+    def number(code: str, position: int) -> Any:
+        return struct.unpack_from(f"<{code}", data, position)[0]
+
+    table = number("I", 0)
+    vtable = table - number("i", table)
+
+    def field(slot: int, code: str) -> Any:
+        entry = 4 + 2 * slot
+        offset = entry < number("H", vtable) and number("H", vtable + entry)
+        if code[0] != "[":
+            return number(code, table + offset) if offset else 0
+        if not offset:
+            return ()
+        start = table + offset + number("I", table + offset)
+        return struct.unpack_from(f"<{number('I', start)}{code[1]}", data, start + 4)
+
+    return [field(slot, code) for slot, code in enumerate(codes)]
 
 
 def _transform(call: Call, b: Builder, plan: _Plan) -> Value:
