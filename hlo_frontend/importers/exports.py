@@ -8,7 +8,7 @@ from __future__ import annotations
 import struct
 from typing import Any
 
-from flatbuffers.number_types import Uint8Flags, Uint16Flags, Uint32Flags
+from flatbuffers.number_types import SOffsetTFlags, Uint8Flags, Uint16Flags, Uint32Flags
 from flatbuffers.table import Table
 
 from conversion.ir import Error
@@ -56,7 +56,9 @@ def _vtable_offset(slot: int) -> int:
 
 
 def _table_at(data: bytes, reference: int) -> Table:
-    return Table(data, Table(data, 0).Indirect(reference))
+    table = Table(data, Table(data, 0).Indirect(reference))
+    table.Get(SOffsetTFlags, table.Pos)  # raises if the table lies outside the data
+    return table
 
 
 def _vector(table: Table, slot: int, flags: Any) -> Any:
