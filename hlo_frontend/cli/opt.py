@@ -23,7 +23,7 @@ from hlo_frontend.cli.inputs import add_plugin_option
 from hlo_frontend.cli.overwriting import Output
 from hlo_frontend.importers.files import read_for_editing
 from hlo_frontend.output import output_file
-from hlo_frontend.plugins import load_installed_plugins, load_plugin
+from hlo_frontend.plugins import load_all_plugins
 
 _FLAGS = {
     "--list-passes": "list the passes and their options",
@@ -54,8 +54,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def prepare(arguments: list[str]) -> list[str]:
-    """mlir-opt takes one dash for two. Pass options may hold spaces, which argparse would take
-    for the sign of a file's name, so passes are handed over as values of an option.
+    """Rewrites a command line in mlir-opt's style for argparse.
+
+    A flag may have one dash or two, and each pass becomes `--pass=...`, since argparse would take a
+    pass whose options hold spaces for a file name.
     """
     prepared = []
     for argument in arguments:
@@ -75,9 +77,7 @@ def outputs(options: argparse.Namespace) -> list[Output]:
 
 
 def run(options: argparse.Namespace) -> int:
-    load_installed_plugins()
-    for plugin in options.plugin:
-        load_plugin(plugin)
+    load_all_plugins(options.plugin)
     if options.list_passes:
         _list_passes()
         return 0

@@ -16,14 +16,17 @@ from conversion.ir import Error
 from hlo_frontend.conformance.cases import run_entry
 from hlo_frontend.conformance.catalogue import catalogue
 from hlo_frontend.conformance.results import Case, Plan, Result, Summary
-from hlo_frontend.plugins import load_installed_plugins, load_plugin
+from hlo_frontend.plugins import load_all_plugins
 
-_SECONDS_FOR_A_FUNCTION = 1800  # for a hang; `hyp2f1` on all dtypes takes over five minutes
+_SECONDS_FOR_A_FUNCTION = 1800  # a limit for hangs; `hyp2f1` on all dtypes takes over five minutes
 _FUNCTIONS_FOR_A_PROCESS = 60  # XLA does not give back the memory of what it has compiled
 
 
 def select(patterns: Sequence[str]) -> list[str]:
-    """A pattern is a glob for a whole name, or for its end: `sort` is in several modules."""
+    """The functions that match.
+
+    A pattern is a glob for a whole name, or for its end: `sort` is in several modules.
+    """
 
     def matches(name: str, pattern: str) -> bool:
         pattern = pattern.removeprefix("jax.").replace("jnp.", "numpy.")
@@ -36,19 +39,16 @@ def select(patterns: Sequence[str]) -> list[str]:
 
 
 def _prepare(plan: Plan) -> None:
-    """A plug-in's engine gets a process of its own, so that its crash costs one case."""
-    _load_plugins(plan)
+    """Loads the plug-ins in a worker.
+
+    A plug-in's engine gets a process of its own, so that a crash fails only one case.
+    """
+    load_all_plugins(plan.plugins)
     for name in plan.engines:
         if name in OUTSIDE_ENGINES and OUTSIDE_ENGINES[name] is not TOOLS.get(name):
             own = partial(_compile_with, name)
-            isolated = partial(Isolated, name, own, prepare=partial(_load_plugins, plan))
+            isolated = partial(Isolated, name, own, prepare=partial(load_all_plugins, plan.plugins))
             OUTSIDE_ENGINES[name] = OUTSIDE_ENGINES[name]._replace(compile=isolated)
-
-
-def _load_plugins(plan: Plan) -> None:
-    load_installed_plugins()
-    for plugin in plan.plugins:
-        load_plugin(plugin)
 
 
 def _compile_with(engine: str, text: str) -> Run:

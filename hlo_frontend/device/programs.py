@@ -21,13 +21,14 @@ from hlo_frontend.importers.callbacks import bind_callbacks
 from hlo_frontend.importers.closures import restore_arrays
 from hlo_frontend.importers.text import parse_text
 from hlo_frontend.jaxlib_release import jaxlib_release
+from hlo_frontend.normalize.signatures import is_donated
 from hlo_frontend.pipeline import lower
 from hlo_frontend.plugins import load_plugin
 from hlo_frontend.source import ImportedModule, entry_of
 from typeconv import Shape, TensorType, Type
 
 _TOKEN = np.empty(0, bool)
-"""As JAX holds one. A program has ended when its call returns, so the engines need none."""
+"""A token as JAX holds it. Calls are synchronous, so the engines need no tokens."""
 
 
 class Program:
@@ -45,7 +46,7 @@ class Program:
             record_for(*type, MEMORIES[kind])
             for type, kind in zip(self.output_types, self.output_memories, strict=True)
         ]
-        self.donated = [i for i, attributes in enumerate(arguments) if _is_donated(attributes)]
+        self.donated = [i for i, attributes in enumerate(arguments) if is_donated(attributes)]
         self._array_inputs = [i for i, type in enumerate(inputs) if not holds_token(type)]
         self._token_results = [i for i, type in enumerate(results) if holds_token(type)]
 
@@ -70,7 +71,7 @@ class Program:
 def compile_program(
     text: str, arrays: Sequence[Array] = (), callbacks: Sequence[Callable[..., Any]] = ()
 ) -> Program:
-    """`arrays` are the large constants, for which the text has stand-ins."""
+    """Parses and compiles a module. `arrays` are the large constants that its text leaves out."""
     for name in settings.plugin_names():  # not at the start, when a plug-in could not yet use JAX
         load_plugin(name)
     module = parse_text(text, "<jax>")
@@ -85,10 +86,6 @@ def compile_program(
 
 def _attributes(entry: Func, key: str, types: Sequence[Type]) -> list[dict[str, Attribute]]:
     return [x.as_dict() for x in entry.attributes.get(key, ())] or [{} for _ in types]
-
-
-def _is_donated(attributes: dict[str, Attribute]) -> bool:
-    return "tf.aliasing_output" in attributes or attributes.get("jax.buffer_donor") is True
 
 
 def _memory_kind(attributes: dict[str, Attribute]) -> str:

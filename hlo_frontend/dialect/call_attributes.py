@@ -39,7 +39,10 @@ def check_call_attributes(op: Operation) -> None:
 
 
 def flattened_attributes(op: Operation) -> dict[str, Any]:
-    """For the call without its tuples and tokens, which the aliases and layouts count."""
+    """The call's attributes once its tuples and tokens are gone.
+
+    Aliases are dropped, and only the layouts of tensors stay.
+    """
     attributes = {key: x for key, x in op.attributes.items() if key != ALIASES}
     for key, types in zip(LAYOUTS, (op.operand_types, _laid_out_results(op)), strict=True):
         if key in attributes:
@@ -58,7 +61,7 @@ def _check_api(op: Operation) -> None:
         raise op.error(f"needs an api_version from 0 to {_TYPED_FFI}")
     if config != "" and isinstance(config, DictAttr) != (version.value == _TYPED_FFI):
         raise op.error(
-            f"has a dictionary as its backend_config just if api_version is {_TYPED_FFI}"
+            f"needs a dictionary as its backend_config exactly when api_version is {_TYPED_FFI}"
         )
 
 

@@ -27,7 +27,10 @@ if TYPE_CHECKING:
 
 
 class Arrowed(hlo.Elementwise):
-    """Its types are `operands -> result`. MHLO's twins give one type for all, or a signature."""
+    """An op whose types are written `operands -> result`.
+
+    MHLO's version of it has one type for all, or a signature.
+    """
 
     accepts = FLOAT
 
@@ -106,7 +109,7 @@ class BesselI1e(Unary, name="chlo.bessel_i1e"): ...
 
 
 class Digamma(Unary, name="chlo.digamma"):
-    nan_at_zero = attribute(BOOL, default=False)  # ours: it asks for an older XLA's value
+    nan_at_zero = attribute(BOOL, default=False)  # our mark for an older XLA's value
 
 
 class Lgamma(Unary, name="chlo.lgamma"): ...
@@ -139,7 +142,7 @@ class Polygamma(Binary, name="chlo.polygamma"):
 
 
 class Zeta(Binary, name="chlo.zeta"):
-    nan_at_infinity = attribute(BOOL, default=False)  # ours: it asks for an older XLA's value
+    nan_at_infinity = attribute(BOOL, default=False)  # our mark for an older XLA's value
 
 
 class MultiplyHigh(Binary, name="chlo.mulhi"):
@@ -165,7 +168,10 @@ class ConstantLike(HloOp, name="chlo.constant_like"):
         return complex(*map(float, parts.groups())) if parts else self.value
 
     def infer(self, sizes: Sizes) -> Type:
-        self.check(not self.number.imag or kind_of(self.result.type.element) is COMPLEX, "is real")
+        self.check(
+            not self.number.imag or kind_of(self.result.type.element) is COMPLEX,
+            "has a complex value, but a real result type",
+        )
         return self.result.type.with_shape(self.source.type.shape)
 
 
@@ -220,7 +226,7 @@ for _plain in (
 
 
 class AnyTopK(HloOp):
-    """The first `k` along the last axis, in the total order, and their indices."""
+    """The `k` largest or smallest along the last axis, in the total order, and their indices."""
 
     source = operand(TensorType)
     k = attribute(INT)
@@ -297,7 +303,7 @@ class RaggedDot(Product, name="chlo.ragged_dot"):
 
     @property
     def counting_axes(self) -> Sequence[int]:
-        """The axes of `lhs` for each place of which there is a list of group sizes."""
+        """The axes of `lhs` that correspond to the leading axes of `group_sizes`."""
         dims, [ragged] = self.dims, self.dims.lhs_ragged
         if self.group_sizes.type.rank == 1:
             return []

@@ -47,7 +47,7 @@ class AnyEinsum(HloOp):
 
     @property
     def subscripts(self) -> list[str]:
-        """Those of each operand, then those of the result."""
+        """The subscripts of each operand, then those of the result."""
         return re.split(",|->", self.equation.replace(" ", ""))
 
     def infer(self, sizes: Sizes) -> Type:
@@ -134,7 +134,7 @@ class Bitcast(HloOp, name="mhlo.bitcast"):
 
 
 class StochasticConvert(HloOp, name="mhlo.stochastic_convert"):
-    """Rounds away from zero where the random bits, as a fraction, are below the number's."""
+    """Rounds away from zero if the random bits, as a fraction, are below the fractional part."""
 
     source = operand(TensorType)
     random = operand(TensorType)

@@ -38,7 +38,7 @@ def _check_sizes(op: Operation, values: Sequence[Value]) -> None:
             raise op.error(f"needs a size or an index, not {value.type}")
 
 
-class _Gives(Operation):
+class _ImpliedResult(Operation):
     """An op whose syntax leaves out the type of its result."""
 
     gives: ClassVar[Type]
@@ -100,7 +100,7 @@ class Broadcast(Combination, name="shape.broadcast"): ...
 class ToExtentTensor(Broadcast, name="shape.to_extent_tensor"): ...
 
 
-class FromExtentTensor(_Gives, Broadcast, name="shape.from_extent_tensor"):
+class FromExtentTensor(_ImpliedResult, Broadcast, name="shape.from_extent_tensor"):
     gives = SHAPE
     syntax = "$shapes$attrs : $type(shapes)"
 
@@ -109,13 +109,13 @@ class FromExtentTensor(_Gives, Broadcast, name="shape.from_extent_tensor"):
 
 
 class AnyOf(Combination, name="shape.any"):
-    """Its operands are known to agree."""
+    """Gives any one of its operands, which are known to agree."""
 
 
 class Concat(Combination, name="shape.concat"): ...
 
 
-class FromExtents(_Gives, name="shape.from_extents"):
+class FromExtents(_ImpliedResult, name="shape.from_extents"):
     sizes = operands()
     gives = SHAPE
     pure = True
@@ -139,14 +139,14 @@ class SplitAt(Operation, name="shape.split_at"):
         _check_sizes(self, [self.position])
 
 
-class ConstSize(_Gives, name="shape.const_size"):
+class ConstSize(_ImpliedResult, name="shape.const_size"):
     value = attribute(INDEX_INT)
     gives = SIZE
     pure = True
     syntax = "$value$attrs"
 
 
-class SizeCast(_Gives):
+class SizeCast(_ImpliedResult):
     source = operand()
     pure = True
 
@@ -166,7 +166,7 @@ class SizeToIndex(SizeCast, name="shape.size_to_index"):
 
 
 class Binary(Operation):
-    """On two sizes or, size by size, on two shapes."""
+    """Arithmetic on two sizes, or elementwise on two shapes."""
 
     lhs = operand()
     rhs = operand()
@@ -198,14 +198,14 @@ class Minimum(Binary, name="shape.min"): ...
 
 
 class Meet(Binary, name="shape.meet"):
-    """Its operands must be equal."""
+    """Requires its operands to be equal, and gives their value."""
 
     message = attribute(STRING, "error", default="")
     pure = False
     syntax = "$lhs, $rhs{, error = $message}$attrs : $type(lhs), $type(rhs) -> $type(results)"
 
 
-class Question(_Gives):
+class Question(_ImpliedResult):
     shapes = operands()
     gives = I1
     pure = True
@@ -222,7 +222,7 @@ class IsBroadcastable(Question, name="shape.is_broadcastable"): ...
 class IsEqual(Question, name="shape.shape_eq"): ...
 
 
-class WithShape(_Gives, name="shape.with_shape"):
+class WithShape(_ImpliedResult, name="shape.with_shape"):
     source = operand()
     shape = operand()
     gives = VALUE_SHAPE
@@ -268,7 +268,7 @@ class GetExtent(Measure, name="shape.get_extent"):
     syntax = "$shape, $axis$attrs : $type(shape), $type(axis) -> $type(results)"
 
 
-class Constraint(_Gives):
+class Constraint(_ImpliedResult):
     gives = WITNESS
 
 
@@ -327,7 +327,7 @@ class _WithBody(Operation):
 
 
 class Reduce(_WithBody, name="shape.reduce"):
-    """Its body gets an axis, the size of that, and the values so far."""
+    """Folds over a shape. The body gets an axis, its size, and the values so far."""
 
     shape = operand()
     initials = operands()

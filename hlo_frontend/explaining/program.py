@@ -22,7 +22,7 @@ class Listing(NamedTuple):
 
 
 def _stack(location: Location | None) -> list[Position]:
-    """Innermost first, up to where we called the function in order to trace it."""
+    """The Python frames of a location, innermost first, up to our call that traced it."""
     if location is None or location.annotation is None:
         return []
     frames = positions(location.annotation, location.source.location_aliases)
@@ -30,7 +30,10 @@ def _stack(location: Location | None) -> list[Position]:
 
 
 def list_program(module: Snapshot) -> Listing:
-    """A module may name any file, so only Python sources are read, and only around those lines."""
+    """The source lines that a module's locations name, with a few around each.
+
+    A module may name any file, so only Python sources are read.
+    """
     stacks = [[] if op.isolated else _stack(op.location) for op in module.ops]
     named: dict[str, set[int]] = defaultdict(set)
     for frame in (frame for stack in stacks for frame in stack):
@@ -38,7 +41,7 @@ def list_program(module: Snapshot) -> Listing:
     listing, rows = Listing([], [], []), {}
     for file in sorted(named, key=lambda name: ("site-packages" in name, name)):
         is_python = file.endswith(".py") or file in linecache.cache  # a notebook's cells are cached
-        text = linecache.getlines(file) if is_python and _is_plain(file) else []
+        text = linecache.getlines(file) if is_python and _has_source(file) else []
         reach = range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)
         near = {line + step for line in named[file] for step in reach} & {*range(1, len(text) + 1)}
         listing.lines.append(file)
@@ -48,7 +51,7 @@ def list_program(module: Snapshot) -> Listing:
                 listing.lines.append("")
                 listing.numbers.append(-1)
             rows[file, line] = len(listing.lines)
-            shown = text[line - 1].rstrip() if line in near else "(this line is not at hand)"
+            shown = text[line - 1].rstrip() if line in near else "(source not available)"
             listing.lines.append(shortened(shown.expandtabs()))
             listing.numbers.append(line)
     for stack in stacks:
@@ -56,7 +59,7 @@ def list_program(module: Snapshot) -> Listing:
     return listing
 
 
-def _is_plain(file: str) -> bool:
+def _has_source(file: str) -> bool:
     try:
         return file in linecache.cache or Path(file).is_file()
     except (OSError, ValueError):

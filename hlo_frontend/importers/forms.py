@@ -3,6 +3,9 @@
 import re
 from codecs import BOM_UTF8
 from enum import Enum
+from typing import NamedTuple
+
+from typeconv import Type
 
 HEAD_BYTES = 1 << 16
 """How much of a file `form_of` looks at."""
@@ -36,6 +39,13 @@ class Form(Enum):
     SAVED_MODEL = "a SavedModel"
 
 
+class ExportInfo(NamedTuple):
+    """What an export says about calling its module, beyond what the module itself does."""
+
+    platforms: tuple[str, ...] = ()
+    dropped: tuple[Type | None, ...] = ()  # for each argument: its type, if `main` leaves it out
+
+
 def form_of(head: bytes) -> Form:
     if head.startswith(BYTECODE_MAGIC):
         return Form.ARTIFACT if producer_of(head).startswith("StableHLO") else Form.BYTECODE
@@ -54,7 +64,10 @@ def form_of(head: bytes) -> Form:
 
 
 def with_header(hlo_text: bytes) -> bytes:
-    """Without one, XLA's parser takes only one instruction, or computations with no signature."""
+    """Adds an `HloModule` header to HLO text that needs one.
+
+    Without it, XLA's parser takes only one instruction, or computations with no signature.
+    """
     text = hlo_text.removeprefix(BOM_UTF8)
     if _BARE_INSTRUCTION.match(text) and b"parameter(" in text:
         return b"HloModule main ENTRY main { " + text + b"\n}"

@@ -22,7 +22,10 @@ from typeconv import I32
 
 
 class Batch:
-    """Turns any number of leading axes into one and back. Narrow floats become f32 meanwhile."""
+    """Flattens the leading axes of matrices into one batch axis, and restores them.
+
+    Narrow floats are f32 while they are flat.
+    """
 
     def __init__(self, b: Builder, model: Value) -> None:
         self._element = model.type.element
@@ -69,7 +72,7 @@ def cholesky(op: Cholesky, new: Cholesky, b: Rewriter) -> list[Value]:
 def _solve(
     b: Builder, operands: Sequence[Value], *, left: bool, lower: bool, unit: bool, transpose: str
 ) -> list[Value]:
-    """`transpose` is N, T or C. Every form becomes a plain solve from the left."""
+    """A triangular solve, rewritten as one from the left. `transpose` is LAPACK's N, T or C."""
     batch = Batch(b, operands[0])
     a, rhs = map(batch.flat, operands)
     if transpose == "C":
@@ -182,13 +185,18 @@ def orgqr(call: Call, b: Builder) -> list[Value]:
     return batch.restored(*factors_of(b, ops.HouseholderProduct, inputs))
 
 
+def require_bands(call: Call, b: Builder, bands: Sequence[Value], rhs: Value) -> None:
+    """Requires each diagonal of a tridiagonal system to have an entry for each row of `rhs`."""
+    for band in bands:
+        problem = f"@{call.name} cannot solve {band.type} for {rhs.type}"
+        call.sizes.same(b.shape(band), b.shape(rhs)[:-1], problem)
+
+
 @lapack_call(*lapack_names("gtsv"))
 def gtsv(call: Call, b: Builder) -> list[Value]:
     *bands, rhs = call.expect(4, 5)
     batch = Batch(b, rhs)
-    for band in bands:
-        problem = f"@{call.name} cannot solve {band.type} for {rhs.type}"
-        call.sizes.same(b.shape(band), b.shape(rhs)[:-1], problem)
+    require_bands(call, b, bands, rhs)
     if 0 in rhs.type.shape:
         return [*call.operands, b.full(b.shape(rhs)[:-2], 0, I32)]
     call.sizes.require(b.shape(rhs)[-2] > 0, f"@{call.name} has no equations")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from conversion.dialects import linalg_ext as ext
-from conversion.emit import Dim, Scalar
+from conversion.emit import Builder, Dim, Scalar
 from conversion.ir import DenseArray, DenseElements, DictAttr, ScalarAttr, Value
 from conversion.registries import register
 from conversion.rewrite.conversion import Rewriter
@@ -39,7 +39,7 @@ def custom_call(*names: str) -> Callable[[Function], Function]:
 
 
 class Call:
-    """One custom call. Its tensors are signless; `elements` tell how they read."""
+    """One custom call. Its operands are signless, and `elements` are their original types."""
 
     def __init__(self, op: CustomCall, new: CustomCall, b: Rewriter) -> None:
         self.name, self.result_types, self.computations = op.target, op.result_types, op.regions
@@ -63,7 +63,7 @@ class Call:
         self.sources = [op.operands[i] for i in kept]
 
     def expect(self, operands: int, results: int, computations: int = 0) -> list[Value]:
-        """The operands, if the call has so many of each."""
+        """Gives the operands. It refuses a call with other counts than these."""
         counts = len(self.operands), len(self.result_types), len(self.computations)
         require(
             counts == (operands, results, computations),
@@ -108,7 +108,7 @@ class Call:
     def restated(
         self, name: str, operands: Sequence[int], results: Sequence[int], options: dict[str, Any]
     ) -> Call:
-        """The call with another name and options, and the operands and results at those places."""
+        """A copy with another name and options, and only the listed operands and results."""
         other = Call(self._op, self._new, self._b)
         places = [i for i in range(len(self._op.operands)) if i not in self._shape_operands]
         other.name, other.options = name, dict(options)
@@ -135,6 +135,11 @@ class Call:
         if options:
             attributes["options"] = DictAttr.of({key: str(x) for key, x in options.items()})
         return self._b.structured(ext.LibraryCall, self.operands, outputs, attributes).results
+
+
+def zero_result(call: Call, b: Builder, position: int) -> Value:
+    """Zeros for one result, such as a workspace or an output that was not asked for."""
+    return b.full(call.result_shape(position), 0, call.result_types[position].element)
 
 
 def plain_attribute(attribute: Any) -> Any:

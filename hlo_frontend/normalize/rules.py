@@ -16,14 +16,15 @@ from hlo_frontend.dialect.calls import Composite, CustomCall
 from hlo_frontend.dialect.contraction import DotGeneral
 from hlo_frontend.dialect.distributed import AddDependency
 from hlo_frontend.dialect.elementwise import BitcastConvert, Copy
-from hlo_frontend.dialect.movement import DynamicBroadcastInDim, Reshape, Transpose
+from hlo_frontend.dialect.movement import DynamicBroadcastInDim, Reshape
 from hlo_frontend.dialect.sharding import Annotation, Computation
 from hlo_frontend.lowering.custom_calls import CUSTOM_CALLS
+from hlo_frontend.simplify.values import transposed
 from typeconv import TensorType
 
 normal_rules = RuleSet()
 symbolic_rules = RuleSet()
-"""They hold in the modules that JAX exports for symbolic shapes."""
+"""Rules that hold only in the modules that JAX exports for symbolic shapes."""
 
 
 def module_of(op: Operation) -> Module:
@@ -32,7 +33,10 @@ def module_of(op: Operation) -> Module:
 
 @normal_rules.rule(Composite)
 def composite_to_known_op(op: Composite, b: Builder) -> Sequence[Value]:
-    """Exports wrap CHLO ops in composites, whose decompositions can be slow: top-k's is a sort."""
+    """Replaces a composite by the CHLO op that it names.
+
+    Exports wrap those ops in composites, whose decompositions can be slow: top-k's is a sort.
+    """
     name = op.composite_name
     require(name.startswith("chlo.") and name in OP_CLASSES, "it does not name a CHLO op")
     kind, options = OP_CLASSES[name], op.options.as_dict()
@@ -71,7 +75,7 @@ def _reaches_effect(call: func.CallLike) -> bool:
 
 @normal_rules.rule(CustomCall)
 def attach_computations(op: CustomCall, b: Builder) -> Sequence[Value]:
-    """Inlining removes private functions, so the call takes copies of those that it names."""
+    """Copies the functions that a custom call names into its regions, as inlining erases them."""
     require(op.callees, "it calls no function")
     symbols = module_of(op).symbols()
     bodies = [_as_region(symbols.get(name)) for name in op.callees]
@@ -85,7 +89,7 @@ def _as_region(function: Operation | None) -> Region:
     if not isinstance(function, Func) or function.is_declaration:
         raise Refusal("it calls something that is not a defined function")
     is_leaf = not any(isinstance(op, CustomCall) and op.callees for op in function.body.walk())
-    require(is_leaf, "it calls a function that does so in turn")
+    require(is_leaf, "it calls a function that has such a custom call itself")
     body = function.body.clone()
     end = body.terminator
     body.insert(Return(end.operands, location=end.location))
@@ -95,7 +99,7 @@ def _as_region(function: Operation | None) -> Region:
 
 @normal_rules.rule(legacy.Fusion, Computation)
 def inline_region(op: Operation, b: Builder) -> Sequence[Value]:
-    """A manual computation sees whole operands only if it is for one device."""
+    """Replaces an op by its body. For a manual computation, that is right only on one device."""
     [body] = op.regions
     captures = isinstance(op, legacy.Fusion) and not body.args  # it reads its operands directly
     fits = captures or all_compatible(body.arg_types, op.operand_types)
@@ -134,20 +138,14 @@ def largest_to_chlo(op: chlo.MhloTopK, b: Builder) -> Sequence[Value]:
 
 @normal_rules.rule(legacy.Bitcast)
 def bitcast_to_reshape(op: legacy.Bitcast, b: Builder) -> Value:
-    """Both sides are reshapes of each other once their axes are in the order of memory."""
+    """A bitcast is a reshape, between transposes to and from the order in memory."""
     result, (source_order, result_order) = op.result.type, op.memory_orders
 
-    def permuted(value: Value, axes: Sequence[int]) -> Value:
-        if list(axes) == sorted(axes):
-            return value
-        type = value.type.with_shape(value.type.shape[axis] for axis in axes)
-        return b.emit(Transpose, [value], type, {"permutation": tuple(axes)})
-
-    value = permuted(op.source, source_order)
+    value = transposed(b, op.source, source_order)
     if value.type.element is not result.element:
         value = b.emit(BitcastConvert, [value], value.type.with_element(result.element))
     value = b.emit(Reshape, [value], result.with_shape(result.shape[i] for i in result_order))
-    return permuted(value, [result_order.index(axis) for axis in range(result.rank)])
+    return transposed(b, value, [result_order.index(axis) for axis in range(result.rank)])
 
 
 @normal_rules.rule(shapes.ValueOf, shapes.ShapeOf)
@@ -164,7 +162,10 @@ def take_from_pair(op: Operation, b: Builder) -> Value:
 
 @symbolic_rules.rule(DynamicBroadcastInDim)
 def keep_symbolic_axes(op: DynamicBroadcastInDim, b: Builder) -> None:
-    """JAX repeats only an axis whose size is the constant 1, but does not say so in the op."""
+    """Marks as non-expanding each axis whose size is not the constant 1.
+
+    JAX never expands those, but does not say so in the op.
+    """
     kept = tuple(axis for axis, size in enumerate(op.source.type.shape) if size != 1)
     require(kept and not op.nonexpanding and not op.expanding, "there is nothing to add")
     op.set_attribute("known_nonexpanding_dimensions", kept)

@@ -44,7 +44,7 @@ def _merge(function: Func, grid: Grid, meshes: Meshes) -> None:
     )
     b = Emitter(body := Region(inputs))
     b.location, copies = function.location, Copies(grid, b)
-    span = grid.size // grid.leading_size  # so many devices in a row share their arguments
+    span = grid.size // grid.leading_size  # consecutive devices that share their arguments
     for arg, given in zip(old.args, body.args, strict=True):
         rows = b.unstack(given) if grid.leading_size > 1 else [given]
         copies[arg] = [rows[device // span] for device in copies.devices]
@@ -55,7 +55,9 @@ def _merge(function: Func, grid: Grid, meshes: Meshes) -> None:
     function.set_regions([body])
     function.set_attribute("function_type", FunctionType(inputs, results))
     for key in function.attributes.keys() & {"arg_attrs", "res_attrs"}:
-        function.set_attribute(key, tuple(_renoted(x, grid) for x in function.attributes[key]))
+        function.set_attribute(
+            key, tuple(_with_device_axis(x, grid) for x in function.attributes[key])
+        )
 
 
 def _returned(b: Emitter, copies: Sequence[Value], span: int) -> Value:
@@ -69,8 +71,8 @@ def _returned(b: Emitter, copies: Sequence[Value], span: int) -> Value:
     return b.stack(rows) if len(rows) > 1 else rows[0]
 
 
-def _renoted(attributes: DictAttr, grid: Grid) -> DictAttr:
-    """Normalization has noted the types that callers see."""
+def _with_device_axis(attributes: DictAttr, grid: Grid) -> DictAttr:
+    """Adds the leading axis of devices to the caller's type that normalization has noted."""
     entries = attributes.as_dict()
     if isinstance(type := entries.get(ORIGINAL_TYPE), Type):
         entries[ORIGINAL_TYPE] = grid.with_leading_axis(type)

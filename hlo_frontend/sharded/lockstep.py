@@ -29,14 +29,17 @@ def _involves_devices(op: Operation) -> bool:
 
 
 class Lockstep:
-    """Each method's `per_device` says that the op is in code which each device runs for itself."""
+    """Emits the work of all devices, op by op.
+
+    In each method, `per_device` says that the op is in code which each device runs for itself.
+    """
 
     def __init__(self, body: Region, copies: Copies, meshes: Meshes) -> None:
         self._copies, self._b, self._grid, self._meshes = copies, copies.b, copies.grid, meshes
         self._loops = LoopMerger(copies)
         joint = [op for op in body.skim() if _involves_devices(op)]
         self._joint = {x for op in joint for x in (op, *op.ancestors())}  # cannot be copied whole
-        self._local: set[Value] = set()  # tells per-device code where it has no region of its own
+        self._local: set[Value] = set()  # per-device values, for code with no region of its own
         self._known_groups: dict[Operation, dict[int, Sequence[int]]] = {}
         self._known_layouts: dict[Hashable, list[Layout]] = {}
 
@@ -64,7 +67,7 @@ class Lockstep:
         elif isinstance(op, While | Branching):
             self._control_flow(op, per_device)
         else:
-            raise ValueError("holds a collective, which only a loop or a branch may")
+            raise ValueError("has a collective in its region; only a loop or a branch may have one")
         if per_device:
             self._local.update(op.results)
         return None
@@ -76,7 +79,7 @@ class Lockstep:
     # Collectives
 
     def _groups(self, op: Operation) -> Groups:
-        """Those of the devices that run the op now. A pair counts as the group of its target."""
+        """The op's groups that hold a current device. A pair counts as the group of its target."""
         if op not in self._known_groups:
             groups = device_groups(op, self._grid, self._meshes)
             first = isinstance(op, CollectivePermute)
@@ -174,7 +177,7 @@ class Lockstep:
     # Loops and branches
 
     def _control_flow(self, op: While | Branching, per_device: bool) -> None:
-        """One op for all devices if they are sure to agree, and else one for each island."""
+        """Emits one loop or branch if all devices are sure to agree, else one for each island."""
         copies, run = self._copies, partial(self.run, per_device=per_device)
 
         def merged(may_check: bool) -> ByDevice | None:
@@ -209,7 +212,7 @@ class Lockstep:
         return [self._copies[x] for x in choice.results]
 
     def _islands(self, op: Operation, per_device: bool) -> Groups:
-        """The least sets of devices that exchange no data with one another inside the op."""
+        """Partitions the devices into the smallest sets that exchange no data inside the op."""
         island_of = {device: [device] for device in self._copies.devices}
         for first, *others in self._links(op, per_device):
             for other in others:

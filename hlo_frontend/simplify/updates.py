@@ -29,7 +29,7 @@ from typeconv import FloatType, IntegerType
 
 _STARTS = frozenset([DynamicUpdateSlice, Pad, Scatter])
 _MOST_OPS = 64
-"""Between the zeros and the sum, counted along every path."""
+"""The most ops between the zeros and the sum, counted along every path."""
 
 
 class _Sparse(NamedTuple):
@@ -43,7 +43,7 @@ class _Sparse(NamedTuple):
 
 
 def update_in_place(ops: Sequence[Operation]) -> bool:
-    """Says whether anything changed."""
+    """Rewrites sums with mostly zero tensors as updates in place. Says whether any changed."""
     starts = {op for op in ops if type(op) in _STARTS and _starts_from_zeros(op)}
     return bool(starts) and _Updater(ops).run(ops, starts)
 
@@ -77,7 +77,7 @@ def _may_repeat(op: Scatter) -> bool:
     return not op.unique_indices and any(count != 1 for count in windows)
 
 
-def _scales(op: Operation, source: Value, loop: While, *, may_overlap: bool) -> bool:
+def _is_linear_in(op: Operation, source: Value, loop: While, *, may_overlap: bool) -> bool:
     """Whether the op is linear in the source, by a factor that costs a turn little to check."""
     if isinstance(op, hlo.Select):
         return all(x is source or is_zero(x) for x in (op.on_true, op.on_false))
@@ -136,7 +136,9 @@ class _Updater:
             return None
         if isinstance(op, hlo.Add) and len(sources) == 2:
             return sparse._replace(may_overlap=True)
-        if len(sources) == 1 and _scales(op, sources[0], loop, may_overlap=sparse.may_overlap):
+        if len(sources) == 1 and _is_linear_in(
+            op, sources[0], loop, may_overlap=sparse.may_overlap
+        ):
             return sparse._replace(is_computed=True)
         return None
 
@@ -152,7 +154,7 @@ class _Updater:
         return False
 
     def _sum(self, op: hlo.Add, whole: Value, term: Value) -> Value | None:
-        """`whole` is the operand that can be updated."""
+        """Builds `whole + term` as an update of `whole`, or gives None if values would change."""
         b, zeros, scatter = self._b, self._zeros, self._scatters.get(term)
         sparse = self._sparse.get(term) or _Sparse(may_overlap=_may_repeat(self._scatters[term]))
         is_in_loop, element = _loop_around(op) is not None, whole.type.element
@@ -177,14 +179,14 @@ class _Updater:
                 return None
             cleaned = b.emit(hlo.Add, [whole, filled(b, 0, whole.type)], whole.type)
             return updated(cleaned if zeros.is_clean(op.result) else whole, cleaned)
-        flags = [*filter(None, doubts), *self._spoilers(term)]
+        flags = [*filter(None, doubts), *self._nan_flags(term)]
         if not flags:
             return updated(whole, whole)
         flag = reduce(lambda x, y: b.emit(hlo.Or, [x, y], x.type), flags)
-        return either(b, flag, lambda: self._again(op, term), lambda: updated(whole, whole))
+        return either(b, flag, lambda: self._dense_sum(op, term), lambda: updated(whole, whole))
 
     def _ops_behind(self, term: Value) -> list[Operation]:
-        """Those from the zeros to a sparse value, each after its operands."""
+        """The ops from the zeros to a sparse value, each after its operands."""
         assert term.producer is not None
         sources = [x for x in term.producer.operands if x in self._scatters][:1]
         sources = [*self._sparse[term].sources] if term in self._sparse else sources
@@ -202,7 +204,7 @@ class _Updater:
             return [patch for _, patch in patches]
         return [patch_after(b, op, source, patch) for source, patch in patches]
 
-    def _spoilers(self, term: Value) -> list[Value]:
+    def _nan_flags(self, term: Value) -> list[Value]:
         """Flags that are set if a factor makes NaN of a zero."""
         b, flags = self._b, []
         for op in self._ops_behind(term):
@@ -212,8 +214,8 @@ class _Updater:
                 flags.append(anywhere(b, scaled, "NE", 0, "FLOAT"))
         return flags
 
-    def _again(self, op: hlo.Add, term: Value) -> Value:
-        """The sum as it was, in a branch of its own."""
+    def _dense_sum(self, op: hlo.Add, term: Value) -> Value:
+        """Rebuilds the original dense sum, for the branch where the update is not exact."""
         copies: dict[Value, Value] = {}
         for step in (*self._ops_behind(term), op):
             copies |= {x: filled(self._b, 0, x.type) for x in step.operands if is_zero(x)}

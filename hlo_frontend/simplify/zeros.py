@@ -26,7 +26,7 @@ class Zeros:
         self._flags: dict[Value, Value] = {}
 
     def _answer(self, value: Value, depth: int = 0) -> Value | bool:
-        """Whether it is clean, or the carry of a loop which decides that."""
+        """Whether the value is clean, or else the loop-carried value on which that depends."""
         if value not in self._answers:
             self._answers[value] = depth < _DEEPEST and self._work_out(value, depth + 1)
         return self._answers[value]
@@ -72,14 +72,17 @@ class Zeros:
         )
 
     def doubt(self, value: Value) -> Value | None:
-        """A flag that is set while the value may hold a -0, if its loop can keep one."""
+        """A run-time flag that is set while the value may hold a -0.
+
+        It is None if no loop can carry such a flag.
+        """
         carry = self._answer(value)
         if isinstance(carry, bool) or not self._stays_clean(carry):
             return None
         if not (isinstance(carry.type.element, FloatType) and carry.type.is_static):
             return None
         if carry not in self._flags:
-            self._flags[carry] = _watch(self._loops[carry], carry)
+            self._flags[carry] = _add_negative_zero_flag(self._loops[carry], carry)
         return self._flags[carry]
 
 
@@ -93,8 +96,11 @@ def _are_apart(*terms: Value) -> bool:
     return is_apart and is_zero(first.filler) and is_zero(second.filler)
 
 
-def _watch(loop: While, carry: Value) -> Value:
-    """Each turn looks for a -0 in the carry, until one finds none."""
+def _add_negative_zero_flag(loop: While, carry: Value) -> Value:
+    """Adds a flag to the loop that says whether the carried value may hold a -0.
+
+    Each iteration searches for one, until a search finds none.
+    """
     type, end = scalar_tensor(I1), loop.body.terminator
     loop.set_operands([*loop.initials, filled(Builder.ahead_of(loop), 1, type)])
     loop.results.append(Value(type, loop))

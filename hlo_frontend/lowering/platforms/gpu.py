@@ -18,8 +18,8 @@ from conversion.rewrite.rules import require
 from hlo_frontend.dialect.algebra import require_square
 from hlo_frontend.dialect.base import INEXACT, kind_of
 from hlo_frontend.lowering import algebra, factorizations, matrices
-from hlo_frontend.lowering.algebra import Batch, lapack_call
-from hlo_frontend.lowering.custom_calls import Call, Lowering, custom_call
+from hlo_frontend.lowering.algebra import Batch, lapack_call, require_bands
+from hlo_frontend.lowering.custom_calls import Call, Lowering, custom_call, zero_result
 from hlo_frontend.lowering.factorizations import factorized
 from hlo_frontend.lowering.lapack_shapes import require_column_major
 from hlo_frontend.lowering.matrices import COLUMN, ROW, factors_of
@@ -66,7 +66,7 @@ def as_in_lapack(call: Call, b: Rewriter) -> Value | Sequence[Value]:
 
 @custom_call(*_ON_ONE_TRIANGLE)
 def on_one_triangle(call: Call, b: Rewriter) -> Value | Sequence[Value]:
-    """LAPACK's options are letters. On a GPU, syevd always gives the vectors."""
+    """Passes the options on as LAPACK's letters. On a GPU, syevd always gives the vectors."""
     call.options |= {"uplo": ord("L" if call.option("lower") else "U"), "mode": ord("V")}
     return _ON_ONE_TRIANGLE[call.name](call, b)
 
@@ -78,10 +78,6 @@ def _require_row_major(call: Call) -> None:
             orders = ([i for i in x if type.shape[i] != 1] for x in (layout, wanted))
             fits = sorted(layout) == sorted(wanted) and next(orders) == next(orders)
             require(fits, f"@{call.name} needs the layout {wanted} for {type}")
-
-
-def _unwritten(call: Call, b: Builder, position: int) -> Value:
-    return b.full(call.result_shape(position), 0, call.result_types[position].element)
 
 
 def _svd(call: Call, b: Builder) -> tuple[Value, list[Value], Value]:
@@ -100,30 +96,33 @@ def gesvd(call: Call, b: Builder) -> list[Value]:
     (_require_row_major if transposed else require_column_major)(call)
     values, factors, info = _svd(call, b)
     factors = factors[::-1] if transposed else factors
-    return [*call.operands, values, *(factors or [_unwritten(call, b, i) for i in (2, 3)]), info]
+    return [*call.operands, values, *(factors or [zero_result(call, b, i) for i in (2, 3)]), info]
 
 
 @lapack_call(*_names("solver_gesvdj_ffi", "solver_gesvdp_ffi"))
 def gesvdj(call: Call, b: Builder) -> list[Value]:
-    """It gives V itself, where the others give its adjoint."""
+    """An SVD that gives V itself, where the other kernels give its adjoint."""
     values, factors, info = _svd(call, b)
     if factors:
         batch = Batch(b, factors[1])
         factors[1:] = batch.restored(
             matrices.transposed(b, batch.flat(factors[1]), conjugated=True)
         )
-    return [*call.operands, values, *(factors or [_unwritten(call, b, i) for i in (2, 3)]), info]
+    return [*call.operands, values, *(factors or [zero_result(call, b, i) for i in (2, 3)]), info]
 
 
 def _eig(call: Call, b: Builder, results: int) -> list[Value]:
-    """The values, the left and the right vectors, and `info`. The last three end the results."""
+    """The eigenvalues, the left and the right vectors, and `info`.
+
+    The last three are also the last of the call's `results` results.
+    """
     operands = call.expect(1, results)
     left, right = (bool(call.option(side)) for side in ("left", "right"))
     require(operands[0].type.rank >= 2, "it needs matrices")
     require_square(call.sizes, call.sources[0])
     values, info, *vectors = factorized(b, ops.Eig, operands, left=left, right=right)
-    lefts = vectors[0] if left else _unwritten(call, b, results - 3)
-    rights = vectors[-1] if right else _unwritten(call, b, results - 2)
+    lefts = vectors[0] if left else zero_result(call, b, results - 3)
+    rights = vectors[-1] if right else zero_result(call, b, results - 2)
     return [values, lefts, rights, info]
 
 
@@ -143,7 +142,7 @@ def real_eig(call: Call, b: Builder) -> list[Value]:
 
 @lapack_call(*_names("solver_geev_ffi"))
 def geev(call: Call, b: Builder) -> list[Value]:
-    """Of a real matrix's two conjugate vectors, it gives the first one's two parts."""
+    """For a real matrix, a conjugate pair of vectors is given as the first one's two parts."""
     require(not call.option("left"), f"@{call.name} has no left eigenvectors")
     values, lefts, rights, info = _eig(call, b, 5)
     if call.option("right") and not _is_complex(call):
@@ -179,12 +178,10 @@ def syrk(call: Call, b: Builder) -> list[Value]:
 
 @lapack_call(*_names("sparse_gtsv2_ffi"))
 def gtsv2(call: Call, b: Builder) -> list[Value]:
-    """It has no `info`, so a singular matrix gives NaN at once, as JAX does on the CPU."""
+    """A tridiagonal solve without `info`. A singular matrix gives NaN, as in JAX on the CPU."""
     *bands, rhs = call.expect(4, 1)
     batch = Batch(b, rhs)
-    for band in bands:
-        problem = f"@{call.name} cannot solve {band.type} for {rhs.type}"
-        call.sizes.same(b.shape(band), b.shape(rhs)[:-1], problem)
+    require_bands(call, b, bands, rhs)
     if 0 in rhs.type.shape:
         return [rhs]
     call.sizes.require(b.shape(rhs)[-2] > 0, f"@{call.name} has no equations")
@@ -200,7 +197,10 @@ def _unless_singular(b: Builder, solution: Value, info: Value) -> Value:
 
 @custom_call("cusolver_csrlsvqr_ffi")
 def sparse_solve(call: Call, b: Builder) -> Value:
-    """By LU of the dense matrix. As on the CPU, `tol` is ignored and a zero pivot gives NaN."""
+    """Solves by LU of the dense matrix.
+
+    As on the CPU, `tol` is ignored and a zero pivot gives NaN.
+    """
     data, columns, starts, rhs = call.expect(4, 1)
     element = data.type.element
     require(all(x.type.rank == 1 for x in call.operands), "it needs vectors")

@@ -12,16 +12,17 @@ from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import Refusal, require
 from hlo_frontend.dialect.base import INTEGER, kind_of
 from hlo_frontend.lowering import algebra, factorizations
-from hlo_frontend.lowering.custom_calls import Call, Lowering, custom_call
+from hlo_frontend.lowering.custom_calls import Call, Lowering, custom_call, zero_result
 from hlo_frontend.lowering.sizes import size_from
 from typeconv import F32, F64, I32, ComplexType
 
 
 class _Kernel(NamedTuple):
-    """`scalars` names the first operands, and `arrays` lists the others in the `_ffi` call's order.
+    """How an old call maps to its `_ffi` call.
 
-    In `results`, a digit is a position among the `_ffi` call's results, `w` is a workspace, and `i`
-    is an `info` that is 0 for all valid sizes.
+    `scalars` names the first operands, and `arrays` lists the others in the `_ffi` call's order. In
+    `results`, a digit is a position among the `_ffi` call's results, `w` is a workspace, and `i` is
+    an `info` that is 0 for all valid sizes.
     """
 
     lowering: Lowering
@@ -86,14 +87,14 @@ def old_kernel(call: Call, b: Rewriter) -> list[Value]:
 
     def result(position: int, role: str) -> Value:
         if role == "w":
-            return b.full(call.result_shape(position), 0, call.result_types[position].element)
+            return zero_result(call, b, position)
         return b.full(b.shape(matrices)[:-2], 0, I32) if role == "i" else results[int(role)]
 
     return [result(position, role) for position, role in enumerate(roles)]
 
 
 def _options(call: Call, scalars: dict[str, Dim]) -> dict[str, int]:
-    """As the `_ffi` call has them: most are the codes of LAPACK's letters."""
+    """The scalar operands as the `_ffi` call's options, mostly codes of LAPACK's letters."""
     options = {"mode": ord("V")}  # syevd always computes vectors
     for name, number in scalars.items():
         if name in _SIZES:
@@ -114,7 +115,7 @@ def _options(call: Call, scalars: dict[str, Dim]) -> dict[str, int]:
 
 
 def _require_sizes(call: Call, b: Rewriter, matrices: Value, scalars: dict[str, Dim]) -> None:
-    """The kernel believes its scalars, so with other sizes it would see other matrices."""
+    """Requires the size operands to match the shapes, since the kernel trusts them."""
     require(matrices.type.rank >= 2, "it needs matrices")
     *batch, m, n = b.shape(matrices)
     sizes = {"batch": product(batch), "m": m, "n": n}

@@ -12,7 +12,7 @@ from conversion.emit.complex_numbers import is_zero, pivot_size
 from conversion.emit.functions import copysign
 from conversion.ir import Value
 from hlo_frontend.dialect.elementwise import Divide
-from hlo_frontend.lowering.algebra import Batch, lapack_call
+from hlo_frontend.lowering.algebra import Batch, lapack_call, require_bands
 from hlo_frontend.lowering.custom_calls import Call
 from hlo_frontend.lowering.matrices import COLUMN, ROW
 from hlo_frontend.lowering.scalar import compute
@@ -26,9 +26,7 @@ _BANDS = 3
 def solve_perturbed(call: Call, b: Builder) -> list[Value]:
     *bands, rhs = call.expect(4, 1)
     batch = Batch(b, rhs)
-    for band in bands:
-        problem = f"@{call.name} cannot solve {band.type} for {rhs.type}"
-        call.sizes.same(b.shape(band), b.shape(rhs)[:-1], problem)
+    require_bands(call, b, bands, rhs)
     columns = [b.add_unit_axes(batch.flat(band, 1), [COLUMN]) for band in bands]
     flat = batch.flat(rhs)
     if 0 in rhs.type.shape:
@@ -49,9 +47,10 @@ def _coefficients(b: Builder, equation: Value) -> list[Value]:
 
 
 def _eliminate(b: Builder, equations: Value) -> tuple[Value, Value]:
-    """The equations of U, and a measure of its elements.
+    """Gaussian elimination.
 
-    An equation is one vector: its three coefficients, then its right-hand sides.
+    It gives the equations of U, and the size of its largest element. An equation is one vector: its
+    three coefficients, then its right-hand sides.
     """
     batch, order, width = b.shape(equations)
     element, part = equations.type.element, _part(equations.type.element)
@@ -62,7 +61,10 @@ def _eliminate(b: Builder, equations: Value) -> tuple[Value, Value]:
     equations = b.map([equations], element, inside)
 
     def without_first(equation: Value) -> Value:
-        """Pads with -0, since `-0 - x` is exactly `-x`, and a zero pivot moves by its sign."""
+        """Drops the first coefficient, and pads with -0.
+
+        Then `-0 - x` is exactly `-x`, which matters since a zero pivot moves by its sign.
+        """
 
         def entry(n: Scalar, k: Scalar) -> Scalar:
             return where(k.eq(2), -0.0, b.extract(equation, [n, where(k < 2, k + 1, k)]))
@@ -130,7 +132,10 @@ def _substitute(b: Builder, upper: Value, peak: Value, rhs: Value) -> Value:
 
 
 def _safe_pivot(b: Builder, pivot: Value, dividends: Value, peak: Value) -> Value:
-    """Adds a rounding error of `peak`, doubled each time, until no quotient overflows."""
+    """Moves a pivot away from zero until no quotient overflows.
+
+    The first step is a rounding error of `peak`, and each next one is twice as large.
+    """
     zero = b.constant(0, peak.type.element)
     limits = zero.float_type.format
     largest = folded(

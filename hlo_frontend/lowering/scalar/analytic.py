@@ -19,18 +19,17 @@ from hlo_frontend.lowering.scalar import elementary as real
 from hlo_frontend.lowering.scalar.table import scalar_rule
 
 
-def _turned(z: Scalar) -> Scalar:
-    """`i * z`."""
+def _times_i(z: Scalar) -> Scalar:
     return make_complex(-z.imag, z.real)
 
 
-def _turned_back(z: Scalar) -> Scalar:
+def _over_i(z: Scalar) -> Scalar:
     return make_complex(z.imag, -z.real)
 
 
 def _sideways(function: Callable[[Scalar], Scalar]) -> Callable[[Scalar], Scalar]:
     """From a hyperbolic function to the circular one, or back."""
-    return lambda z: _turned_back(function(_turned(z)))
+    return lambda z: _over_i(function(_times_i(z)))
 
 
 def _negated_below(x: Scalar, side: Scalar) -> Scalar:
@@ -57,7 +56,7 @@ def exp(z: Scalar) -> Scalar:
 
 @scalar_rule(hlo.Expm1, COMPLEX)
 def expm1(z: Scalar) -> Scalar:
-    """Its zeros are positive, as XLA's are."""
+    """`exp(z) - 1`. A zero in the result is +0, as in XLA."""
     whole, grown, half_sine = exp(z), f.expm1(z.real), f.sin(z.imag * 0.5)
     cos_less_one = -2 * half_sine * half_sine
     near = grown * cos_less_one + grown + cos_less_one
@@ -95,7 +94,7 @@ def tanh(z: Scalar) -> Scalar:
 
 
 scalar_rule(hlo.Sine, COMPLEX)(_sideways(sinh))
-scalar_rule(hlo.Cosine, COMPLEX)(lambda z: cosh(_turned(z)))
+scalar_rule(hlo.Cosine, COMPLEX)(lambda z: cosh(_times_i(z)))
 scalar_rule(hlo.Tan, COMPLEX)(_sideways(tanh))
 scalar_rule(chlo.Tan, COMPLEX)(_sideways(tanh))
 
@@ -116,7 +115,10 @@ def _squares_plus(x: Scalar, y: Scalar, total: Scalar) -> Scalar:
 
 
 def _log_length(x: Scalar, y: Scalar, square_less_one: Scalar | None = None) -> Scalar:
-    """`log(hypot(x, y))`. Near 0 it is only as good as `x**2 + y**2 - 1`."""
+    """`log(hypot(x, y))`.
+
+    A result near 0 is accurate only with `square_less_one`, which is `x**2 + y**2 - 1`.
+    """
     big, small = maximum(abs(x), abs(y)), minimum(abs(x), abs(y))
     ratio = where(big.eq(small), 1.0, small / big)
     far = where(f.is_inf(x) | f.is_inf(y), inf, f.log(big) + f.log1p(ratio * ratio) * 0.5)
@@ -181,14 +183,17 @@ def cbrt(z: Scalar) -> Scalar:
 
 @scalar_rule(hlo.Atan2, COMPLEX)
 def atan2(y: Scalar, x: Scalar) -> Scalar:
-    return _turned_back(log(quotient(x + _turned(y), sqrt(x * x + y * y))))
+    return _over_i(log(quotient(x + _times_i(y), sqrt(x * x + y * y))))
 
 
 # Inverse trigonometric and hyperbolic functions
 
 
 def _arc(z: Scalar) -> tuple[Scalar, Scalar]:
-    """`asin(z)` is `atan2(z.real, leg) ± i height`. The products are Kahan's, and do not cancel."""
+    """Gives `leg` and `height`, where `asin(z)` is `atan2(z.real, leg) ± i height`.
+
+    The products are Kahan's, and do not cancel.
+    """
     x, y = abs(z.real), abs(z.imag)
     below, above = sqrt(make_complex(1 - x, y)), sqrt(make_complex(1 + x, y))
     leg = below.real * above.real + below.imag * above.imag

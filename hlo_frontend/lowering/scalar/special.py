@@ -49,7 +49,7 @@ def lgamma(x: Scalar) -> Scalar:
 
 @scalar_rule(chlo.Digamma, FLOAT, widen=True, with_op=True)
 def digamma(op: chlo.Digamma | chlo.Polygamma | None, x: Scalar) -> Scalar:
-    """The derivative of the same series. The poles below 0 give NaN."""
+    """The derivative of the series of `lgamma`. The poles below 0 give NaN."""
     shift, bernoulli = _series_plan(x)
     a = where(x < 0, 1 - x, x)
     y = a + shift
@@ -64,7 +64,7 @@ def digamma(op: chlo.Digamma | chlo.Polygamma | None, x: Scalar) -> Scalar:
 
 @scalar_rule(chlo.Zeta, FLOAT, widen=True, with_op=True)
 def zeta(op: chlo.Zeta | chlo.Polygamma | None, s: Scalar, q: Scalar) -> Scalar:
-    """Hurwitz's: ten terms of the sum, and the rest by Euler and Maclaurin."""
+    """Hurwitz's zeta function: ten terms of the sum, and the rest by Euler-Maclaurin."""
     a = q + 10
     tail = s.like(0)
     for k, number in reversed(list(enumerate(_BERNOULLI))):
@@ -74,7 +74,7 @@ def zeta(op: chlo.Zeta | chlo.Polygamma | None, s: Scalar, q: Scalar) -> Scalar:
     rest = where(last.eq(0), 0, last * (a / (s - 1) + 0.5 + s / a * tail))
     total = sum((f.power(q + k, -s) for k in reversed(range(10))), rest)
     is_undefined = (s < 1) | s.eq(inf) | ((q <= 0) & s.ne(f.floor(s)))
-    if op and op.nan_at_infinity:  # and not the limit, 0
+    if op and op.nan_at_infinity:  # older XLA gives NaN here, not the limit 0
         is_undefined |= q.eq(inf)
     is_pole = (q <= 0) & q.eq(f.floor(q))
     at_pole = where(s.rem(2).eq(0), s.like(inf), nan)
@@ -101,7 +101,7 @@ _TAILS = (
 
 @scalar_rule(chlo.ErfInv, FLOAT, widen=True)
 def erf_inv(x: Scalar) -> Scalar:
-    """Polynomials that are good for f32. Halley's method takes them on to f64."""
+    """Polynomials that are accurate to f32, refined by Halley's method for f64."""
     a = abs(x)
     w = -f.log1p(-(a * a))
     y = a * where(w < 5, f.polynomial(w - 2.5, _CENTRE), f.polynomial(f.sqrt(w) - 3, _TAILS))
