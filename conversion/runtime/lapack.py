@@ -144,7 +144,7 @@ def sytrd(a: Array, uplo: int) -> Sequence[Any]:
 @_batched
 def geqp3(a: Array, fixed_columns: Array | None = None) -> Sequence[Any]:
     if fixed_columns is not None and fixed_columns.any():
-        raise ExecutionError("lapack.geqp3 cannot hold columns in place")
+        raise ExecutionError("lapack.geqp3 does not support fixed columns; jpvt must be 0")
     if not a.size:
         return a, np.arange(1, a.shape[1] + 1), None
     return tuple(function_for(a, "geqp3")(a)[:3])

@@ -19,12 +19,12 @@ from conversion.dialects.global_values import (
 )
 from conversion.emit import Builder
 from conversion.ir import DenseElements, Error, Operation, ScalarAttr, SymbolRef, Value
+from conversion.ir.module import module_of
 from conversion.ir.unregistered import UnregisteredOp
 from conversion.transforms.inline import defined_functions
 from hlo_frontend.dialect.base import compatible
 from hlo_frontend.dialect.elementwise import Convert
 from hlo_frontend.dialect.movement import Constant
-from hlo_frontend.normalize.rules import module_of
 from typeconv import INDEX, FunctionType, TensorType, Type
 
 _Uses = dict[Global, list[Operation]]

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from conversion.dialects.func import Call, Func
 from conversion.emit import Builder
 from conversion.ir import UNIT, DenseElements, Operation, Value
+from conversion.ir.module import module_of
 from conversion.rewrite.rules import Refusal, RuleSet, require
 from hlo_frontend.dialect import distributed as hlo
 from hlo_frontend.dialect.calls import CustomCall
@@ -15,7 +16,7 @@ from hlo_frontend.dialect.control import Tuple
 from hlo_frontend.dialect.elementwise import Convert
 from hlo_frontend.dialect.movement import Constant
 from hlo_frontend.dialect.sharding import TO_SHARES, TO_WHOLE, ManualComputation
-from hlo_frontend.normalize.rules import inline_region, module_of
+from hlo_frontend.normalize.rules import inline_region
 from typeconv import TupleType, Type
 
 one_device_rules = RuleSet()

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from conversion.dialects import func
-from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
 from conversion.emit import Builder
 from conversion.ir import Operation, Region, Value, VerificationError
 from conversion.ir.core import OP_CLASSES
+from conversion.ir.module import module_of
 from conversion.ir.verifier import verify
 from conversion.rewrite.rules import Refusal, RuleSet, require
 from hlo_frontend.dialect import chlo, legacy, shapes
@@ -25,10 +25,6 @@ from typeconv import TensorType
 normal_rules = RuleSet()
 symbolic_rules = RuleSet()
 """Rules that hold only in the modules that JAX exports for symbolic shapes."""
-
-
-def module_of(op: Operation) -> Module:
-    return next(ancestor for ancestor in op.ancestors() if isinstance(ancestor, Module))
 
 
 @normal_rules.rule(Composite)
