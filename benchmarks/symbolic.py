@@ -14,7 +14,7 @@ def ratios():
     rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 2048"), np.float32)
     for product in PRODUCTS:
         symbolic = hf.lower(product, rows, w).compile()
-        for count in (1, 2, 4, 8, 16, 128):
+        for count in (1, 2, 3, 4, 5, 8, 16, 128):
             x = np.ones((count, 2048), np.float32)
             programs = symbolic, hf.lower(product, x, w).compile()
             timers = (lambda f=f, x=x: steady_time(lambda: f(x, w)) for f in programs)

@@ -26,15 +26,9 @@ _MOST_UNROLLED = 4
 
 
 class Stream(ABC):
-    """The base of the streaming kernels.
-
-    A dynamic number of rows is taken in groups of `together` or, if that is 1, as further batches.
-    """
+    """The base of the streaming kernels. A dynamic number of rows goes `together` at a time."""
 
     def __init__(self, b: KernelBuilder, product: Product, along: Loop, together: int) -> None:
-        if not isinstance(product.rows.size, int) and together == 1:
-            batch = Axis([*product.batch.loops, *product.rows.loops])
-            product = product._replace(batch=batch, rows=Axis([]))
         self._b, self._p, self._along = b, product, along
         self._height = product.rows.size if isinstance(product.rows.size, int) else together
         self._first_row: Dim = 0
