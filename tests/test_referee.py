@@ -241,3 +241,10 @@ def test_xla_may_underflow_inside_a_formula_of_its_own():
     x = np.array([np.finfo("d").smallest_normal, 0.5])
     with jax.enable_x64():
         assert hf.check(jax.jit(jnp.arcsin).lower(x), x, engine="numpy").ok
+
+
+def test_xla_is_named_for_a_complex_result():
+    low, x, high = np.complex64([[0], [1j], [2.5j]])
+    report = hf.check(lax.clamp, low, x, high, engine="numpy")
+    assert hf.lower(lax.clamp, low, x, high).compile("numpy")(low, x, high) == 1j
+    assert report.ok and "XLA differs from StableHLO's interpreter" in str(report)
