@@ -17,6 +17,8 @@ from commands import ADD, ROOT
 
 import hlo_frontend as hf
 
+pytestmark = pytest.mark.slow
+
 TANH = ADD.replace("add %x, %x", "tanh %x")
 PLUGIN = """
 from hlo_frontend import extend

@@ -24,6 +24,7 @@ def test_every_function_of_jax_numpy_is_covered_or_excused(module):
     assert {x for x in functions if f"{prefix}.{x}" not in catalogue()} <= EXCUSED.keys()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in catalogue() if name.startswith("numpy.")])
 def test_each_function_of_jax_numpy_agrees(name):
     result = run_entry(name, ONCE)

@@ -9,6 +9,8 @@ from large_programs import large_program
 
 import hlo_frontend as hf
 
+pytestmark = pytest.mark.slow
+
 FIRST = int(os.environ.get("HLO_FRONTEND_SEED", "0"))
 COUNT = int(os.environ.get("HLO_FRONTEND_LARGE_PROGRAMS", "7"))
 MOST_EVALUATED = 100_000

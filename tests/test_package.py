@@ -6,7 +6,10 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
 from commands import ADD, ROOT
+
+pytestmark = pytest.mark.slow
 
 PACKAGES = "typeconv", "conversion", "hlo_frontend"
 

@@ -16,6 +16,8 @@ from conversion.rewrite.passes import PassManager
 from hlo_frontend.pipeline import steps_for
 from hlo_frontend.source import entry_of
 
+pytestmark = pytest.mark.slow
+
 FUSED = steps_for("linalg-ext")
 UNFUSED = [step for step in FUSED if "fuse" not in step.name]
 

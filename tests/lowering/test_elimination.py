@@ -10,6 +10,8 @@ from support import sample
 
 import hlo_frontend as hf
 
+pytestmark = pytest.mark.slow
+
 FORMS = [("float32", "linalg-ext"), ("complex128", "upstream")]
 SQUARES = [(n, n) for n in (1, 3, 7, 65)]
 

@@ -11,6 +11,8 @@ from support import sample
 
 import hlo_frontend as hf
 
+pytestmark = pytest.mark.slow
+
 DTYPES = ["float32", "complex64", "float64", "complex128"]
 SIDES = [1, 2, 3, 4, 7, 24]
 

@@ -13,6 +13,8 @@ from support import one_op, run_text, sample, tensor
 
 import hlo_frontend as hf
 
+pytestmark = pytest.mark.slow
+
 SAMPLES = {
     f"{path.name.partition('.')[0]}-{name}": saved
     for path in sorted((Path(__file__).parents[1] / "releases").glob("*.json.xz"))

@@ -16,6 +16,8 @@ from support import one_op, run_text, sample, tensor
 
 import hlo_frontend as hf
 
+pytestmark = pytest.mark.slow
+
 SVD = linalg.SvdAlgorithm
 
 

@@ -7,6 +7,8 @@ import sys
 import pytest
 from commands import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("script", ["sharded/sharded_models.py", "random_sharded_programs.py"])
 def test_sharded_programs_agree_with_jax(script):
