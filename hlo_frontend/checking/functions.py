@@ -34,7 +34,7 @@ def reference_for(traced: Traced, given: Arguments, inputs: Sequence[Array]) -> 
         try:
             with jax.disable_jit(is_eager):
                 args, kwargs = jax.tree.map(_as_jax_array, given) if is_eager else given
-                results = plain_leaves(_call_on_xla(function, args, kwargs, refs))
+                results = plain_leaves(call_on_xla(function, args, kwargs, refs))
                 jax.effects_barrier()
                 return [_as_array(x) for x in (*results, *map(read_ref, refs))]
         except Exception as error:  # op by op, the user's Python code runs again
@@ -63,7 +63,7 @@ def _as_array(result: Any) -> Array:
     return np.zeros(array.shape, bool) if array.dtype == jax.dtypes.float0 else array
 
 
-def _call_on_xla(function: Any, args: Any, kwargs: Any, refs: Sequence[Any] = ()) -> Any:
+def call_on_xla(function: Any, args: Any, kwargs: Any, refs: Sequence[Any] = ()) -> Any:
     """A call follows the arrays that are committed to a device, so those on ours are moved.
 
     The `refs` that the function uses cannot be.

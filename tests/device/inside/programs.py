@@ -8,8 +8,8 @@ from jax.experimental import checkify, io_callback
 
 import hlo_frontend as hf
 from conversion.child import Child
+from hlo_frontend.checking.functions import call_on_xla
 from hlo_frontend.checking.oracle import OracleError
-from hlo_frontend.checking.xla_device import call_on_xla
 
 X = np.float32([3, -1, 2, 0.5])
 MATRIX = np.float32([[4, 1, 0], [1, 3, 1], [0, 1, 2]])
