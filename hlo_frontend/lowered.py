@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import os
-from collections.abc import Iterable
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -74,12 +75,13 @@ class Lowered:
 
         With `donate`, it may overwrite the arguments that the program marks as donated.
         """
-        from conversion.engines.outside import legalized_for
-        from conversion.engines.program import build
+        with _without_a_full_collection() if engine == "native" else nullcontext():
+            from conversion.engines.outside import legalized_for
+            from conversion.engines.program import build
 
-        module = legalized_for(engine, self.module, self._target)
-        function = entry_of(module, self._entry)
-        executable = build(module, function, engine, donate=donate, routines=self._callbacks)
+            module = legalized_for(engine, self.module, self._target)
+            function = entry_of(module, self._entry)
+            executable = build(module, function, engine, donate=donate, routines=self._callbacks)
         calls = (op for op in module.skim() if isinstance(op, LibraryCall))
         has_effects = bool(self._callbacks) or any(x.has_side_effect for x in calls)
         return Compiled(executable, self._convention, has_effects=has_effects)
@@ -107,3 +109,11 @@ class Lowered:
         prefix, machine = prefix_for(Path(path), name), machine_for(triple, cpu, threads)
         options = Options(entry_of(self.module, self._entry).symbol, donate, library=prefix)
         save(artifact_for(self.module, machine, options), Path(path), prefix)
+
+
+@contextmanager
+def _without_a_full_collection() -> Iterator[None]:
+    """Collects only our own garbage. A scan of all JAX's objects takes longer than a cache hit."""
+    with paused_collector():
+        yield
+        gc.collect(0)
