@@ -31,4 +31,4 @@ current batch release/tests/forms/{stablehlo,mhlo}.mlir -o lowered --check
 
 rm -r release/{conversion,hlo_frontend,typeconv}
 mv current/* release
-cd release && python -m pytest -q -n auto tests/test_docs.py
+cd release && python -m pytest -q -n auto --noconftest tests/test_docs.py # its fixtures use internal names
