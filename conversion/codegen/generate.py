@@ -27,7 +27,9 @@ def generate(module: Module, machine: Machine, options: Options) -> Artifact:
     artifact = Artifact(
         machine=machine,
         code=(),
-        imports=tuple(name for name in unit.declarations if not name.startswith("llvm.")),
+        imports=tuple(
+            name for name in unit.declarations if not name.startswith(("llvm.", "subroutine."))
+        ),
         signature=with_donations(signature, entry_in(loops)),
         globals=tuple(unit.globals.values()),
         host_calls=tuple(unit.host_calls),

@@ -14,8 +14,11 @@ MAY_ALIAS = "codegen.may_alias"
 KERNEL = "codegen.kernel"
 """On a kernel: a function in which no argument that it writes aliases another."""
 
+SUBROUTINE = "codegen.subroutine"
+"""On a part of a kernel that other kernels, of any program, may call too. It cannot fail."""
+
 HOT = "codegen.hot"
-"""On a kernel that is worth optimising. That takes longer than 1,000 runs of a small kernel."""
+"""On a function that is worth optimising. That takes longer than 1,000 small kernels' runs."""
 
 
 def set_machine(module: Module, machine: Machine) -> None:

@@ -6,6 +6,7 @@ from math import prod
 import attrs
 
 from conversion.codegen.kernels import write_kernel
+from conversion.codegen.kernels.subroutines import Subroutines
 from conversion.codegen.marks import HOT, KERNEL, MAY_ALIAS, entry_in, machine_of
 from conversion.codegen.ops import FftLines
 from conversion.dialects import linalg_ext, linalg_named, scf
@@ -18,7 +19,6 @@ from conversion.interfaces.constants import scalar_constant
 from conversion.ir import UNIT, Operation, Region, Value
 from conversion.ir.redundancy import structure
 from conversion.rewrite.passes import register_pass
-from conversion.runtime.machine import Machine
 from typeconv import DYNAMIC, FunctionType, MemRefType, Type
 
 _KINDS = (
@@ -39,6 +39,7 @@ def outline_kernels(module: Module) -> None:
     """Outlines each op on arrays as a kernel function, and writes its loops."""
     function, machine, b = entry_in(module), machine_of(module), Builder()
     kernels: dict[Hashable, Func] = {}
+    subroutines = Subroutines(module)
     for ops, repeats in [] if MAY_ALIAS in function.attributes else kernel_groups(function.body):
         op = ops[-1]
         read = [x for each in ops for x in each.operands]
@@ -54,9 +55,10 @@ def outline_kernels(module: Module) -> None:
             *[structure(region, [*numbers]) for region in op.stored_regions],
         )
         if key not in kernels:
-            kernels[key] = _kernel(
-                f"{function.symbol}.{len(kernels)}", ops, arguments, types, machine
+            kernels[key], (*fills, copy) = _kernel(
+                f"{function.symbol}.{len(kernels)}", ops, arguments, types
             )
+            write_kernel(copy, machine, subroutines, *fills)
             module.body.insert(kernels[key])
         if repeats or not _is_small(op):
             kernels[key].set_attribute(HOT, UNIT)
@@ -119,8 +121,8 @@ def _kernel(
     ops: Sequence[Operation],
     arguments: Sequence[Value],
     types: tuple[Type, ...],
-    machine: Machine,
-) -> Func:
+) -> tuple[Func, list[Operation]]:
+    """A function that holds copies of the ops, and those copies."""
     body = Region(types)
     attributes = {"sym_name": name, "function_type": FunctionType(types, ()), KERNEL: UNIT}
     attributes["sym_visibility"] = "private"
@@ -130,7 +132,6 @@ def _kernel(
     for value in (x for op in ops for inner in op.walk() for x in inner.operands):
         if constant := scalar_constant(value):
             mapping[value] = b.materialize(constant)
-    *fills, op = (b.insert(each.clone(mapping)) for each in ops)
+    copies = [b.insert(each.clone(mapping)) for each in ops]
     b.create(Return)
-    write_kernel(op, machine, *fills)
-    return kernel
+    return kernel, copies

@@ -72,7 +72,10 @@ def _may_vary(op: Operation, position: int, size: int, is_inner: bool, steps: bo
 
 
 def _is_left_to_llvm(body: Region) -> bool:
-    return not any(op.regions or VectorType in map(type, op.result_types) for op in body)
+    return not any(
+        op.regions or isinstance(op, Call) or VectorType in map(type, op.result_types)
+        for op in body
+    )
 
 
 def _is_only_flattened(value: Value) -> bool:

@@ -62,7 +62,7 @@ class LoopNest(DestinationStyle):
 
     def reads_output(self, position: int) -> bool:
         """Whether the body reads an output, or the loops leave a part of it unwritten."""
-        is_read = bool(self.body.args[position - self.operand_counts[1]].uses)
+        is_read = bool(self.stored_regions[0].args[position - self.operand_counts[1]].uses)
         return is_read or not self.output_maps[position].is_permutation
 
     def loop_sources(self) -> list[tuple[Value, int]]:
@@ -140,22 +140,23 @@ class LoopNest(DestinationStyle):
                     )
 
     def verify_body(self, index_count: int = 0) -> None:
+        [body] = self.stored_regions
         elements = [value.type.element for value in self.operands]
-        if len(self.body.args) != index_count + len(elements):
+        if len(body.args) != index_count + len(elements):
             raise self.error(
                 "expected as many non-induction variable region arguments as the number of "
                 "input/output operands"
             )
         for i, (argument, element) in enumerate(
-            zip(self.body.args[index_count:], elements, strict=True), index_count
+            zip(body.args[index_count:], elements, strict=True), index_count
         ):
             if argument.type is not element:
                 raise self.error(
                     f"expected type of bb argument #{i} ({argument.type}) to match element or self "
                     f"type of the corresponding operand ({element})"
                 )
-        check_types(self, "yielded values", self.body.yielded, elements[len(self.inputs) :])
-        for index in index_ops(self.body):
+        check_types(self, "yielded values", body.yielded, elements[len(self.inputs) :])
+        for index in index_ops(body):
             if not 0 <= index.loop < len(self.iterators):
                 raise self.error(f"has {len(self.iterators)} loops, but reads index {index.loop}")
 
@@ -232,7 +233,7 @@ class _GenericBase(LoopNest, SymbolUser):
         draft.regions.append(body)
 
     def print_body(self, printer: Printer) -> str:
-        return "" if self.names_symbols else f" {printer.region(self.body)}"
+        return "" if self.names_symbols else f" {printer.body_of(self)}"
 
     @classmethod
     def parse_traits(cls, parser: Parser, draft: Draft) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar, cast
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from conversion.ir.attribute_kinds import Kind
 from typeconv import Type
@@ -58,6 +58,14 @@ class Schema:
         self.attributes = self._only(AttributeField)
         self.by_key = {field.key: field for field in self.attributes.values()}
         self.floatless_keys = {key for key, field in self.by_key.items() if field.kind.is_floatless}
+        self.required_keys = [key for key, x in self.by_key.items() if x.default is REQUIRED]
+        self.fewest_regions = sum(not field.variadic for field in self.regions.values())
+        self.variadic = [field.variadic for field in self.operands.values()]
+        self.constrained = [
+            (position, name, field.constraint)
+            for position, (name, field) in enumerate(self.operands.items())
+            if field.constraint is not Type
+        ]
 
     def _only(self, kind: type[T]) -> dict[str, T]:
         return {name: field for name, field in self.declared.items() if isinstance(field, kind)}
@@ -65,9 +73,12 @@ class Schema:
     def operand_counts(self, op: OpStorage) -> Sequence[int]:
         """How many operands each field has. The verifier checks that they add up."""
         if SEGMENTS in self.by_key:
-            return cast(Sequence[int], op.attributes[SEGMENTS])
-        variadic = [field.variadic for field in self.operands.values()]
-        each = max(0, len(op.operands) - variadic.count(False)) // max(1, sum(variadic))
+            counts: Sequence[int] = op.attributes[SEGMENTS]
+            return counts
+        variadic = self.variadic
+        if True not in variadic:
+            return [1] * len(variadic)
+        each = max(0, len(op.operands) - variadic.count(False)) // sum(variadic)
         return [each if is_variadic else 1 for is_variadic in variadic]
 
     def getters(self) -> dict[str, Callable[[OpStorage], Any]]:
@@ -78,7 +89,7 @@ class Schema:
         )
 
     def _operand_getter(self, position: int) -> Callable[[OpStorage], Any]:
-        variadic = [field.variadic for field in self.operands.values()]
+        variadic = self.variadic
         if not any(variadic[: position + 1]):
             return lambda op: op.operands[position]
         if not any(variadic[:position]) and position == len(variadic) - 1:

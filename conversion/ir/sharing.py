@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary
 from conversion.ir.core import Region
 from conversion.ir.redundancy import eliminate_common_subexpressions, eliminate_dead_code, structure
 from typeconv import ShapedType
+from typeconv.caching import recent
 
 _shared: WeakValueDictionary[Hashable, Region] = WeakValueDictionary()
 
@@ -46,3 +47,9 @@ def is_self_contained(region: Region) -> bool:
         if any(isinstance(type, ShapedType) for type in op.result_types):
             return False
     return not region.captures()
+
+
+@recent
+def is_plain(body: Region) -> bool:
+    """Whether a shared body holds only our own ops, which look no further than the op around."""
+    return all(type(op).__module__.startswith("conversion.") for op in body.skim())

@@ -1,13 +1,18 @@
 """The checks that hold for every op; each op's own rules are in its `verify`."""
 
 from collections.abc import Container, Hashable
+from weakref import WeakKeyDictionary
 
+from conversion.diagnostics.errors import VerificationError
 from conversion.ir.blocks import SUCCESSORS, Blocks, defined_in
 from conversion.ir.core import Operation, Region, Value
-from conversion.ir.fields import REQUIRED, Constraint
+from conversion.ir.fields import Constraint
+from conversion.ir.sharing import is_plain
 
 MAX_NESTING = 64
 """How deeply regions may nest."""
+
+_verified_bodies: WeakKeyDictionary[Region, set[Hashable]] = WeakKeyDictionary()
 
 
 def verify(root: Operation, repeats: Container[Operation] = ()) -> None:
@@ -32,10 +37,14 @@ class _Verifier:
             return True
         _check_fields(op)
         holds_for_form = op.verified_by_form
-        for region in op.regions:
+        is_plain_body = all(x.shared and is_plain(x) for x in op.stored_regions)
+        for region in op.stored_regions if is_plain_body else op.regions:
             if depth >= MAX_NESTING:
                 raise op.error(f"has regions nested more than {MAX_NESTING} deep")
             _check_terminator(op, region)
+            if is_plain_body:
+                self.shared_body(op, region, depth + 1)
+                continue
             holds_for_form &= self.region(region, set() if op.isolated else visible, depth + 1)
             if type(op) is Blocks:  # its `verify` says which later blocks may read these
                 visible.update(defined_in(region))
@@ -45,6 +54,15 @@ class _Verifier:
         if holds_for_form:
             self.valid.add(form)
         return holds_for_form
+
+    def shared_body(self, op: Operation, body: Region, depth: int) -> None:
+        """Verifies a copy, since a shared body has no parent and no locations."""
+        key = type(op), depth
+        if key not in (verified := _verified_bodies.setdefault(body, set())):
+            copy = body.clone(None, op.location)
+            copy.parent = op
+            self.region(copy, set(), depth)
+            verified.add(key)
 
     def region(self, region: Region, visible: set[Value], depth: int) -> bool:
         defined, holds_for_form = list(region.args), True
@@ -71,31 +89,33 @@ def _check_terminator(op: Operation, region: Region) -> None:
 
 def _check_fields(op: Operation) -> None:
     schema = op.schema
-    for key, field in schema.by_key.items():
-        if field.default is REQUIRED and key not in op.attributes:
+    for key in schema.required_keys:
+        if key not in op.attributes:
             raise op.error(f"requires the attribute '{key}'")
     if op.result_count not in (None, len(op.results)):
         raise op.error(f"has {len(op.results)} results, but must have {op.result_count}")
-    least = sum(not field.variadic for field in schema.regions.values())
-    if len(op.regions) < least or (len(op.regions) > least == len(schema.regions)):
-        raise op.error(f"has {len(op.regions)} regions, but must have {least}")
+    count, least = len(op.stored_regions), schema.fewest_regions
+    if count < least or count > least == len(schema.regions):
+        raise op.error(f"has {count} regions, but must have {least}")
 
     counts, fields = schema.operand_counts(op), schema.operands
-    if (
-        len(counts) != len(fields)
-        or sum(counts) != len(op.operands)
-        or any(
-            n < 0 if f.variadic else n != 1 for n, f in zip(counts, fields.values(), strict=True)
-        )
-    ):
-        expected = ", ".join(name + "..." * field.variadic for name, field in fields.items())
-        raise op.error(f"has {len(op.operands)} operands, but takes ({expected})")
-    values = iter(op.operands)
-    for count, (name, declared) in zip(counts, fields.items(), strict=True):
-        for _, value in zip(range(count), values, strict=False):
-            if not isinstance(value.type, declared.constraint):
-                wanted = _describe(declared.constraint)
+    if len(counts) != len(fields) or sum(counts) != len(op.operands):
+        raise _miscounted(op)
+    for count, is_variadic in zip(counts, schema.variadic, strict=True):
+        if count < 0 if is_variadic else count != 1:
+            raise _miscounted(op)
+    for position, name, constraint in schema.constrained:
+        start = sum(counts[:position])
+        for value in op.operands[start : start + counts[position]]:
+            if not isinstance(value.type, constraint):
+                wanted = _describe(constraint)
                 raise op.error(f"needs {wanted} type for '{name}', but has {value.type}")
+
+
+def _miscounted(op: Operation) -> VerificationError:
+    fields = op.schema.operands
+    expected = ", ".join(name + "..." * field.variadic for name, field in fields.items())
+    return op.error(f"has {len(op.operands)} operands, but takes ({expected})")
 
 
 def _describe(constraint: Constraint) -> str:

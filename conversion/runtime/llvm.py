@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from ctypes import string_at
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 from llvmlite.binding import ffi
@@ -14,6 +14,7 @@ from llvmlite.binding.newpassmanagers import NewPassManager
 
 from conversion.diagnostics.errors import ExecutionError
 from conversion.runtime.machine import Machine
+from typeconv.caching import recent
 
 _STACK_BYTES = 8 << 20
 """LLVM recurses deeply, and the program around us may have asked for small stacks."""
@@ -62,17 +63,37 @@ def object_code(
         return _emit(module, target)
 
 
-def object_files(texts: Sequence[str], machine: Machine) -> tuple[bytes, ...]:
-    """Compiles each text on a thread of its own, as far as the system gives threads."""
+class Piece(NamedTuple):
+    """A module that is compiled by itself."""
+
+    text: str
+    optimize: bool
+    recurs: bool = False  # in other programs, so its object code is worth remembering
+
+
+_recent_object_code = recent(object_code)
+
+
+def object_files(pieces: Sequence[Piece], machine: Machine) -> tuple[bytes, ...]:
+    """Compiles the pieces on the machine's threads, as far as the system gives threads."""
     _initialize()
-    with ThreadPoolExecutor(len(texts)) as pool:
-        started, usual_stack = [], threading.stack_size(_STACK_BYTES)
+    waiting, objects = enumerate(pieces), [b""] * len(pieces)
+
+    def work() -> None:
+        for position, (text, optimize, recurs) in waiting:
+            compile = _recent_object_code if recurs else object_code
+            objects[position] = compile(text, machine, optimize=optimize)
+
+    with ThreadPoolExecutor(machine.threads) as pool:
+        helpers, usual_stack = [], threading.stack_size(_STACK_BYTES)
         with suppress(RuntimeError):
-            for text in texts[1:]:
-                started.append(pool.submit(object_code, text, machine))
+            for _ in range(1, min(machine.threads, len(pieces))):
+                helpers.append(pool.submit(work))
         threading.stack_size(usual_stack)
-        first, *rest = (object_code(x, machine) for x in (texts[0], *texts[1 + len(started) :]))
-        return first, *(future.result() for future in started), *rest
+        work()
+        for helper in helpers:
+            helper.result()
+    return tuple(objects)
 
 
 def _unlocked(name: str) -> Any:

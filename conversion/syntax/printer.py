@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from itertools import count
+from weakref import WeakKeyDictionary
 
 from conversion.diagnostics.strings import quote
 from conversion.ir.blocks import SUCCESSORS, Blocks, successors_of
 from conversion.ir.core import Operation, Region, Value
 from conversion.ir.fields import SEGMENTS
 from conversion.ir.module import Module
+from conversion.ir.sharing import is_plain
 from conversion.ir.unregistered import UnregisteredOp
 from conversion.syntax.blobs import with_blobs
 from conversion.syntax.field_printer import FieldPrinter
@@ -18,6 +20,7 @@ from conversion.syntax.format import format_of, print_signature
 from conversion.syntax.locations import LocationPrinter
 
 _SHORT_NAMES = {"builtin.module": "module", "func.return": "return"}
+_body_texts: WeakKeyDictionary[Region, dict[Hashable, str]] = WeakKeyDictionary()
 
 
 def print_op(op: Operation, *, generic: bool = False, locations: bool = False) -> str:
@@ -107,6 +110,17 @@ class Printer(FieldPrinter):
         self.indent = outer_indent
         lines.append(f"{outer_indent}}}")
         return "\n".join(lines)
+
+    def body_of(self, op: Operation) -> str:
+        """Prints an op's one region. The text of a shared one serves later modules too."""
+        [body] = op.stored_regions
+        if not (self._is_fixed(body) and is_plain(body)):
+            return self.region(op.regions[0])
+        texts, key = _body_texts.setdefault(body, {}), (self.indent, self._namespace.scalar_depth)
+        text = texts.get(key) or self.region(body)
+        if "#" not in text:  # an alias has another meaning in each module
+            texts[key] = text
+        return text
 
     def _label(self, position: int, block: Region) -> str:
         pairs = zip(self.name_arguments(block), block.args, strict=True)

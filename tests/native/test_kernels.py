@@ -4,6 +4,7 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import llvmlite.binding as llvm
 import numpy as np
 import pytest
 from jax import lax
@@ -13,6 +14,7 @@ import hlo_frontend as hf
 from conversion.codegen import strips
 from conversion.codegen.generate import as_loops
 from conversion.codegen.llvm.program import write_program
+from conversion.codegen.marks import KERNEL
 from conversion.codegen.options import Options
 from conversion.engines import native
 from conversion.runtime.jit import LoadedArtifact
@@ -234,8 +236,27 @@ def test_kernels_that_differ_in_their_sizes_are_one():
     sizes = (160, 64, 96), (196, 100, 48), (333, 17, 200)
     pairs = [(small_integers("f4", m, k), small_integers("f4", k, n)) for m, k, n in sizes]
     loops = as_loops(hf.lower(function, *pairs).module, host_machine(), Options())
-    assert len(loops.symbols()) < 2 * len(sizes)
+    assert sum(KERNEL in op.attributes for op in loops.body) < 2 * len(sizes)
     assert_matches_jax(function, *pairs)
+
+
+def test_products_of_other_programs_compile_no_subroutine_again(monkeypatch):
+    hf.lower(jnp.matmul, sample("f4", 96, 70), sample("f4", 70, 64)).compile()
+    texts, parse = [], llvm.parse_assembly
+    monkeypatch.setattr(llvm, "parse_assembly", lambda x, *rest: texts.append(x) or parse(x, *rest))
+    x, w = small_integers("f4", 198, 33), small_integers("f4", 33, 112)
+    np.testing.assert_array_equal(hf.lower(jnp.matmul, x, w).compile()(x, w), x @ w)
+    assert texts and not any("fma" in text.partition("attributes")[0] for text in texts)
+
+
+def test_products_that_differ_only_in_what_they_read_stay_apart():
+    def function(x, w, q, scale):
+        wide = q.astype("f4")
+        unsigned = q.astype("u1").astype("f4")
+        return x @ w, x @ x.T, x @ x, 1 - x @ w, x @ wide, x @ unsigned, x @ (wide * scale)
+
+    x, w, q = (small_integers(dtype, 64, 64) for dtype in ("f4", "f4", "i1"))
+    assert_matches_jax(function, x, w[::-1].copy(), q - 2, np.float32(3))
 
 
 def test_a_program_in_several_object_files_runs():

@@ -5,6 +5,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 
 from conversion.codegen.kernels.rules import KernelBuilder, kernel_rules
+from conversion.codegen.kernels.subroutines import Subroutines
 from conversion.dialects.linalg_ext import LibraryCall
 from conversion.ir import Operation
 from conversion.rewrite.greedy import apply_once
@@ -15,7 +16,9 @@ for _module in iter_modules(__path__, f"{__name__}."):
     import_module(_module.name)
 
 
-def write_kernel(op: Operation, machine: Machine, fill: Operation | None = None) -> None:
+def write_kernel(
+    op: Operation, machine: Machine, subroutines: Subroutines, fill: Operation | None = None
+) -> None:
     """Replaces an op by the loops of the first kernel rule that takes it.
 
     `fill` is the op that initialises its output. An op that no rule takes becomes plain loops in a
@@ -23,9 +26,9 @@ def write_kernel(op: Operation, machine: Machine, fill: Operation | None = None)
     """
     if not _must_keep_order(op):
         with suppress(Refusal):
-            apply_once(op, kernel_rules, KernelBuilder(op, machine, fill))
+            apply_once(op, kernel_rules, KernelBuilder(op, machine, subroutines, fill))
     if fill is not None and fill.parent is not None:
-        write_kernel(fill, machine)
+        write_kernel(fill, machine, subroutines)
 
 
 def _must_keep_order(op: Operation) -> bool:

@@ -1,6 +1,10 @@
 """The rule set for kernels, and the builder that its rules get."""
 
+from collections.abc import Callable
+from functools import partial
+
 from conversion.codegen.kernels.strides import Nest, nest_of
+from conversion.codegen.kernels.subroutines import Subroutines
 from conversion.codegen.ops import Size
 from conversion.dialects.linalg import Structured
 from conversion.emit import Builder, Dim, Scalar
@@ -14,10 +18,12 @@ kernel_rules = RuleSet()
 
 
 class KernelBuilder(Builder):
-    def __init__(self, op: Operation, machine: Machine, fill: Operation | None) -> None:
+    def __init__(
+        self, op: Operation, machine: Machine, subroutines: Subroutines, fill: Operation | None
+    ) -> None:
         super().__init__()
         self.move_before(op)
-        self.machine, self._fill = machine, fill
+        self.machine, self.subroutines, self._fill = machine, subroutines, fill
         self._initial: Value | None = None
         self._nest = nest_of(self, op) if isinstance(op, Structured) and _is_linear(op) else None
 
@@ -35,6 +41,13 @@ class KernelBuilder(Builder):
             if isinstance(size, int)
             else size
         )
+
+    def subroutine(self, body: Callable[..., object], *args: object) -> None:
+        """Builds `body(*args)` in a function of its own, and a call of that.
+
+        Equal functions are compiled once, so the body should see its sizes only `hidden`.
+        """
+        self.subroutines.call(self, partial(body, *args))
 
     def take_fill(self) -> Scalar | None:
         """Removes the fill of the output, and gives its value, or None if there is no fill.

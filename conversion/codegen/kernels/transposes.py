@@ -66,11 +66,10 @@ class TransposingNest(LoopNest):
             height = block_size(row, _TILE_ROWS, rows[1], origin=rows[0])
             width = block_size(column, _TILE_COLUMNS, columns[1], origin=columns[0])
             for i in self._staged:
-                start = partial(_along, corner[i], inner.strides[i])
-                source, buffer = self._nest.memories[i], self._memories[i]
-                copy_transposed(
-                    b, source, start, (width, height), buffer, lambda row: row * _TILE_COLUMNS
-                )
+                first, stride, *shape = map(b.hidden, (corner[i], inner.strides[i], width, height))
+                source = self._nest.memories[i], partial(_along, first, stride), shape
+                target = self._memories[i], partial(_along, 0, _TILE_COLUMNS)
+                b.subroutine(copy_transposed, b, *source, *target)
 
             def point(at: Sequence[Dim]) -> None:
                 places = inner.advance(across.advance(corner, at[0]), at[1])

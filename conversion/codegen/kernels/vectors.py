@@ -28,7 +28,7 @@ def copy_transposed(
     b: KernelBuilder,
     source: Value,
     row_start: Callable[[Dim], Dim],
-    shape: tuple[Dim, Dim],
+    shape: Sequence[Dim],
     target: Value,
     column_start: Callable[[Dim], Dim],
 ) -> None:

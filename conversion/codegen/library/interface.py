@@ -24,8 +24,10 @@ def with_c_interface(unit: Unit, artifact: Artifact, name: str) -> str:
     """
     _refuse_what_needs_python(artifact)
     machine, signature = artifact.machine, artifact.signature
-    declarations = (x for key, x in unit.declarations.items() if not key.startswith("runtime."))
-    hidden = "\n".join([*unit.definitions, support_code(machine)])
+    defined = "runtime.", "subroutine."
+    declarations = (x for key, x in unit.declarations.items() if not key.startswith(defined))
+    subroutines = {x.definition: None for x in unit.subroutines.values()}
+    hidden = "\n".join([*subroutines, *unit.definitions, support_code(machine)])
     functions = files(__package__).joinpath("interface.ll").read_text()
     manifest = string_constant(Manifest(name, machine.triple, machine.cpu, signature).text())
     return "\n".join([

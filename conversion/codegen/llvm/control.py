@@ -1,23 +1,28 @@
 """Loops, branches, calls, and tasks for the thread pool."""
 
 from collections.abc import Sequence
+from hashlib import sha256
 
 from conversion.codegen.llvm.writer import (
     Field,
+    Subroutine,
     Unit,
     Writer,
     instructions,
     llvm_type,
     spell,
 )
+from conversion.codegen.marks import HOT
 from conversion.codegen.ops import Clock, Poll
-from conversion.dialects import cf, math, scf
+from conversion.dialects import cf, math, memref, scf, vector
 from conversion.dialects.func import Call, Func
 from conversion.interfaces.elementwise import FloatBinary
-from conversion.ir import Value
+from conversion.ir import Region, Value
 from conversion.runtime.abi import Status
 
 _LONG_BODY = 32
+_ACCESSES = memref.Load, memref.Store, vector.Load, vector.Store
+_UNNAMED = "subroutine.unnamed"
 
 Arrival = tuple[str, Sequence[Field]]
 """A predecessor block, and the values that it passes to the phi nodes."""
@@ -106,9 +111,10 @@ def _hints(op: scf.For, w: Writer) -> str:
     is_long = sum(isinstance(x, FloatBinary | math.Fma) for x in op.body) >= _LONG_BODY
     if not is_long and isinstance(w.index(op.upper), int):
         return ""
-    number, hint = next(w.unit.numbers), f'!"llvm.loop.interleave.count", i32 {1 + is_long}'
-    w.notes.append(f"!{number} = distinct !{{!{number}, !{{{hint}}}}}")
-    return f", !llvm.loop !{number}"
+    count = 1 + is_long
+    node = f'!{count} = distinct !{{!{count}, !{{!"llvm.loop.interleave.count", i32 {count}}}}}'
+    w.unit.declarations[f"llvm.loop.{count}"] = node
+    return f", !llvm.loop !{count}"
 
 
 @instructions.rule(scf.While)
@@ -138,19 +144,47 @@ def _unaliased(fields: Sequence[Field]) -> list[str]:
     return [f"{type}{' noalias' * (type == 'ptr')} {name}" for type, name in fields]
 
 
-def write_kernel(unit: Unit, kernel: Func, *, is_hot: bool) -> None:
-    w = Writer(unit, symbol(kernel.symbol), is_hot=is_hot)
-    parameters = w.new_fields(kernel.body.args)
-    w.bind(kernel.body.args, parameters)
-    w.write(kernel.body)
+def _moves_elements(region: Region) -> bool:
+    """Whether a function works on elements. One that only hands out work is not optimised."""
+    return any(
+        isinstance(op, _ACCESSES)
+        or (not isinstance(op, scf.Parallel) and any(map(_moves_elements, op.stored_regions)))
+        for op in region
+    )
+
+
+def _write_function(unit: Unit, name: str, function: Func) -> None:
+    w = Writer(unit, name, is_hot=HOT in function.attributes and _moves_elements(function.body))
+    parameters = w.new_fields(function.body.args)
+    w.bind(function.body.args, parameters)
+    w.write(function.body)
     w.finish(_unaliased(parameters))
-    unit.kernels.append(w.name)
+
+
+def write_kernel(unit: Unit, kernel: Func) -> None:
+    _write_function(unit, symbol(kernel.symbol), kernel)
+
+
+def write_subroutine(unit: Unit, function: Func) -> None:
+    """Writes it in a unit of its own, so that its text depends on nothing around it."""
+    own = Unit()
+    own.subroutines, own.scratch_bytes = unit.subroutines, unit.scratch_bytes.copy()
+    _write_function(own, _UNNAMED, function)
+    [text] = own.definitions
+    name = f"subroutine.{sha256(text.encode()).hexdigest()[:32]}"
+    definition, declarations = text.replace(_UNNAMED, name), tuple(own.declarations.values())
+    unit.subroutines[function.symbol] = Subroutine(name, definition, declarations)
+    unit.scratch_bytes[name] = own.scratch_bytes[_UNNAMED]
+    unit.declarations |= own.declarations
 
 
 @instructions.rule(Call)
 def call(op: Call, w: Writer) -> None:
-    name = symbol(op.callee)
+    subroutine = w.unit.subroutines.get(op.callee)
+    name = subroutine.name if subroutine else symbol(op.callee)
     arguments = [*w.frame_for(name), *w.refetched(w.fields(op.operands))]
+    if subroutine:
+        w.declare("void", name, arguments)
     w.line(f"call void @{name}({spell(arguments)}) noinline")
     if name in w.unit.may_fail:
         w.return_if_failed()
@@ -159,7 +193,7 @@ def call(op: Call, w: Writer) -> None:
 @instructions.rule(scf.Parallel)
 def tasks(op: scf.Parallel, w: Writer) -> None:
     """Outlines the body as a task function, which gets its captures in a record on the stack."""
-    task = Writer(w.unit, f"{w.name}.{w.fresh()}")
+    task = Writer(w.unit, f"{w.name}.{w.fresh()}", is_hot=_moves_elements(op.body))
     given: dict[str, str] = {}
     for value in op.body.captures():
         if value in w.memories:
@@ -173,7 +207,8 @@ def tasks(op: scf.Parallel, w: Writer) -> None:
     task.write(op.body)
     task.finish(["i64 %index", *_unaliased(fields)])
 
-    record, start = w.local(16 * len(fields) + 1), Writer(w.unit, f"{task.name}.start")
+    record = w.local(16 * len(fields) + 1)
+    start = Writer(w.unit, f"{task.name}.start", is_hot=False)
     arguments = [*start.frame_for(task.name), ("i64", "%index")]
     for position, (type, name) in enumerate(fields):
         w.line(f"store {type} {name}, ptr {w.offset(record, 16 * position)}")

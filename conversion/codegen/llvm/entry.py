@@ -41,7 +41,7 @@ def write_entry(unit: Unit, function: Func) -> None:
             _hand_over(w, position, value, is_on_heap=position not in homes)
         elif position not in arena.in_results:
             _copy_out(w, position, value)
-    w.finish(["ptr %arena", "ptr %arguments", "ptr %results"], linkage="")
+    w.finish(["ptr %arena", "ptr %arguments", "ptr %results"])
 
 
 def _writer_for(unit: Unit, function: Func) -> Writer:

@@ -1,40 +1,59 @@
 """Cuts a unit into modules that LLVM can compile side by side."""
 
-from conversion.codegen.llvm.writer import Unit
+import re
+from collections.abc import Iterable, Sequence
 
-_FEWEST_LINES = 300
+from conversion.codegen.llvm.writer import Unit
+from conversion.runtime.llvm import Piece
+
+_FEWEST_LINES = 200
 """The fewest lines that are worth a piece, since each takes a few milliseconds to set up."""
 
-
-def pieces_of(unit: Unit, most: int) -> list[str]:
-    """Splits a unit into at most `most` modules.
-
-    The first holds the entry, which calls the kernels of all.
-    """
-    groups: dict[str, list[str]] = {name: [] for name in unit.kernels}
-    entry, records = list[str](), list[str]()
-    for definition in unit.definitions:
-        if definition.startswith("@"):
-            records.append(definition)
-        else:
-            name = definition[definition.index("@") + 1 : definition.index("(")]
-            groups.get(".".join(name.split(".")[:2]), entry).append(definition)
-    costs = {name: sum(map(_cost, group)) for name, group in groups.items()}
-    count = min(most, len(groups) + 1, sum(costs.values()) // _FEWEST_LINES)
-    if count <= 1:
-        return [unit.text()]
-    pieces, loads = [entry, *([] for _ in range(1, count))], [0] * count
-    loads[0] = sum(map(_cost, entry))
-    for name in sorted(groups, key=costs.__getitem__, reverse=True):
-        lightest, (*tasks, kernel) = loads.index(min(loads)), groups[name]
-        loads[lightest] += costs[name]
-        if lightest:
-            kernel = kernel.replace("define internal", "define", 1)
-            entry.append(kernel[: kernel.index(")") + 1].replace("define", "declare", 1))
-        pieces[lightest] += *tasks, kernel
-    return ["\n".join([*piece, *records, *unit.declarations.values()]) for piece in pieces]
+_PIECES_FOR_A_THREAD = 3  # lines say little of the time, so a thread that is done takes another
+_FUNCTION = re.compile(r"@function\.[\w.]+")
 
 
-def _cost(definition: str) -> int:
-    is_optimised = "optnone" not in definition[: definition.index("\n")]
-    return definition.count("\n") // (1 if is_optimised else 4)
+def pieces_of(unit: Unit, threads: int) -> list[Piece]:
+    """Each subroutine alone, the functions to optimise in a few groups, and the others in one."""
+    records = [x for x in unit.definitions if x.startswith("@")]
+    functions = [x for x in unit.definitions if not x.startswith("@")]
+    heads = (x[: x.index(")") + 1].replace("define", "declare", 1) for x in functions)
+    declarations = {_name(head): head for head in heads}
+
+    def piece(group: Sequence[str]) -> Piece:
+        text, defined = "\n".join(group), set(map(_name, group))
+        called = (
+            declarations[x] for x in dict.fromkeys(_FUNCTION.findall(text)) if x not in defined
+        )
+        text = "\n".join([text, *called, *records, *unit.declarations.values()])
+        return Piece(text, optimize=_is_hot(group[0]))
+
+    hot = _even_groups(filter(_is_hot, functions), _PIECES_FOR_A_THREAD * threads)
+    cold = [x for x in functions if not _is_hot(x)]
+    subroutines = {x.definition: x.declarations for x in unit.subroutines.values()}
+    return [
+        *(piece(group) for group in (cold, *hot) if group),
+        *(
+            Piece("\n".join([text, *needed]), optimize=_is_hot(text), recurs=True)
+            for text, needed in subroutines.items()
+        ),
+    ]
+
+
+def _even_groups(functions: Iterable[str], most: int) -> list[list[str]]:
+    lines = {function: function.count("\n") for function in functions}
+    count = max(1, min(most, sum(lines.values()) // _FEWEST_LINES))
+    groups, loads = [list[str]() for _ in range(count)], [0] * count
+    for function in sorted(lines, key=lines.__getitem__, reverse=True):
+        lightest = loads.index(min(loads))
+        groups[lightest].append(function)
+        loads[lightest] += lines[function]
+    return groups
+
+
+def _name(function: str) -> str:
+    return function[function.index("@") : function.index("(")]
+
+
+def _is_hot(function: str) -> bool:
+    return "optnone" not in function[: function.index("\n")]

@@ -5,7 +5,7 @@ import numpy as np
 from conversion.codegen.llvm import control, host, memory, scalars
 from conversion.codegen.llvm.entry import write_entry
 from conversion.codegen.llvm.writer import Unit
-from conversion.codegen.marks import HOT, KERNEL, entry_in
+from conversion.codegen.marks import KERNEL, SUBROUTINE, entry_in
 from conversion.dialects import memref
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
@@ -24,7 +24,9 @@ def write_program(module: Module) -> Unit:
             unit.global_positions[op.symbol] = len(unit.globals)
             unit.globals[op.symbol] = Global(op.symbol, contents, op.is_constant)
     for op in module.body:
-        if isinstance(op, Func) and KERNEL in op.attributes:
-            control.write_kernel(unit, op, is_hot=HOT in op.attributes)
+        if isinstance(op, Func) and SUBROUTINE in op.attributes:
+            control.write_subroutine(unit, op)
+        elif isinstance(op, Func) and KERNEL in op.attributes:
+            control.write_kernel(unit, op)
     write_entry(unit, entry_in(module))
     return unit

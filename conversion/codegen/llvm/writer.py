@@ -89,13 +89,21 @@ def literal(constant: ScalarAttr) -> str:
     return str(bits if type.width == 1 else IntegerType(type.width).wrap(bits))
 
 
+class Subroutine(NamedTuple):
+    """A function whose name is a digest of its text, so that it is the same in every program."""
+
+    name: str
+    definition: str
+    declarations: tuple[str, ...]
+
+
 class Unit:
     """What the functions of one program share."""
 
     def __init__(self) -> None:
         self.numbers = count()  # names are unique in the unit, so a task can keep those it captures
         self.definitions: list[str] = []
-        self.kernels: list[str] = []  # the name of a task begins with that of its kernel
+        self.subroutines: dict[str, Subroutine] = {}  # by their symbols in the module
         self.declarations: dict[str, str] = {}
         self.failures: dict[Diagnostic, str] = {}  # each with the name of its record
         self.may_fail: set[str] = set()
@@ -104,9 +112,6 @@ class Unit:
         self.global_positions: dict[str, int] = {}
         self.arena_bytes = 0
         self.scratch_bytes: dict[str, int] = {}  # for each function, with those that it calls
-
-    def text(self) -> str:
-        return "\n".join([*self.definitions, *self.declarations.values()])
 
     def failure(self, status: Status, message: str, location: Location | None) -> str:
         failure = Diagnostic(message, location and location.saved())
@@ -129,7 +134,6 @@ class Writer:
         self.memories: dict[Value, Memory] = {}
         self.places: dict[Operation, Callable[[], str]] = {}  # addresses that the arena assigned
         self.block = "entry"
-        self.notes: list[str] = []  # the metadata that its lines refer to
         self._fetchers: dict[str, Callable[[], str]] = {}
         self._numbers = unit.numbers
         self._prologue: list[str] = []
@@ -197,10 +201,13 @@ class Writer:
         self._callees_scratch_bytes = max(self._callees_scratch_bytes, needed)
         return [("ptr", "%context"), ("ptr", "%spare")]
 
-    def call(self, result: str, function: str, arguments: Sequence[Field], flags: str = "") -> str:
-        """Calls an intrinsic, or a function of libm or of the runtime."""
+    def declare(self, result: str, function: str, arguments: Sequence[Field]) -> None:
         types = ", ".join(type for type, _ in arguments)
         self.unit.declarations[function] = f"declare {result} @{function}({types})"
+
+    def call(self, result: str, function: str, arguments: Sequence[Field], flags: str = "") -> str:
+        """Calls an intrinsic, or a function of libm or of the runtime."""
+        self.declare(result, function, arguments)
         text = f"call {flags} {result} @{function}({spell(arguments)})"
         if result != "void":
             return self.let(text)
@@ -210,13 +217,13 @@ class Writer:
     def call_runtime(self, result: str, function: str, *arguments: Field) -> str:
         return self.call(result, f"runtime.{function}", arguments)
 
-    def finish(self, parameters: Iterable[str], linkage: str = "internal") -> None:
+    def finish(self, parameters: Iterable[str]) -> None:
         listed = ", ".join(["ptr %context", "ptr noalias %scratch", *parameters])
         attributes = "#0" if self._is_hot else "noinline optnone #0"
-        header = f"define {linkage} void @{self.name}({listed}) {attributes}"
+        header = f"define void @{self.name}({listed}) {attributes}"
         spare = f"%spare = getelementptr i8, ptr %scratch, i64 {self._scratch_bytes}"
         body = ["entry:", *self._prologue, spare, *self._lines, "ret void", "failed:", "ret void"]
-        self.unit.definitions.append("\n".join([f"{header} {{", *body, "}", *self.notes]))
+        self.unit.definitions.append("\n".join([f"{header} {{", *body, "}"]))
         self.unit.scratch_bytes[self.name] = self._scratch_bytes + self._callees_scratch_bytes
 
     # Failing

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from conversion.codegen.kernels.products.arithmetic import arithmetic_for
 from conversion.codegen.kernels.products.form import product_of
 from conversion.codegen.kernels.products.streams import MOST_ROWS, stream_for
-from conversion.codegen.kernels.products.tiles import Tiles
+from conversion.codegen.kernels.products.tiles import in_tiles
 from conversion.codegen.kernels.rules import KernelBuilder, kernel_rules
 from conversion.codegen.kernels.strides import guess
 from conversion.dialects.linalg import Structured
@@ -24,9 +23,6 @@ def matrix_product(op: Structured, b: KernelBuilder) -> list[Value]:
     has_tiles = min(sizes) >= 2 and max(sizes[:2]) >= 4
     has_tiles = has_tiles and sizes[0] * sizes[1] * sizes[2] >= _LEAST_WORK
 
-    def in_tiles() -> None:
-        Tiles(b, product, arithmetic_for(b, product)).emit()
-
     thin = min(product, product.turned, key=lambda x: (guess(x.rows.size), -x.panel.byte_count))
     stream, rows = stream_for(b, thin), thin.rows.size
 
@@ -34,7 +30,7 @@ def matrix_product(op: Structured, b: KernelBuilder) -> list[Value]:
         if groups and (grouped := stream_for(b, thin, groups[0][1])):
             b.if_else(rows <= groups[0][0], grouped.emit, lambda: by_row_count(groups[1:]))
         else:
-            in_tiles()
+            in_tiles(b, product)
 
     if stream and isinstance(rows, int) and rows <= MOST_ROWS:
         stream.emit()
@@ -42,5 +38,5 @@ def matrix_product(op: Structured, b: KernelBuilder) -> list[Value]:
         by_row_count(_ROW_GROUPS)
     else:
         require(has_tiles, "it is too small or too thin for tiles")
-        in_tiles()
+        in_tiles(b, product)
     return []

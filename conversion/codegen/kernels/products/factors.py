@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 
 from conversion.codegen.kernels.rules import KernelBuilder
 from conversion.codegen.kernels.vectors import load_vector
@@ -41,6 +41,16 @@ class Factor:
         ]
         self.byte_count = sum(max(op.operands[i].type.size, 0) for i in self._stored)
         self.is_stored = not self._ops
+        defined = {*self._sources, *(x for inner in self._ops for x in inner.results)}
+        read = [*(x for inner in self._ops for x in inner.operands), value]
+        self.captures = [x for x in dict.fromkeys(read) if x not in defined]
+
+    @property
+    def form(self) -> Hashable:
+        """A key that is equal for factors that do the same to the same streams and captures."""
+        values = [*self._sources, *self.captures, *(x for op in self._ops for x in op.results)]
+        steps = [(op.form(), *map(values.index, op.operands)) for op in self._ops]
+        return tuple(self._sources.values()), len(self.captures), *steps, values.index(self._value)
 
     def at(self, place: Place) -> Scalar:
         mapping = {value: self._read(stream, place) for value, stream in self._sources.items()}

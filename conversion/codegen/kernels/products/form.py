@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from conversion.codegen.kernels.products.factors import Factor, Place
 from conversion.codegen.kernels.rules import KernelBuilder
@@ -19,6 +19,10 @@ from conversion.rewrite.rules import require
 from typeconv import F32, F64, I32, I64, ComplexType, Type
 
 _SUBTRACTIONS = arith.SubF, complex.Sub
+
+
+def _form(numbers: Iterable[Dim]) -> Hashable:
+    return tuple([x if isinstance(x, int) else None for x in numbers])
 
 
 class Axis:
@@ -45,6 +49,14 @@ class Axis:
         )
         axis._even = {stream for stream in streams if self.stride(stream) is not None}
         return axis
+
+    @property
+    def numbers(self) -> list[Dim]:
+        return [self.size, *(x for loop in self.loops for x in (loop.size, *loop.strides))]
+
+    @property
+    def form(self) -> Hashable:
+        return _form(self.numbers), frozenset(self._even)
 
     def stride(self, stream: int) -> Dim | None:
         """A stream's stride along the axis, or None if its steps are not all equal."""
@@ -88,15 +100,38 @@ class Product(NamedTuple):
     out: int  # the stream of the output
     element: Type
     subtracts: bool
+    memories: Sequence[Value]  # of each operand
+    offsets: Sequence[Dim]  # of each stream
 
     @property
     def turned(self) -> Product:
         return self._replace(line=self.panel, panel=self.line, rows=self.columns, columns=self.rows)
 
-    def places(self, b: KernelBuilder, batch: Dim) -> list[Place]:
+    @property
+    def axes(self) -> dict[str, Axis]:
+        return {name: getattr(self, name) for name in ("batch", "rows", "columns", "depth")}
+
+    def hidden(self, b: KernelBuilder) -> Product:
+        axes: dict[str, Any] = {name: axis.hidden(b) for name, axis in self.axes.items()}
+        return self._replace(**axes, offsets=list(map(b.hidden, self.offsets)))
+
+    @property
+    def form(self) -> Hashable:
+        """A key of all that code for the product can depend on, apart from its `values`."""
+        axes = [axis.form for axis in self.axes.values()]
+        return self.line.form, self.panel.form, *axes, self.out, self.subtracts, _form(self.offsets)
+
+    @property
+    def values(self) -> list[Value]:
+        """All that code for the product can read."""
+        numbers = [*self.offsets, *(x for axis in self.axes.values() for x in axis.numbers)]
+        scalars = (x.value for x in numbers if isinstance(x, Scalar))
+        return [*self.memories, *self.line.captures, *self.panel.captures, *scalars]
+
+    def places(self, batch: Dim) -> list[Place]:
         """Where the line, the panel and the output of one batch begin."""
         groups = self.line.streams, self.panel.streams, [self.out]
-        starts = ({stream: b.nest.offsets[stream] for stream in streams} for streams in groups)
+        starts = ({stream: self.offsets[stream] for stream in streams} for streams in groups)
         return [self.batch.advance(start, batch) for start in starts]
 
     def combine(self, old: Scalar, term: Scalar) -> Scalar:
@@ -131,7 +166,7 @@ def product_of(b: KernelBuilder, op: Structured, least_work: int) -> Product:
     depth = sorted((x for x in loops if x.is_reduction), key=lambda x: -sum(map(guess, x.strides)))
     axes = map(Axis, (batch, roles[True, False], roles[False, True], depth))
     subtracts = isinstance(op.body.yielded[0].producer, _SUBTRACTIONS)
-    return Product(line, panel, *axes, out, element, subtracts)  # type: ignore[call-arg, arg-type]
+    return Product(line, panel, *axes, out, element, subtracts, b.nest.memories, b.nest.offsets)  # type: ignore[call-arg, arg-type]
 
 
 def is_product(op: Structured) -> bool:

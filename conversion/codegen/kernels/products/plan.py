@@ -19,20 +19,34 @@ _FEWEST_TILES = 12
 """The fewest tiles that are worth a task, since each task packs its own copy of the block."""
 
 
-class Plan(NamedTuple):
-    product: Product  # turned so that its columns suit vectors
+class Tiling(NamedTuple):
+    """What the code of the kernel depends on. Products of many sizes have the same."""
+
     lanes: int
     vectors: int  # across a tile
     height: int  # of a tile
-    deep: int  # the depth of a block
     most_depth: int
-    panel_words: int
     packs_lines: bool
     lines_lie_across: bool  # each step of a row is in another cache line
+    fills_words: bool  # the depth is a whole number of words
+    is_shallow: bool  # one block covers all of the depth
+
+
+class Counts(NamedTuple):
+    """What the code takes as arguments."""
+
+    deep: Dim  # the depth of a block
+    panel_words: Dim
     panels: Dim
     tiles: Dim
     blocks: Dim  # of panels
     groups: Dim  # of tiles
+
+
+class Plan(NamedTuple):
+    product: Product  # turned so that its columns suit vectors
+    tiling: Tiling
+    counts: Counts
     tasks: Dim
 
 
@@ -63,21 +77,14 @@ def plan_for(b: KernelBuilder, product: Product, arithmetic: Arithmetic) -> Plan
     step = guess(p.depth.loops[-1].strides[p.line.streams[0]])
     lie_across = step > 16 and guess(p.columns.size) > words
     packs = type(arithmetic) is not Arithmetic or not p.line.is_stored or lie_across
-    shares = _shares(p, panels, tiles, most_panels, b.machine.threads)
-    return Plan(
-        p,
-        lanes,
-        vectors,
-        height,
-        deep,
-        most_depth,
-        panel_words,
-        packs,
-        lie_across,
-        panels,
-        tiles,
-        *shares,
+    fills_words = arithmetic.together == 1 or (
+        isinstance(depth, int) and depth % arithmetic.together == 0
     )
+    tiling = Tiling(
+        lanes, vectors, height, most_depth, packs, lie_across, fills_words, deep == depth
+    )
+    blocks, groups, tasks = _shares(p, panels, tiles, most_panels, b.machine.threads)
+    return Plan(p, tiling, Counts(deep, panel_words, panels, tiles, blocks, groups), tasks)
 
 
 def _shares(

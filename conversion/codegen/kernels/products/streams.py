@@ -35,7 +35,7 @@ class Stream(ABC):
         self._lanes = b.machine.vector_bytes // product.element.element_bytes
         self._vector = VectorType((self._lanes,), product.element)
         self._add_product = Arithmetic(product.element).add_product
-        self._output = b.nest.memories[product.out]
+        self._output = product.memories[product.out]
 
     @abstractmethod
     def emit(self) -> None: ...
@@ -51,7 +51,7 @@ class Stream(ABC):
         def one_batch(parts: Span, i: Scalar) -> None:
             def one_group(first_row: Dim) -> None:
                 self._first_row = first_row
-                work(p.places(b, i), parts)
+                work(p.places(i), parts)
 
             if isinstance(p.rows.size, int):
                 one_group(0)

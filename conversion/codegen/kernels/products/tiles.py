@@ -9,18 +9,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from conversion.codegen.kernels.products.arithmetic import Arithmetic
+from conversion.codegen.kernels.products.arithmetic import Arithmetic, arithmetic_for
 from conversion.codegen.kernels.products.factors import Factor, Place
 from conversion.codegen.kernels.products.form import Axis, Product
-from conversion.codegen.kernels.products.plan import BLOCK_BYTES, LINE_BYTES, MOST_COLUMNS, plan_for
+from conversion.codegen.kernels.products.plan import (
+    BLOCK_BYTES,
+    LINE_BYTES,
+    MOST_COLUMNS,
+    Counts,
+    Tiling,
+    plan_for,
+)
 from conversion.codegen.kernels.rules import KernelBuilder
 from conversion.codegen.kernels.tasks import Span, block_size, ceil_div
 from conversion.codegen.kernels.vectors import load_vector, store_vector, transposed
 from conversion.emit import Dim, Scalar, maximum, minimum, where
-from conversion.ir import Value
 from typeconv import INDEX, VectorType
-
-_AXES = "batch", "rows", "columns", "depth"
 
 
 class _Run:
@@ -39,7 +43,7 @@ class _Run:
                 b.store(at, self._tables[stream], [i])
 
         if self._tables:
-            b.for_range(0, count, note)
+            b.subroutine(b.for_range, 0, count, note)
 
     def advance(self, place: Place, i: Dim) -> Place:
         even = {stream: at for stream, at in place.items() if stream not in self._tables}
@@ -49,44 +53,63 @@ class _Run:
         return moved
 
 
-class Tiles:
-    """The tiled kernel.
+def in_tiles(b: KernelBuilder, product: Product) -> None:
+    """Builds the tasks, each a call of a subroutine that serves products of all sizes."""
+    arithmetic = arithmetic_for(b, product)
+    plan = plan_for(b, product, arithmetic)
+    p, counts = plan.product.hidden(b), Counts(*map(b.hidden, plan.counts))
+    initial = b.take_fill()
+    tiles = _Tiles(b, p, arithmetic, plan.tiling, counts, initial)
+    total = p.batch.size * counts.blocks * counts.groups
 
-    It hides its sizes from folding, so that products of many shapes can share their code.
-    """
+    def task(start: Dim, stop: Dim) -> None:
+        given = [
+            *p.values,
+            *map(b.index, (*counts, start, stop)),
+            *([initial.value] if initial is not None else []),
+        ]
+        key = p.form, type(arithmetic), plan.tiling
+        b.subroutines.call_by_key(b, partial(tiles.blocks, start, stop), key, given)
 
-    def __init__(self, b: KernelBuilder, product: Product, arithmetic: Arithmetic) -> None:
-        self._b, self._arithmetic, self._plan = b, arithmetic, plan_for(b, product, arithmetic)
-        plan, p = self._plan, self._plan.product
-        self._lanes, self._height, self._words = plan.lanes, plan.height, plan.lanes * plan.vectors
-        self._vector = VectorType((plan.lanes,), arithmetic.word)
+    if plan.tasks == 1:
+        task(0, total)
+    else:
+        count = b.hidden(plan.tasks)
+        b.parallel(count, lambda i: task(i * total / count, (i + 1) * total / count))
+
+
+class _Tiles:
+    """The work of one task. Each step is a subroutine, which products of other forms share."""
+
+    def __init__(
+        self,
+        b: KernelBuilder,
+        product: Product,
+        arithmetic: Arithmetic,
+        tiling: Tiling,
+        counts: Counts,
+        initial: Scalar | None,
+    ) -> None:
+        """`initial` stands for the old contents of the output."""
+        self._b, self._p, self._arithmetic, self._initial = b, product, arithmetic, initial
+        self._tiling, self._counts = tiling, counts
+        self._lanes, self._height = tiling.lanes, tiling.height
+        self._words = tiling.lanes * tiling.vectors
+        self._vector = VectorType((tiling.lanes,), arithmetic.word)
         self._width = self._words // arithmetic.parts
-        self._deep, self._panel_words = b.hidden(plan.deep), b.hidden(plan.panel_words)
-        self._p = p._replace(**{name: getattr(p, name).hidden(b) for name in _AXES})
-        self._initial = b.take_fill()  # it stands for the old contents of the output
 
-    def emit(self) -> None:
-        b, p, plan = self._b, self._p, self._plan
-        panels, tiles, blocks, groups = map(
-            b.hidden, (plan.panels, plan.tiles, plan.blocks, plan.groups)
-        )
-        total = p.batch.size * blocks * groups
+    def blocks(self, start: Dim, stop: Dim) -> None:
+        b, p, (*_, panels, tiles, blocks, groups) = self._b, self._p, self._counts
 
         def one_block(number: Scalar) -> None:
             rest, group = number / groups, number.rem(groups)
             batch, block = rest / blocks, rest.rem(blocks)
             first, last = (x * panels / blocks * self._width for x in (block, block + 1))
             self._columns.cover(first, minimum(last, p.columns.size) - first)
-            self._block(p.places(b, batch), (group * tiles / groups, (group + 1) * tiles / groups))
+            self._block(p.places(batch), (group * tiles / groups, (group + 1) * tiles / groups))
 
-        def task(start: Dim, stop: Dim) -> None:
-            self._allocate()
-            b.for_range(start, stop, one_block)
-
-        if plan.tasks == 1:
-            return task(0, total)
-        count = b.hidden(plan.tasks)
-        return b.parallel(count, lambda i: task(i * total / count, (i + 1) * total / count))
+        self._allocate()
+        b.for_range(start, stop, one_block)
 
     def _allocate(self) -> None:
         b, p, word = self._b, self._p, self._arithmetic.word
@@ -94,12 +117,12 @@ class Tiles:
             b.allocate([count], word, on_stack=True)
             for count in (
                 BLOCK_BYTES // word.element_bytes,
-                self._height * self._line_words * self._plan.packs_lines,
+                self._height * self._line_words * self._tiling.packs_lines,
                 self._height * self._sum_words,
             )
         )
         self._columns = _Run(b, p.columns, [*p.panel.streams, p.out], MOST_COLUMNS)
-        self._depth = _Run(b, p.depth, p.line.streams + p.panel.streams, self._plan.most_depth)
+        self._depth = _Run(b, p.depth, p.line.streams + p.panel.streams, self._tiling.most_depth)
 
     @property
     def _line_words(self) -> int:
@@ -116,24 +139,21 @@ class Tiles:
         panels = ceil_div(self._columns.count, self._width)
 
         def one_depth(start: Scalar) -> None:
-            self._depth.cover(start, minimum(p.depth.size - start, self._deep))
-            self._pack_panels(panel, panels)
+            self._depth.cover(start, minimum(p.depth.size - start, self._counts.deep))
+            b.subroutine(self._pack_panels, panel, panels)
+            b.for_range(*tiles, partial(one_tile, start.eq(0)))
 
-            def one_tile(tile: Scalar) -> None:
-                row = tile * self._height
-                if self._plan.packs_lines:
-                    self._pack_lines(line, row)
-                rows = (
-                    []
-                    if self._plan.packs_lines
-                    else [self._row(line, row + i) for i in range(self._height)]
-                )
-                b.for_range(0, panels, partial(self._multiply, rows))
-                self._add_sums(out, row, is_first=start.eq(0))
+        def one_tile(is_first: Scalar, tile: Scalar) -> None:
+            row, rows = tile * self._height, []
+            if self._tiling.packs_lines:
+                b.subroutine(self._pack_lines, line, row)
+            else:
+                rows = [self._row(line, row + i) for i in range(self._height)]
+            b.subroutine(b.for_range, 0, panels, partial(self._multiply, rows))
+            height = block_size(row, self._height, p.rows.size)
+            b.subroutine(self._add_sums, out, row, height, is_first)
 
-            b.for_range(*tiles, one_tile)
-
-        b.for_range(0, maximum(p.depth.size, 1), one_depth, step=self._deep)
+        b.for_range(0, maximum(p.depth.size, 1), one_depth, step=self._counts.deep)
 
     def _row(self, place: Place, row: Dim) -> Place:
         """The place of a row. Rows past the end repeat the last one."""
@@ -142,7 +162,7 @@ class Tiles:
     def _elements(self, factor: Factor, place: Place, group: Dim) -> list[Scalar]:
         """The elements along the depth that make one word, with zeros past the end of the depth."""
         together, depth = self._arithmetic.together, self._depth
-        if together == 1 or self._plan.product.depth.size % together == 0:
+        if self._tiling.fills_words:
             return [factor.at(depth.advance(place, group * together + i)) for i in range(together)]
         wanted = [group * together + i for i in range(together)]
         found = (factor.at(depth.advance(place, minimum(k, depth.count - 1))) for k in wanted)
@@ -158,7 +178,7 @@ class Tiles:
                 b.store(word, self._lines, [i * self._line_words + group * arithmetic.parts + part])
 
         groups = ceil_div(self._depth.count, arithmetic.together)
-        if self._plan.lines_lie_across:
+        if self._tiling.lines_lie_across:
             starts = [self._row(place, row + i) for i in range(self._height)]
 
             def across(group: Scalar) -> None:
@@ -182,14 +202,14 @@ class Tiles:
             and p.panel.runs_along(p.depth.stride)
             and not p.panel.runs_along(p.columns.stride)
         ):
-            vectors = panels * self._plan.vectors
+            vectors = panels * self._tiling.vectors
             b.for_range(0, vectors, partial(self._pack_transposed, place))
             return
 
         def copy(group: Dim, panel: Dim, j: Dim, *, is_whole: bool) -> None:
             column = panel * self._width + j
             at = columns.advance(place, column if is_whole else minimum(column, columns.count - 1))
-            first = panel * self._panel_words + (group * self._words + j) * arithmetic.parts
+            first = panel * self._counts.panel_words + (group * self._words + j) * arithmetic.parts
             for step, words in enumerate(
                 arithmetic.panel_words(self._elements(p.panel, at, group))
             ):
@@ -206,7 +226,8 @@ class Tiles:
         """Packs the columns of one vector, from a factor that is contiguous along the depth."""
         b, p, lanes, depth = self._b, self._p, self._lanes, self._depth
         first = (
-            vector / self._plan.vectors * self._panel_words + vector.rem(self._plan.vectors) * lanes
+            vector / self._tiling.vectors * self._counts.panel_words
+            + vector.rem(self._tiling.vectors) * lanes
         )
         last = self._columns.count - 1
 
@@ -230,7 +251,7 @@ class Tiles:
 
     def _multiply(self, rows: Sequence[Place], panel: Scalar) -> None:
         """Computes the sums of one tile. If `rows` is empty, it reads the packed lines."""
-        b, lanes, first = self._b, self._lanes, panel * self._panel_words
+        b, lanes, first = self._b, self._lanes, panel * self._counts.panel_words
 
         def word(i: int, k: Scalar) -> Scalar:
             if rows:
@@ -241,7 +262,7 @@ class Tiles:
             at = first + k * self._words
             columns = [
                 load_vector(b, self._panels, at + i * lanes, self._vector)
-                for i in range(self._plan.vectors)
+                for i in range(self._tiling.vectors)
             ]
             totals, results = iter(sums), []
             for i in range(self._height):
@@ -249,21 +270,21 @@ class Tiles:
                 results += [self._arithmetic.add_product(next(totals), x, y) for y in columns]
             return results
 
-        zeros = [b.constant(0, self._vector)] * (self._height * self._plan.vectors)
+        zeros = [b.constant(0, self._vector)] * (self._height * self._tiling.vectors)
         corner = panel * self._words
         for position, total in enumerate(
             b.for_range(0, self._arithmetic.steps_for(self._depth.count), step, zeros)
         ):
-            i, j = divmod(position, self._plan.vectors)
+            i, j = divmod(position, self._tiling.vectors)
             store_vector(b, total, self._sums, corner + (i * self._sum_words + j * lanes))
 
-    def _add_sums(self, place: Place, row: Dim, is_first: Scalar) -> None:
+    def _add_sums(self, place: Place, row: Dim, height: Dim, is_first: Scalar) -> None:
         b, p, parts = self._b, self._p, self._arithmetic.parts
-        output: Value = b.nest.memories[p.out]
+        output = p.memories[p.out]
 
         def add(i: Scalar, start: Place, j: Scalar) -> None:
             at, old = [self._columns.advance(start, j)[p.out]], self._initial
-            if old is None or self._plan.deep != self._plan.product.depth.size:
+            if old is None or not self._tiling.is_shallow:
                 stored = b.extract(output, at)
                 old = stored if old is None else where(is_first, old, stored)
             first = i * self._sum_words + j * parts
@@ -275,4 +296,4 @@ class Tiles:
         def one_row(i: Scalar) -> None:
             b.for_range(0, self._columns.count, partial(add, i, p.rows.advance(place, row + i)))
 
-        b.for_range(0, block_size(row, self._height, p.rows.size), one_row)
+        b.for_range(0, height, one_row)
