@@ -20,6 +20,12 @@ SUBROUTINE = "codegen.subroutine"
 HOT = "codegen.hot"
 """On a function that is worth optimising. That takes longer than 1,000 small kernels' runs."""
 
+SHORT_LOOPS = "codegen.short_loops"
+"""On a kernel whose inner loops are too short for vectors, though LLVM cannot tell their bounds."""
+
+BLOCK = "codegen.block"
+"""On an op on a block of static matrices. Its dynamic sizes are small only in the last block."""
+
 
 def set_machine(module: Module, machine: Machine) -> None:
     fields = machine._asdict() | {"threads": str(machine.threads)}

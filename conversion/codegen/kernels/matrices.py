@@ -4,13 +4,15 @@ from collections.abc import Sequence
 
 from conversion.codegen.kernels.rules import KernelBuilder, kernel_rules
 from conversion.codegen.kernels.tasks import Span, in_tasks, task_count
+from conversion.codegen.marks import SHORT_LOOPS
 from conversion.dialects import factorizations as ops
 from conversion.emit.matrix_sizes import sizes_of
 from conversion.emit.tensors import product
-from conversion.ir import Value
+from conversion.ir import UNIT, Value
 
 _ITERATIVE = ops.Eigh, ops.Svd, ops.Schur, ops.Eig
 _FEWEST_COLUMNS = 128
+_SHORTEST_VECTORISED = 8
 
 
 @kernel_rules.rule(ops.Factorization)
@@ -19,6 +21,11 @@ def matrix_by_matrix(op: ops.Factorization, b: KernelBuilder) -> list[Value]:
     inputs, outputs = op.layout
     sizes = sizes_of(b, op.inputs, inputs)
     shared = "bp" if isinstance(op, ops.TriangularSolve) else "b"
+
+    if op.parent_op and all(
+        0 <= side < _SHORTEST_VECTORISED for x in op.operands for side in x.type.shape[1:]
+    ):
+        op.parent_op.set_attribute(SHORT_LOOPS, UNIT)
 
     def task(spans: Sequence[Span]) -> None:
         cut = dict(zip(shared, spans, strict=True))

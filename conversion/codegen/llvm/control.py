@@ -12,7 +12,7 @@ from conversion.codegen.llvm.writer import (
     llvm_type,
     spell,
 )
-from conversion.codegen.marks import HOT
+from conversion.codegen.marks import HOT, SHORT_LOOPS
 from conversion.codegen.ops import Clock, Poll
 from conversion.dialects import cf, math, memref, scf, vector
 from conversion.dialects.func import Call, Func
@@ -155,6 +155,7 @@ def _moves_elements(region: Region) -> bool:
 
 def _write_function(unit: Unit, name: str, function: Func) -> None:
     w = Writer(unit, name, is_hot=HOT in function.attributes and _moves_elements(function.body))
+    w.vectorises = SHORT_LOOPS not in function.attributes
     parameters = w.new_fields(function.body.args)
     w.bind(function.body.args, parameters)
     w.write(function.body)
@@ -194,6 +195,7 @@ def call(op: Call, w: Writer) -> None:
 def tasks(op: scf.Parallel, w: Writer) -> None:
     """Outlines the body as a task function, which gets its captures in a record on the stack."""
     task = Writer(w.unit, f"{w.name}.{w.fresh()}", is_hot=_moves_elements(op.body))
+    task.vectorises = w.vectorises
     given: dict[str, str] = {}
     for value in op.body.captures():
         if value in w.memories:

@@ -134,6 +134,7 @@ class Writer:
         self.memories: dict[Value, Memory] = {}
         self.places: dict[Operation, Callable[[], str]] = {}  # addresses that the arena assigned
         self.block = "entry"
+        self.vectorises = True
         self._fetchers: dict[str, Callable[[], str]] = {}
         self._numbers = unit.numbers
         self._prologue: list[str] = []
@@ -220,6 +221,7 @@ class Writer:
     def finish(self, parameters: Iterable[str]) -> None:
         listed = ", ".join(["ptr %context", "ptr noalias %scratch", *parameters])
         attributes = "#0" if self._is_hot else "noinline optnone #0"
+        attributes += " noimplicitfloat" * (not self.vectorises)
         header = f"define void @{self.name}({listed}) {attributes}"
         spare = f"%spare = getelementptr i8, ptr %scratch, i64 {self._scratch_bytes}"
         body = ["entry:", *self._prologue, spare, *self._lines, "ret void", "failed:", "ret void"]

@@ -1,19 +1,16 @@
 """Kernels for matrix products, which include any contraction or convolution with linear maps."""
 
-from collections.abc import Sequence
-
 from conversion.codegen.kernels.products.form import product_of
 from conversion.codegen.kernels.products.streams import MOST_ROWS, stream_for
 from conversion.codegen.kernels.products.tiles import in_tiles
 from conversion.codegen.kernels.rules import KernelBuilder, kernel_rules
 from conversion.codegen.kernels.strides import guess
+from conversion.codegen.marks import BLOCK
 from conversion.dialects.linalg import Structured
 from conversion.ir import Value
 from conversion.rewrite.rules import require
 
 _LEAST_WORK = 1 << 12
-_ROW_GROUPS = (1, 1), (2, 2), (MOST_ROWS, 4)
-"""Up to so many rows, if only the run can count them, are streamed so many at a time."""
 
 
 @kernel_rules.rule(Structured, benefit=3)
@@ -26,16 +23,10 @@ def matrix_product(op: Structured, b: KernelBuilder) -> list[Value]:
     thin = min(product, product.turned, key=lambda x: (guess(x.rows.size), -x.panel.byte_count))
     stream, rows = stream_for(b, thin), thin.rows.size
 
-    def by_row_count(groups: Sequence[tuple[int, int]]) -> None:
-        if groups and (grouped := stream_for(b, thin, groups[0][1])):
-            b.if_else(rows <= groups[0][0], grouped.emit, lambda: by_row_count(groups[1:]))
-        else:
-            in_tiles(b, product)
-
     if stream and isinstance(rows, int) and rows <= MOST_ROWS:
         stream.emit()
-    elif stream and has_tiles and not isinstance(rows, int):
-        by_row_count(_ROW_GROUPS)
+    elif stream and has_tiles and not isinstance(rows, int) and BLOCK not in op.attributes:
+        b.if_else(rows <= MOST_ROWS, stream.emit, lambda: in_tiles(b, product))
     else:
         require(has_tiles, "it is too small or too thin for tiles")
         in_tiles(b, product)

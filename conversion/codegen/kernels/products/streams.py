@@ -17,21 +17,29 @@ from conversion.codegen.kernels.tasks import Span, ceil_div, in_tasks, task_coun
 from conversion.codegen.kernels.vectors import load_vector, store_vector
 from conversion.dialects import vector
 from conversion.emit import Dim, Scalar, minimum, where
+from conversion.emit.scalar import equal
 from conversion.emit.tensors import product as product_of_all
 from typeconv import ComplexType, VectorType
 
 MOST_ROWS = 8
 
 _MOST_UNROLLED = 4
+_GROUP = 4
+"""The most rows that are multiplied at once. The sums of more would not stay in registers."""
+
+_CHUNK = 1 << 15
+"""How many elements of the large factor stay in the cache while each group of rows reads them."""
+
+_WIDTHS = 12  # a multiple of each number of columns that are summed at once
+
+Rows = Sequence[Dim]
 
 
 class Stream(ABC):
-    """The base of the streaming kernels. A dynamic number of rows goes `together` at a time."""
+    """The base of the streaming kernels."""
 
-    def __init__(self, b: KernelBuilder, product: Product, along: Loop, together: int) -> None:
+    def __init__(self, b: KernelBuilder, product: Product, along: Loop) -> None:
         self._b, self._p, self._along = b, product, along
-        self._height = product.rows.size if isinstance(product.rows.size, int) else together
-        self._first_row: Dim = 0
         self._lanes = b.machine.vector_bytes // product.element.element_bytes
         self._vector = VectorType((self._lanes,), product.element)
         self._add_product = Arithmetic(product.element).add_product
@@ -48,21 +56,30 @@ class Stream(ABC):
         self._initial = b.take_fill()
         steps = product_of_all(axis.size for axis in (p.batch, p.rows, p.columns, p.depth))
 
-        def one_batch(parts: Span, i: Scalar) -> None:
-            def one_group(first_row: Dim) -> None:
-                self._first_row = first_row
-                work(p.places(i), parts)
-
-            if isinstance(p.rows.size, int):
-                one_group(0)
-            else:
-                b.for_range(0, p.rows.size, one_group, step=self._height)
-
         def task(spans: Sequence[Span]) -> None:
-            b.for_range(*spans[0], partial(one_batch, spans[1]))
+            b.for_range(*spans[0], lambda batch: work(p.places(batch), spans[1]))
 
         tasks = minimum(task_count(steps), 4 * b.machine.threads)
         in_tasks(b, [p.batch.size, count], tasks, task, [1, multiple])
+
+    def _in_groups(self, span: Span, chunk: int, work: Callable[[Rows, Span], object]) -> None:
+        """Calls `work` for each group of rows, on a chunk of the span at a time."""
+        b, count = self._b, self._p.rows.size
+        if isinstance(count, int) and count <= _GROUP:
+            work(range(count), span)
+            return
+        whole = count // _GROUP * _GROUP
+
+        def one_chunk(start: Scalar) -> None:
+            def group(height: int, first: Dim) -> None:
+                work([first + i for i in range(height)], part)
+
+            part = start, minimum(start + chunk, span[1])
+            b.for_range(0, whole, partial(group, _GROUP), step=_GROUP)
+            for height in range(1, _GROUP):
+                b.if_else(equal(count - whole, height), partial(group, height, whole))
+
+        b.for_range(*span, one_chunk, step=chunk)
 
     def _read(self, factor: Factor, place: Place, i: Dim, *, as_vector: bool) -> Scalar:
         moved = Axis([self._along]).advance(place, i)
@@ -70,13 +87,8 @@ class Stream(ABC):
             return factor.vector_at(moved, self._along.strides.__getitem__, self._lanes)
         return factor.at(moved)
 
-    def _rows(self, place: Place) -> list[Place]:
-        """The place of each row of the current group.
-
-        Rows past the end repeat the last one, so all must be read before any is written.
-        """
-        rows, wanted = self._p.rows, (self._first_row + i for i in range(self._height))
-        return [rows.advance(place, minimum(row, rows.size - 1)) for row in wanted]
+    def _places(self, start: Place, rows: Rows) -> list[Place]:
+        return [self._p.rows.advance(start, row) for row in rows]
 
 
 class AlongDepth(Stream):
@@ -86,15 +98,24 @@ class AlongDepth(Stream):
     """
 
     def emit(self) -> None:
-        b, p = self._b, self._p
-        width = max(1, min(4, b.machine.vector_registers * 3 // 4 // (self._height + 1)))
+        chunk = _WIDTHS * max(1, _CHUNK // (_WIDTHS * guess(self._p.depth.size) or 1))
 
-        def columns(places: list[Place], block: Scalar) -> None:
-            spread = (block + blocks * j for j in range(width))
-            wanted = [where(column < p.columns.size, column, block) for column in spread]
-            line, panel, out = places
-            sums = self._sums(self._rows(line), [p.columns.advance(panel, j) for j in wanted])
-            spots = [[p.columns.advance(row, j)[p.out]] for row in self._rows(out) for j in wanted]
+        def task(places: list[Place], span: Span) -> None:
+            self._in_groups(span, chunk, partial(self._multiply, places))
+
+        self._in_tasks(self._p.columns.size, _WIDTHS, task)
+
+    def _multiply(self, places: list[Place], rows: Rows, span: Span) -> None:
+        b, p, (line, panel, out), (start, stop) = self._b, self._p, places, span
+        width = min(4, b.machine.vector_registers * 3 // 4 // (len(rows) + 1))
+        gap = ceil_div(stop - start, width)
+        lines, outputs = self._places(line, rows), self._places(out, rows)
+
+        def columns(first: Scalar) -> None:
+            spread = (first + gap * j for j in range(width))
+            wanted = [where(column < stop, column, first) for column in spread]
+            sums = self._sums(lines, [p.columns.advance(panel, j) for j in wanted])
+            spots = [[p.columns.advance(row, j)[p.out]] for row in outputs for j in wanted]
             # The first column may be there twice, so all are read before any is written.
             olds = [
                 b.extract(self._output, at) if self._initial is None else self._initial
@@ -103,8 +124,7 @@ class AlongDepth(Stream):
             for at, old, total in zip(spots, olds, sums, strict=True):
                 b.store(p.combine(old, total), self._output, at)
 
-        blocks = ceil_div(p.columns.size, width)
-        self._in_tasks(blocks, 4, lambda places, span: b.for_range(*span, partial(columns, places)))
+        b.for_range(start, start + gap, columns)
 
     def _sums(self, rows: Sequence[Place], columns: Sequence[Place]) -> list[Scalar]:
         b, loops, lanes, length = self._b, self._p.depth.loops, self._lanes, self._along.size
@@ -149,37 +169,44 @@ class AlongColumns(Stream):
         batch = Axis([*p.batch.loops, *p.columns.loops[:-1]])
         self._p = p._replace(batch=batch, columns=Axis([self._along]))
         run = 64 * min(max(guess(length) // 64 // b.machine.threads, 1), 32)  # for the prefetcher
-        self._in_tasks(length, run, self._span)
+        self._in_tasks(length, run, partial(self._task, 8 * max(1, _CHUNK // (8 * run))))
 
-    def _span(self, places: list[Place], span: Span) -> None:
+    def _task(self, chunk: int, places: list[Place], columns: Span) -> None:
+        b, p = self._b, self._p
+
+        def fill(initial: Scalar, row: Scalar) -> None:
+            start = p.rows.advance(places[-1], row)[p.out]
+
+            def store(j: Scalar) -> None:
+                b.store(initial, self._output, [start + j])
+
+            b.for_range(*columns, store)
+
+        if self._initial is not None:
+            b.for_range(0, p.rows.size, partial(fill, self._initial))
+        self._in_groups((0, p.depth.size), chunk, partial(self._multiply, places, columns))
+
+    def _multiply(self, places: list[Place], span: Span, rows: Rows, depths: Span) -> None:
         b, p, (line, panel, out) = self._b, self._p, places
-        rows, starts = self._rows(line), [row[p.out] for row in self._rows(out)]
+        factors, starts = self._places(line, rows), [x[p.out] for x in self._places(out, rows)]
         middle = span[0] + (span[1] - span[0]) // self._lanes * self._lanes
-        is_even = isinstance(self._along.size, int) and self._along.size % self._lanes == 0
 
         def add_lines(count: int, k: Scalar) -> None:
             weights = [
-                [p.line.at(p.depth.advance(row, k + i)) for i in range(count)] for row in rows
+                [p.line.at(p.depth.advance(row, k + i)) for i in range(count)] for row in factors
             ]
             weights = [[-x if p.subtracts else x for x in row] for row in weights]
             lines = [p.depth.advance(panel, k + i) for i in range(count)]
-            b.for_range(
-                span[0], middle, partial(self._add, weights, lines, starts, True), step=self._lanes
-            )
-            if not is_even:
-                b.for_range(middle, span[1], partial(self._add, weights, lines, starts, False))
+            add = partial(self._add, weights, lines, starts)
+            b.for_range(span[0], middle, partial(add, True), step=self._lanes)
+            if not _divides(self._lanes, self._along.size):
+                b.for_range(middle, span[1], partial(add, False))
 
-        if (initial := self._initial) is not None:
-            b.for_range(*span, lambda j: self._store_all(initial, starts, j))
-        together = 8 if self._height == 1 else 4
-        whole = p.depth.size // together * together
-        b.for_range(0, whole, partial(add_lines, together), step=together)
-        if whole != p.depth.size:
-            b.for_range(whole, p.depth.size, partial(add_lines, 1))
-
-    def _store_all(self, element: Scalar, starts: Sequence[Dim], j: Scalar) -> None:
-        for start in starts:
-            self._b.store(element, self._output, [start + j])
+        together = 8 if len(rows) == 1 else 4
+        whole = depths[1] // together * together
+        b.for_range(depths[0], whole, partial(add_lines, together), step=together)
+        if not _divides(together, p.depth.size):
+            b.for_range(whole, depths[1], partial(add_lines, 1))
 
     def _add(
         self,
@@ -206,7 +233,11 @@ class AlongColumns(Stream):
                 b.store(total, output, [start + j])
 
 
-def stream_for(b: KernelBuilder, p: Product, together: int = 1) -> Stream | None:
+def _divides(part: int, size: Dim) -> bool:
+    return isinstance(size, int) and size % part == 0
+
+
+def stream_for(b: KernelBuilder, p: Product) -> Stream | None:
     if isinstance(p.element, ComplexType) or not p.columns.loops:
         return None
     lanes = b.machine.vector_bytes // p.element.element_bytes
@@ -215,9 +246,9 @@ def stream_for(b: KernelBuilder, p: Product, together: int = 1) -> Stream | None
         is_short = prod(guess(x.size) for x in p.depth.loops[position + 1 :]) <= _MOST_UNROLLED
         is_long = is_short and guess(loop.size) >= 2 * lanes
         if is_long and p.panel.runs_along(steps) and p.line.runs_along(steps, longest=2):
-            return AlongDepth(b, p, loop, together)
+            return AlongDepth(b, p, loop)
     loop = p.columns.loops[-1]
     is_long = guess(loop.size) >= 4 * lanes and guess(p.depth.size) >= 16
     if is_long and loop.strides[p.out] == 1 and p.panel.runs_along(loop.strides.__getitem__):
-        return AlongColumns(b, p, loop, together)
+        return AlongColumns(b, p, loop)
     return None
