@@ -19,7 +19,7 @@ _SMALLEST_POLLED = 4096
 @register_pass("codegen-insert-polls")
 def insert_polls(module: Module) -> None:
     """Makes each loop of the program check periodically whether its caller wants it to stop."""
-    for loop in entry_in(module).walk():
+    for loop in entry_in(module).skim():
         if isinstance(loop, scf.For | scf.While):
             if isinstance(loop, scf.For) and any(op.scalar_regions for op in loop.ancestors()):
                 continue  # a short loop in a scalar body; a poll would prevent vectorisation
@@ -28,7 +28,7 @@ def insert_polls(module: Module) -> None:
             Builder.ahead_of(loop.regions[-1].terminator).create(
                 Poll, attributes={"period": period}
             )
-    for op in entry_in(module).walk():
+    for op in entry_in(module).skim():
         if isinstance(op, _SERIAL) and not all(
             0 <= x.type.size < _SMALLEST_POLLED for x in op.operands
         ):

@@ -55,7 +55,10 @@ class IntBinary(Binary):
     absorbing: ClassVar[int | None] = None  # the operand that is the result, as 0 is in a product
 
     def fold(self) -> Value | ScalarAttr | None:
-        lhs, rhs = (integer_constant(value, signed=self.signed) for value in self.operands)
+        lhs = integer_constant(self.operands[0], signed=self.signed)
+        rhs = integer_constant(self.operands[1], signed=self.signed)
+        if lhs is None and rhs is None:
+            return None
         compute = type(self).compute
         if lhs is not None and rhs is not None and compute is not None:
             return ScalarAttr.of(compute(lhs, rhs), self.result.type)

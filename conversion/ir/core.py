@@ -412,8 +412,12 @@ class Region:
         inside = set(self.args)
         captured: dict[Value, None] = {}
         for op in self.skim():
-            captured.update({value: None for value in op.operands if value not in inside})
-            inside.update(op.results, *(region.args for region in op.stored_regions))
+            for value in op.operands:
+                if value not in inside:
+                    captured[value] = None
+            inside.update(op.results)
+            for region in op.stored_regions:
+                inside.update(region.args)
         return list(captured)
 
     def insert(self, op: Operation, before: Operation | None = None) -> None:

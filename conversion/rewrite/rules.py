@@ -46,6 +46,25 @@ class Rule(NamedTuple):
         return ConversionError(f"the rule '{self.name}' for '{op.name}' {message}", op.location)
 
 
+class _Index(dict[type[Operation], list[Rule]]):
+    """For each class of op, the rules to try, in order. The rules of an index never change."""
+
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        self.rules = tuple(rules)
+        self._latest_sum: tuple[_Index, _Index] | None = None
+
+    def __missing__(self, kind: type[Operation]) -> list[Rule]:
+        matching = (rule for rule in reversed(self.rules) if issubclass(kind, rule.root))
+        return self.setdefault(kind, sorted(matching, key=lambda rule: -rule.benefit))
+
+    def plus(self, other: _Index) -> _Index:
+        """Remembers its result, since a pass adds up the same sets for each module."""
+        latest = self._latest_sum
+        if latest is None or latest[0] is not other:
+            latest = self._latest_sum = other, _Index(self.rules + other.rules)
+        return latest[1]
+
+
 class RuleSet:
     """Rules by the class of op that they rewrite. Sets add up with `+`.
 
@@ -53,8 +72,7 @@ class RuleSet:
     """
 
     def __init__(self, rules: Iterable[Rule] = ()) -> None:
-        self._rules = list(rules)
-        self._by_class: dict[type[Operation], list[Rule]] = {}
+        self._index = _Index(rules)
 
     def rule(
         self, *roots: type[Operation], benefit: int = 1, repeatable: bool = False
@@ -66,29 +84,27 @@ class RuleSet:
         """
 
         def add(function: Function) -> Function:
-            self._rules += (Rule(root, function, benefit, repeatable) for root in roots)
-            self._by_class.clear()
+            added = (Rule(root, function, benefit, repeatable) for root in roots)
+            self._index = _Index([*self, *added])
             return function
 
         return add
 
     def remove(self, function: Callable[..., Outcome]) -> None:
         """Takes out the rule that was last added with this function."""
-        del self._rules[max(i for i, rule in enumerate(self._rules) if rule.apply is function)]
-        self._by_class.clear()
+        last = max(i for i, rule in enumerate(self) if rule.apply is function)
+        self._index = _Index(rule for i, rule in enumerate(self) if i != last)
 
     def __iter__(self) -> Iterator[Rule]:
-        return iter(self._rules)
+        return iter(self._index.rules)
 
     def __add__(self, other: RuleSet) -> RuleSet:
-        return RuleSet(self._rules + other._rules)
+        total = RuleSet()
+        total._index = self._index.plus(other._index)
+        return total
 
     def __getitem__(self, kind: type[Operation]) -> list[Rule]:
-        found = self._by_class.get(kind)
-        if found is None:
-            matching = (rule for rule in reversed(self._rules) if issubclass(kind, rule.root))
-            found = self._by_class[kind] = sorted(matching, key=lambda rule: -rule.benefit)
-        return found
+        return self._index[kind]
 
 
 def ops_between(previous: Operation | None, op: Operation) -> list[Operation]:

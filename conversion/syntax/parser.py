@@ -9,7 +9,7 @@ from typing import NamedTuple
 from conversion.diagnostics.location import Location, SourceText
 from conversion.ir.attributes import DictAttr
 from conversion.ir.blocks import SUCCESSORS, Blocks
-from conversion.ir.core import OP_CLASSES, Operation, Region, Value, type_of
+from conversion.ir.core import OP_CLASSES, Operation, Region, Value
 from conversion.ir.fields import SEGMENTS
 from conversion.ir.module import Module
 from conversion.ir.unregistered import UnregisteredOp, unreadable, unregistered
@@ -47,9 +47,8 @@ class _KnownLine(NamedTuple):
     """An op of one line. Another line that differs only in its names is the same op."""
 
     model: Operation
-    operand_types: list[Type]
     result_types: list[Type]
-    operand_places: list[int]  # where each operand stands among the parts of the line
+    operand_places: list[tuple[int, Type]]  # where each stands among the line's parts, and its type
 
 
 def parse_module(text: str, name: str = "<input>", blobs: Sequence[bytes] = ()) -> Module:
@@ -188,26 +187,25 @@ class Parser(FieldParser):
 
         It stops where the slow path may have something to say, such as an error.
         """
-        text, scope, position = self.text, self._scope, self.position
-        while line := _LINE.match(text, position):
+        text, scope = self.text, self._scope
+        while line := _LINE.match(text, self.position):
             parts, annotation = _parts_of(line[1])
             known = self._known_lines.get(tuple(parts[::2]))
             if known is None or parts[1] in scope or "#" in parts[1]:
                 break
-            model, operand_types, result_types, places = known
-            try:
-                operands = [scope[parts[place]] for place in places]
-            except KeyError:
-                break
-            if list(map(type_of, operands)) != operand_types:
-                break
-            location = Location(self.source, position, annotation)
+            model, result_types, places = known
+            operands = []
+            for place, wanted in places:
+                value = scope.get(parts[place])
+                if value is None or value.type is not wanted:
+                    return
+                operands.append(value)
+            location = Location(self.source, self.position, annotation)
             regions = model.stored_regions
             op = type(model)(operands, result_types, model.attributes, regions, location)
             region.insert(op)
             self.repeats.add(op)
-            scope[parts[1]], position = op.results[0], line.end()
-        self.position = position
+            scope[parts[1]], self.position = op.results[0], line.end()
 
     def operation(self) -> Operation:
         start = self.position
@@ -225,8 +223,8 @@ class Parser(FieldParser):
         names_are_clear = len(places) == len(parts) // 2 == 1 + len(op.operands)
         is_whole = op.verified_by_form and all(region.shared for region in op.stored_regions)
         if is_whole and names_are_clear and places.keys() == {op.result, *op.operands}:
-            operand_places = [places[value] for value in op.operands]
-            known = _KnownLine(op, op.operand_types, op.result_types, operand_places)
+            operand_places = [(places[value], value.type) for value in op.operands]
+            known = _KnownLine(op, op.result_types, operand_places)
             self._known_lines[tuple(parts[::2])] = known
 
     def _read_operation(self) -> Operation:

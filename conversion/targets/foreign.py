@@ -9,6 +9,7 @@ from conversion.ir import Attribute, DictAttr, OpaqueAttr, Operation, Region
 from conversion.ir.attributes import GIVEN_NAME
 from conversion.rewrite.passes import register_pass
 from typeconv import Type
+from typeconv.caching import recent
 
 _OF_BOTH = "affine|arith|bufferization|builtin|complex|gpu|linalg|llvm|quant|spirv|vector"
 _OF_MLIR = f"{_OF_BOTH}|dlti|nvvm|rocdl|sparse_tensor|tosa"
@@ -71,6 +72,7 @@ def _with_prefixed_names(attributes: DictAttr) -> DictAttr:
     return DictAttr(tuple((k, x) for k, x in attributes.entries if "." in k or k == GIVEN_NAME))
 
 
+@recent
 def _is_foreign(value: Type | OpaqueAttr, known: str) -> bool:
     return re.search(rf"[#!](?!(?:{known})\b)\w", _STRING.sub("", str(value))) is not None
 

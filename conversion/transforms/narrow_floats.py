@@ -27,8 +27,10 @@ def emulation(legality: Target, is_narrow: IsNarrow) -> RuleSet:
         return isinstance(type, FloatType) and type.width < 32 and is_narrow(type)
 
     def only_moves_bits(op: Operation) -> bool:
-        is_move = isinstance(op, arith.Select | arith.Bitcast)
-        return is_move or not any(emulated(x.type) for x in (*op.operands, *op.results))
+        for value in (*op.operands, *op.results):
+            if emulated(value.type):
+                return isinstance(op, arith.Select | arith.Bitcast)
+        return True
 
     def keeps_its_name(op: Operation) -> bool:
         return all(map(only_moves_bits, op.regions[0].body()))

@@ -1,6 +1,8 @@
 """The conversion of one file. It runs in a worker process, on this machine or on another."""
 
 import gc
+import os
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,6 +41,10 @@ class Options(NamedTuple):
     fingerprint: Fingerprint
 
 
+_OPTIONS: ContextVar[Options] = ContextVar("options")
+"""In a worker, those of its batch."""
+
+
 class Limits(NamedTuple):
     seconds: float | None
     memory: int | None
@@ -71,14 +77,14 @@ class Worker:
     """A process that converts one file after another. A crash fails only the current file."""
 
     def __init__(self, options: Options, limits: Limits) -> None:
-        self._options, self._limits = options, limits
+        self._limits = limits
         self._child = Child(prepare=partial(_prepare, options))
 
     def convert(self, source: Path, name: str, destination: Path) -> Outcome:
         seconds, memory = self._limits
-        task = partial(convert_file, source, name, destination, self._options)
         try:
-            return self._child.call(task, timeout=seconds, memory_limit=memory)
+            paths = str(source), name, str(destination)
+            return self._child.call(_convert_file, *paths, timeout=seconds, memory_limit=memory)
         except ChildFailure as failure:
             message, _, notes = failure.diagnostics[0]
             return Outcome.of_failure(Error(f"the worker {message}", notes=notes).about(name))
@@ -93,13 +99,15 @@ def _prepare(options: Options) -> None:
         from conversion.engines.program import check_engine  # it imports NumPy
 
         check_engine(options.engine)
+    _OPTIONS.set(options)
     gc.freeze()
 
 
-def convert_file(source: Path, name: str, destination: Path, options: Options) -> Outcome:
+def _convert_file(source: str, name: str, destination: str) -> Outcome:
     """Lowers `source` into `destination`. Error messages call the file `name`."""
-    outcome = _convert(source, name, destination, options)
-    if source.stat().st_size > _LARGE_FILE_BYTES:
+    with paused_collector():  # until the module is garbage, so that one scan frees it
+        outcome = _convert(Path(source), name, Path(destination), _OPTIONS.get())
+    if os.path.getsize(source) > _LARGE_FILE_BYTES:
         gc.collect()  # or this file's memory counts against the next
     return outcome
 
@@ -108,7 +116,7 @@ def _convert(source: Path, name: str, destination: Path, options: Options) -> Ou
     has_output = False
     form: dict[str, Any] = {x: getattr(options, x) for x in ("keep", "fuse", "drop_callbacks")}
     try:
-        with paused_collector(), source.open("rb") as file:
+        with source.open("rb") as file:
             module = read_stream(file, name, options.platform, source.parent)
             locate_weights(module, source)
             if options.entry is not None:

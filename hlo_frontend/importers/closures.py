@@ -121,7 +121,7 @@ def text_without_arrays(module: Any) -> tuple[str, list[Array]]:
 def restore_arrays(module: Module, arrays: Sequence[Array], names: Sequence[str]) -> None:
     """Turns each stand-in into a constant that borrows its array's memory."""
     constants: dict[object, DenseElements] = {}
-    for op in module.walk():
+    for op in module.skim():
         if isinstance(op, CustomCall) and op.target == STAND_IN and op.parent:
             number, type = int(op.attributes["backend_config"]), op.result.type
             if (place := place_of(arrays[number])) not in constants:

@@ -39,6 +39,7 @@ from hlo_frontend.lowering import (
 from hlo_frontend.lowering.base import adapt_shape, lowerings, tensor_types
 from hlo_frontend.lowering.constraints import check_constraints
 from typeconv import TensorType
+from typeconv.caching import recent
 
 FAMILIES = (
     algebra, bits, broadcasting, contraction, control, convolution, distributed, elementwise,
@@ -88,7 +89,13 @@ def conversion_to_linalg(retyped: Collection[type[Operation]] = ()) -> Conversio
     Of the `_CARRIERS`, it checks the types of only those in `retyped`, since checking all would be
     slow.
     """
-    legality = (
+    rules, legality = signature_rules + _carrier_rules + lowerings, _legality(frozenset(retyped))
+    return Conversion(legality, rules, tensor_types, adapt_shape, prologue=check_constraints)
+
+
+@recent
+def _legality(retyped: frozenset[type[Operation]]) -> Target:
+    return (
         Target()
         .legal(*OUTPUT_DIALECTS)
         .legal("func", tensor.Dim, tensor.Cast, when=lambda op: has_legal_types(op, tensor_types))
@@ -96,8 +103,6 @@ def conversion_to_linalg(retyped: Collection[type[Operation]] = ()) -> Conversio
         .legal(UnrealizedCast, when=_keeps_container)
         .illegal(*HLO_DIALECTS)
     )
-    rules = signature_rules + _carrier_rules + lowerings
-    return Conversion(legality, rules, tensor_types, adapt_shape, prologue=check_constraints)
 
 
 @register_pass("hlo-to-linalg")

@@ -36,7 +36,7 @@ def bufferize(module: Module, *, write_arguments: bool = False) -> None:
     With `write_arguments`, a function that no other calls may overwrite those that are marked
     `bufferization.writable = true`, and may give one of them as a result.
     """
-    apply_greedily(module, _preparation, fold=False)
+    apply_greedily(module, _preparation, fold=False, skim=True)
     constants = Constants(module)
     called = {op.callee for op in module.skim() if isinstance(op, Call)}
     for function in module.body:
