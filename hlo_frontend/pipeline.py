@@ -16,7 +16,7 @@ from conversion.ir.redundancy import eliminate_dead_code
 from conversion.ir.unregistered import refuse_unread_ops
 from conversion.rewrite import casts
 from conversion.rewrite.passes import PassManager, Step, paused_collector
-from conversion.targets import foreign
+from conversion.targets import check_target, foreign, steps_to
 from conversion.transforms import assertions, cleanup, dps, fusion, quant, sums
 from conversion.transforms import simplify as simplify_linalg
 from conversion.weights.record import callers_inputs, weights_file
@@ -53,8 +53,6 @@ PASS_MODULES = (
 )
 """Importing one registers its passes."""
 
-TARGETS = "linalg-ext", "upstream", "iree"
-
 
 def steps_for(
     target: str,
@@ -67,8 +65,7 @@ def steps_for(
     fuse: bool = True,
     drop_callbacks: bool = False,
 ) -> list[Step]:
-    if target not in TARGETS:
-        raise Error(f"there is no target '{target}'; choose one of {', '.join(TARGETS)}")
+    check_target(target)
     parse_xla_version(xla_version)
     steps = [
         *([Step("hlo-drop-callbacks")] if drop_callbacks else []),
@@ -94,12 +91,7 @@ def steps_for(
         import_module("conversion.transforms.raise_pads")
         import_module("conversion.transforms.specialize")
         steps += Step("tensor-raise-pads"), Step("linalg-specialize-generic-ops")
-    if target != "linalg-ext":
-        import_module(f"conversion.targets.{target}")  # on demand, for a quick start
-        options = {"donate": True} if donate and target == "upstream" else {}
-        steps += Step(f"legalize-to-{target}", options), Step("cse")
-    if not allow_unregistered:
-        steps.append(Step("quote-foreign-attributes", {"for_iree": target == "iree"}))
+    steps += steps_to(target, donate=donate, allow_unregistered=allow_unregistered)
     steps = with_added_passes(steps)  # first, since a plug-in may place its pass next to fusion
     return [step for step in steps if fuse or step.name != "linalg-fuse-producers"]
 

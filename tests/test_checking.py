@@ -162,6 +162,13 @@ def test_flushed_subnormals_are_named(engine):
     assert "XLA flushes subnormal numbers" in str(report)
 
 
+def test_a_subnormal_f64_is_named_though_the_referee_runs():
+    with jax.enable_x64(True):
+        report = hf.check(lambda x, y: x * x * y, np.float64([1e-155, 1]), np.float32([1, 1]))
+    assert report.ok
+    assert "XLA flushes subnormal numbers" in str(report)
+
+
 @pytest.mark.parametrize(("factor", "is_right"), [(-1, True), (2, False)])
 def test_eigenvectors_are_judged_by_their_equations(factor, is_right, monkeypatch):
     right = routines.ROUTINES["iterations.eigh"]

@@ -120,7 +120,8 @@ def test_a_plugin_file_is_loaded_whatever_its_name(tmp_path):
         (tmp_path / name).write_text(f"print('{name}')")
     (tmp_path / "add.mlir").write_text(ADD)
     done = as_process("check", "add.mlir", *(f"--plugin={x}" for x in names), cwd=tmp_path)
-    assert (done.status, tuple(done.err.split())) == (0, names)
+    printed = (x for x in done.err.splitlines() if not x.startswith("["))  # a slow run's progress
+    assert (done.status, tuple(printed)) == (0, names)
     assert as_process("lower", "add.mlir", "--plugin=gone/json.py", cwd=tmp_path).status == 1
 
 

@@ -11,7 +11,8 @@ from jax.extend.core import jaxpr_as_fun
 from random_programs import programs
 
 import hlo_frontend as hf
-from conversion.engines.program import OWN_ENGINES, Program
+from conversion.engines.program import Program
+from conversion.engines.tools import OWN_ENGINES
 from conversion.rewrite.passes import PassManager
 from hlo_frontend.pipeline import steps_for
 from hlo_frontend.source import entry_of

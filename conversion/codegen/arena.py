@@ -67,7 +67,7 @@ class Arena:
             if value.type.is_static and (op := allocation_of(value)) and op not in lives:
                 self.places.setdefault(op, Place(position, 0))
         self.in_results = {place.result for place in self.places.values()}
-        self._place_in_results(sorted(lives.values(), key=lambda x: x.start), times)
+        self._place_in_results(list(lives.values()), times)
         rest = [life for life in lives.values() if life.allocation not in self.places]
         plans = [_packed_in_order, _packed_by_size][: 1 + (len(rest) <= _MOST_PACKED_BY_SIZE)]
         self.size, offsets = min((plan(rest) for plan in plans), key=lambda packed: packed[0])

@@ -127,17 +127,19 @@ def _take_sizes(group: Sequence[_KernelForm]) -> list[list[int]]:
             op.erase()
         if isinstance(argument.type, MemRefType):
             argument.type = MemRefType((DYNAMIC,), argument.type.element)
-    b, passed = Builder.ahead_of(next(op for op in body if not isinstance(op, arith.Constant))), []
     parameters: dict[tuple[int, ...], Value] = {}
     for (op, position), sizes in zip(
         group[0].uses, zip(*(x.sizes for x in group), strict=True), strict=True
     ):
         if len(set(sizes)) > 1:
             if sizes not in parameters:
-                unit = gcd(64, *sizes)  # knowing that, LLVM needs no loop for a remainder
-                body.args.append(Value(INDEX))
-                parameters[sizes] = (b.scalar(body.args[-1]) * unit).value
-                passed.append([size // unit for size in sizes])
-            op.set_operand(position, parameters[sizes])
+                body.args.append(parameters.setdefault(sizes, Value(INDEX)))
+            # Next to its use, so that in a task too LLVM sees that no loop needs a remainder.
+            size = Builder.ahead_of(op).scalar(parameters[sizes]) * _unit(sizes)
+            op.set_operand(position, size.value)
     kernel.set_attribute("function_type", FunctionType(tuple(body.arg_types), ()))
-    return [[sizes[i] for sizes in passed] for i in range(len(group))]
+    return [[sizes[i] // _unit(sizes) for sizes in parameters] for i in range(len(group))]
+
+
+def _unit(sizes: Sequence[int]) -> int:
+    return gcd(64, *sizes)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from conversion.diagnostics.strings import unquote
@@ -164,3 +164,11 @@ class CallLike(SymbolUser):
 
 class Call(CallLike, name="func.call"):
     syntax = "$callee($arguments)$attrs : $signature"
+
+
+def rename_functions(module: Operation, names: Mapping[str, str]) -> None:
+    """Gives functions new names, in their calls too."""
+    for op in module.skim():
+        key = "sym_name" if isinstance(op, Func) else "callee"
+        if isinstance(op, Func | CallLike) and op.attributes[key] in names:
+            op.set_attribute(key, names[op.attributes[key]])

@@ -9,13 +9,14 @@ import numpy as np
 
 from conversion.codegen.signature import signature_of
 from conversion.dialects.builtin import Module
-from conversion.dialects.func import Call, Func
-from conversion.engines.tools import Compiler, EngineFailure, Run
+from conversion.dialects.func import Func, rename_functions
+from conversion.engines.tools import OWN_ENGINES, Compiler, EngineFailure, Run
 from conversion.ir import Error
 from conversion.registries import register
-from conversion.rewrite.passes import PassManager, Step
+from conversion.rewrite.passes import PassManager
 from conversion.runtime.arrays import Array
 from conversion.runtime.signature import ArraySpec, Signature
+from conversion.targets import check_target, steps_to
 from conversion.weights.binding import with_weights
 from typeconv import compatible_shapes
 
@@ -46,10 +47,9 @@ def engine(name: str, *, target: str = "upstream") -> Callable[[Function], Funct
 
     That takes NumPy arrays, and gives a sequence of them. `text` is a module for the `target`.
     """
-    if name in ("native", "numpy"):
+    if name in OWN_ENGINES:
         raise Error(f"the engine '{name}' cannot be replaced")
-    if target not in ("linalg-ext", "upstream", "iree"):
-        raise Error(f"there is no target '{target}'; choose one of linalg-ext, upstream, iree")
+    check_target(target)
 
     def add(function: Function) -> Function:
         register(OUTSIDE_ENGINES, name, OutsideEngine(target, function), function)
@@ -68,8 +68,7 @@ def legalized_for(name: str, module: Module, target: str) -> Module:
     if (wanted := target_for(name, target)) in (target, "linalg-ext"):
         return module
     module = with_weights(module).clone()
-    quoting = Step("quote-foreign-attributes", {"for_iree": wanted == "iree"})
-    PassManager([Step(f"legalize-to-{wanted}"), Step("cse"), quoting]).run(module)
+    PassManager(steps_to(wanted)).run(module)
     return module
 
 
@@ -78,11 +77,7 @@ def text_for_engine(module: Module, function: Func) -> str:
     module = with_weights(module)
     if function.symbol == "main":
         return str(module)
-    module, swapped = module.clone(), {"main": function.symbol, function.symbol: "main"}
-    for op in module.walk():
-        key = "callee" if isinstance(op, Call) else "sym_name"
-        if op.attributes.get(key) in swapped:
-            op.set_attribute(key, swapped[op.attributes[key]])
+    rename_functions(module := module.clone(), {"main": function.symbol, function.symbol: "main"})
     return str(module)
 
 

@@ -8,6 +8,7 @@ from conversion.diagnostics.posix import require_posix
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
 from conversion.engines.outside import OUTSIDE_ENGINES, outside_executable
+from conversion.engines.tools import OWN_ENGINES
 from conversion.ir import Error
 from conversion.rewrite.signatures import original_signature
 from conversion.runtime.arrays import Array
@@ -15,8 +16,6 @@ from conversion.runtime.routines import Routines
 from conversion.runtime.signature import ArraySpec, Signature
 from conversion.weights.record import callers_inputs
 from typeconv import FunctionType, Type
-
-OWN_ENGINES = "native", "numpy"
 
 
 class Executable(Protocol):

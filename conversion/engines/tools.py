@@ -1,4 +1,4 @@
-"""What outside engines share: their errors, running a tool, and the types of `@main`."""
+"""What engines share: their names and errors, running a tool, and the types of `@main`."""
 
 import re
 import signal
@@ -11,6 +11,8 @@ from conversion.dialects.func import Func
 from conversion.ir import Error, ExecutionError
 from conversion.syntax.parser import parse_module
 from typeconv import TensorType, Type
+
+OWN_ENGINES = "native", "numpy"
 
 Run = Callable[..., Sequence[Any]]
 Compiler = Callable[[str], Run]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from conversion.dialects.builtin import Module
-from conversion.dialects.func import Call, Func, Return
+from conversion.dialects.func import Call, Func, Return, rename_functions
 from conversion.ir import DictAttr, Region, Value
 from conversion.ir.arrays import array_of
 from conversion.ir.attributes import LARGE_BYTES
@@ -44,12 +44,10 @@ def make_main(module: Module, inputs: Sequence[Array]) -> None:
     if entry.symbol == "main" and all(type.is_static for type in entry.type.inputs):
         entry.set_attribute("sym_visibility", "public")
         return
-    for op in module.walk():
+    for op in module.body:
         if isinstance(op, Func):
             op.set_attribute("sym_visibility", "private")
-        for key in ("sym_name", "callee"):
-            if op.attributes.get(key) == "main":
-                op.set_attribute(key, "main.saved")
+    rename_functions(module, {"main": "main.saved"})
     body = Region(
         type.with_shape(array.shape) if isinstance(type, TensorType) else type
         for type, array in zip(entry.type.inputs, inputs, strict=True)

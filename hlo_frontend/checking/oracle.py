@@ -5,7 +5,7 @@ XLA aborts its process on some modules, so by default it runs in a child.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from conversion.child import Child, ChildFailure
@@ -19,7 +19,6 @@ from hlo_frontend.importers.callbacks import Callback
 from hlo_frontend.sharded.grid import Grid
 from hlo_frontend.sharded.survey import grid_of
 
-_children: dict[int, Child] = {}  # a process cannot change its number of devices
 _FEWEST_DEVICES = 8  # so that most modules for several share one process
 
 
@@ -33,7 +32,7 @@ def run_on_xla(module: Module, inputs: Sequence[Array]) -> list[Array]:
     grid, is_dynamic = grid_of(module), _is_dynamic(module)
     make_main(module, [x[0] for x in inputs] if grid.leading_size > 1 else inputs)
     count = 1 if grid.size == 1 else max(grid.size, _FEWEST_DEVICES)
-    child = _children.setdefault(count, Child(partial(make_devices, count)))
+    child = _child_with(count)
     try:
         if grid.size == 1:
             arguments = [*inputs, *hoist_large_constants(module)]
@@ -43,6 +42,12 @@ def run_on_xla(module: Module, inputs: Sequence[Array]) -> list[Array]:
     except ChildFailure as failure:
         message, _, notes = failure.diagnostics[0]
         raise OracleError(f"XLA cannot run the module: it {message}", notes=notes) from None
+
+
+@cache
+def _child_with(device_count: int) -> Child:
+    """A process cannot change its number of devices."""
+    return Child(partial(make_devices, device_count))
 
 
 def run_on_xla_here(

@@ -88,7 +88,8 @@ class Referee:
                 errors += f" result by {response.max():.3g}"
         elif precise is None:
             errors = ""
-        jax_is_right = precise is not None and not jax_is_off[wrong].any()
+        is_wider = precision_of(theirs) != "float64"  # or it flushes the same numbers as JAX
+        jax_is_right = precise is not None and is_wider and not jax_is_off[wrong].any()
         return Ruling(wrong, errors, their_worst > _FAR_WORSE * our_worst, jax_is_right)
 
     @cached_property

@@ -6,15 +6,14 @@ from typing import NamedTuple
 
 from conversion.dialects import arith, tensor
 from conversion.dialects.builtin import Module
-from conversion.dialects.func import Func, Return
-from conversion.ir import Error, Operation, Region, Value
+from conversion.ir import Error, Operation, Value
 from conversion.runtime.arrays import Array, dtype_of
 from hlo_frontend.checking.compare import agree_roughly
-from hlo_frontend.checking.fragments import reads
+from hlo_frontend.checking.fragments import Fragment, reads
 from hlo_frontend.checking.shrinking import fewest
 from hlo_frontend.checking.verdict import Settings
 from hlo_frontend.source import entry_of
-from typeconv import FunctionType, TensorType
+from typeconv import TensorType
 
 MISMATCH = "its results differ from the reference engine's"
 
@@ -84,16 +83,5 @@ def _cut(
         if op in chosen:
             ops.insert(0, op)
             chosen.update(x.producer for x in reads(op) if x.producer and _is_copied(x.producer))
-    arguments = list(dict.fromkeys(x for op in ops for x in reads(op) if x.producer not in chosen))
-    body, results = Region(x.type for x in arguments), _needed_of(kept)
-    mapping = dict(zip(arguments, body.args, strict=True))
-    for op in ops:
-        body.insert(op.clone(mapping))
-    body.insert(Return(mapping[x] for x in results))
-    type = FunctionType(tuple(body.arg_types), tuple(x.type for x in results))
-    top = Region()
-    top.insert(Func((), (), {"sym_name": "main", "function_type": type}, [body]))
-    for other in home.body:
-        if not isinstance(other, Func) or not other.is_public:
-            top.insert(other.clone())
-    return Module((), (), {}, [top]), [known[x] for x in arguments]
+    fragment = Fragment(home, ops, _needed_of(kept))
+    return fragment.module(), fragment.inputs(known)

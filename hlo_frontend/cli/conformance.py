@@ -17,14 +17,15 @@ from attrs import evolve
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from conversion.engines.program import OWN_ENGINES, check_engine
+from conversion.engines.program import check_engine
+from conversion.engines.tools import OWN_ENGINES
+from conversion.targets import TARGETS
 from hlo_frontend.cli.inputs import add_plugin_option
 from hlo_frontend.cli.overwriting import Output
 from hlo_frontend.conformance import run as runner
 from hlo_frontend.conformance.baseline import Baseline
 from hlo_frontend.conformance.results import DTYPES, Plan, Result
 from hlo_frontend.output import atomic_file
-from hlo_frontend.pipeline import TARGETS
 from hlo_frontend.plugins import load_all_plugins
 
 

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 from conversion.dialects.builtin import Module
 from conversion.ir import Error
 from conversion.syntax.types import parse_type
+from conversion.targets import TARGETS
 from hlo_frontend.cli.overwriting import protect_indirect_inputs
 from hlo_frontend.importers.files import folder_of, read_stream
 from hlo_frontend.normalize.refinement.shapes import GivenShapes
 from hlo_frontend.normalize.xla_version import DEFAULT_XLA_VERSION, parse_xla_version
-from hlo_frontend.pipeline import TARGETS
 from hlo_frontend.plugins import load_plugin
 from hlo_frontend.source import ImportedModule, entry_of, parameters_of, publish, resolve
 from typeconv import Type

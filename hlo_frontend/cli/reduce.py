@@ -18,7 +18,8 @@ import numpy as np
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Func
 from conversion.engines.outside import OUTSIDE_ENGINES
-from conversion.engines.program import OWN_ENGINES, checked_argument
+from conversion.engines.program import checked_argument
+from conversion.engines.tools import OWN_ENGINES
 from conversion.ir import Error
 from conversion.runtime.arrays import Array
 from hlo_frontend.checking.check import random_trial

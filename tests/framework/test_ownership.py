@@ -19,8 +19,9 @@ from conversion.rewrite.conversion import Conversion, Target
 from conversion.rewrite.greedy import apply_greedily
 from conversion.rewrite.passes import PassManager
 from conversion.rewrite.rules import RuleSet
+from conversion.targets import TARGETS
 from hlo_frontend import extend
-from hlo_frontend.pipeline import TARGETS, steps_for
+from hlo_frontend.pipeline import steps_for
 from typeconv import F32
 
 FIVES, ONES = np.full(3, 5, np.float32), np.ones(3, np.float32)

@@ -129,7 +129,8 @@ class LoopNest:
 
     def _read(self, operand: int, offsets: Sequence[Dim]) -> Scalar:
         argument = self._op.body.args[operand]
-        if not argument.uses and operand not in self._outputs:
+        is_carried = operand in self._outputs and self._held_from < len(self._loops)
+        if not (argument.uses or is_carried):
             return self._b.scalar(argument)
         return self._b.extract(self._memories[operand], [offsets[operand]])
 

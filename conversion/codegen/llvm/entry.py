@@ -4,12 +4,13 @@ from functools import partial
 
 from conversion.codegen.arena import Arena, Place, byte_count
 from conversion.codegen.llvm import memory
+from conversion.codegen.llvm.control import symbol
 from conversion.codegen.llvm.spilling import MOST_LIVE_VALUES, SpillingWriter, live_values
 from conversion.codegen.llvm.writer import Index, Unit, Writer
 from conversion.codegen.signature import result_homes
 from conversion.dialects import scf
-from conversion.dialects.func import Func
-from conversion.ir import ExecutionError, Value
+from conversion.dialects.func import Call, Func
+from conversion.ir import ExecutionError, Operation, Value
 from conversion.runtime.abi import size_of
 from conversion.runtime.artifact import ENTRY
 from typeconv import DYNAMIC, MemRefType
@@ -47,8 +48,15 @@ def write_entry(unit: Unit, function: Func) -> None:
 def _writer_for(unit: Unit, function: Func) -> Writer:
     if live_values(function) > MOST_LIVE_VALUES:
         return SpillingWriter(unit, ENTRY)
-    has_loops = any(isinstance(op, scf.For | scf.While) for op in function.skim())
-    return Writer(unit, ENTRY, is_hot=has_loops)
+    loops = (op for op in function.skim() if isinstance(op, scf.For | scf.While))
+    return Writer(unit, ENTRY, is_hot=any(_has_short_turns(unit, loop) for loop in loops))
+
+
+def _has_short_turns(unit: Unit, loop: Operation) -> bool:
+    """Whether the loop's own code may take much of its time, as it starts no tasks in each turn."""
+    calls = (op for region in loop.regions for op in region if isinstance(op, Call))
+    is_innermost = not any(isinstance(op, scf.For | scf.While) for op in loop.skim()[1:])
+    return is_innermost and unit.start_tasks.isdisjoint(symbol(call.callee) for call in calls)
 
 
 def _field(w: Writer, tensors: str, position: int, name: str) -> str:

@@ -107,6 +107,7 @@ class Unit:
         self.declarations: dict[str, str] = {}
         self.failures: dict[Diagnostic, str] = {}  # each with the name of its record
         self.may_fail: set[str] = set()
+        self.start_tasks: set[str] = set()  # the functions that do
         self.host_calls: list[HostCall] = []
         self.globals: dict[str, Global] = {}
         self.global_positions: dict[str, int] = {}

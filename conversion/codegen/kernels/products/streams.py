@@ -49,7 +49,7 @@ class Stream(ABC):
     def emit(self) -> None: ...
 
     def _in_tasks(
-        self, count: Dim, multiple: int, work: Callable[[list[Place], Span], object]
+        self, count: Dim, multiple: int, work: Callable[[list[Place], Span], None]
     ) -> None:
         """Shares the batches, and the `count` parts of each, among the threads."""
         b, p = self._b, self._p

@@ -68,7 +68,7 @@ def in_tiles(b: KernelBuilder, product: Product) -> None:
             *map(b.index, (*counts, start, stop)),
             *([initial.value] if initial is not None else []),
         ]
-        key = p.form, type(arithmetic), plan.tiling
+        key = p.form, type(arithmetic).__name__, plan.tiling
         b.subroutines.call_by_key(b, partial(tiles.blocks, start, stop), key, given)
 
     if plan.tasks == 1:
