@@ -259,3 +259,18 @@ def test_a_saved_module_that_calls_lapack_is_checked(function):
 def test_senseless_options_are_refused(option):
     with pytest.raises(hf.Error, match="negative"):
         hf.check(jnp.sin, jax.ShapeDtypeStruct((3,), "f"), **option)
+
+
+@pytest.mark.parametrize(("name", "size"), [("f", "4"), ("main", "?")])
+def test_a_composite_in_an_entry_that_xla_must_call(name, size):
+    type = f"tensor<{size}xf32>"
+    module = hf.parse(f"""
+    func.func @{name}(%x: {type}) -> {type} {{
+      %y = stablehlo.composite "acme.twice" %x {{decomposition = @twice}} : ({type}) -> {type}
+      return %y : {type}
+    }}
+    func.func private @twice(%x: {type}) -> {type} {{
+      %y = stablehlo.add %x, %x : {type}
+      return %y : {type}
+    }}""")
+    assert hf.check(module, np.ones(4, np.float32)).ok

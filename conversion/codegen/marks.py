@@ -18,13 +18,13 @@ SUBROUTINE = "codegen.subroutine"
 """On a part of a kernel that other kernels, of any program, may call too. It cannot fail."""
 
 HOT = "codegen.hot"
-"""On a function that is worth optimising. That takes longer than 1,000 small kernels' runs."""
+"""On a function that is worth optimising. That takes longer than 1,000 runs of a small one."""
 
 SHORT_LOOPS = "codegen.short_loops"
 """On a kernel whose inner loops are too short for vectors, though LLVM cannot tell their bounds."""
 
 BLOCK = "codegen.block"
-"""On an op on a block of static matrices. Its dynamic sizes are small only in the last block."""
+"""On a step of a blocked factorization. Few of its blocks are thin, so it needs no streams."""
 
 
 def set_machine(module: Module, machine: Machine) -> None:

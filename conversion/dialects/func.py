@@ -169,6 +169,6 @@ class Call(CallLike, name="func.call"):
 def rename_functions(module: Operation, names: Mapping[str, str]) -> None:
     """Gives functions new names, in their calls too."""
     for op in module.skim():
-        key = "sym_name" if isinstance(op, Func) else "callee"
-        if isinstance(op, Func | CallLike) and op.attributes[key] in names:
-            op.set_attribute(key, names[op.attributes[key]])
+        if isinstance(op, Func | CallLike):
+            key = op.schema.attributes["callee"].key if isinstance(op, CallLike) else "sym_name"
+            op.set_attribute(key, names.get(op.attributes[key], op.attributes[key]))

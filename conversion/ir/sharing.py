@@ -50,6 +50,6 @@ def is_self_contained(region: Region) -> bool:
 
 
 @recent
-def is_plain(body: Region) -> bool:
-    """Whether a shared body holds only our own ops, which look no further than the op around."""
+def holds_only_our_ops(body: Region) -> bool:
+    """Whether a shared body is free of other packages' ops, which may look at what is around."""
     return all(type(op).__module__.startswith("conversion.") for op in body.skim())

@@ -7,7 +7,7 @@ from conversion.diagnostics.errors import VerificationError
 from conversion.ir.blocks import SUCCESSORS, Blocks, defined_in
 from conversion.ir.core import Operation, Region, Value
 from conversion.ir.fields import Constraint
-from conversion.ir.sharing import is_plain
+from conversion.ir.sharing import holds_only_our_ops
 
 MAX_NESTING = 64
 """How deeply regions may nest."""
@@ -37,12 +37,12 @@ class _Verifier:
             return True
         _check_fields(op)
         holds_for_form = op.verified_by_form
-        is_plain_body = all(x.shared and is_plain(x) for x in op.stored_regions)
-        for region in op.stored_regions if is_plain_body else op.regions:
+        may_stay_shared = all(x.shared and holds_only_our_ops(x) for x in op.stored_regions)
+        for region in op.stored_regions if may_stay_shared else op.regions:
             if depth >= MAX_NESTING:
                 raise op.error(f"has regions nested more than {MAX_NESTING} deep")
             _check_terminator(op, region)
-            if is_plain_body:
+            if may_stay_shared:
                 self.shared_body(op, region, depth + 1)
                 continue
             holds_for_form &= self.region(region, set() if op.isolated else visible, depth + 1)
@@ -57,7 +57,7 @@ class _Verifier:
 
     def shared_body(self, op: Operation, body: Region, depth: int) -> None:
         """Verifies a copy, since a shared body has no parent and no locations."""
-        key = type(op), depth
+        key = type(op), *map(type, op.ancestors())
         if key not in (verified := _verified_bodies.setdefault(body, set())):
             copy = body.clone(None, op.location)
             copy.parent = op

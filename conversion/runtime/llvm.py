@@ -1,6 +1,7 @@
 """From LLVM IR text to an object file, and from that to code in this process."""
 
 import threading
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -90,7 +91,10 @@ def object_files(pieces: Sequence[Piece], machine: Machine) -> tuple[bytes, ...]
             for _ in range(1, min(machine.threads, len(pieces))):
                 helpers.append(pool.submit(work))
         threading.stack_size(usual_stack)
-        work()
+        try:
+            work()
+        finally:
+            deque(waiting, maxlen=0)  # after an error or Ctrl-C, the helpers take no more
         for helper in helpers:
             helper.result()
     return tuple(objects)

@@ -12,9 +12,9 @@ from conversion.ir.blocks import SUCCESSORS, Blocks, successors_of
 from conversion.ir.core import Operation, Region, Value
 from conversion.ir.fields import SEGMENTS
 from conversion.ir.module import Module
-from conversion.ir.sharing import is_plain
+from conversion.ir.sharing import holds_only_our_ops
 from conversion.ir.unregistered import UnregisteredOp
-from conversion.syntax.blobs import with_blobs
+from conversion.syntax.blobs import MARK, with_blobs
 from conversion.syntax.field_printer import FieldPrinter
 from conversion.syntax.format import format_of, print_signature
 from conversion.syntax.locations import LocationPrinter
@@ -114,11 +114,11 @@ class Printer(FieldPrinter):
     def body_of(self, op: Operation) -> str:
         """Prints an op's one region. The text of a shared one serves later modules too."""
         [body] = op.stored_regions
-        if not (self._is_fixed(body) and is_plain(body)):
+        if not (self._is_fixed(body) and holds_only_our_ops(body)):
             return self.region(op.regions[0])
         texts, key = _body_texts.setdefault(body, {}), (self.indent, self._namespace.scalar_depth)
         text = texts.get(key) or self.region(body)
-        if "#" not in text:  # an alias has another meaning in each module
+        if "#" not in text and MARK not in text:  # aliases and blobs are numbered in each module
             texts[key] = text
         return text
 

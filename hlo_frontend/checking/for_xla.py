@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from conversion.dialects.builtin import Module
 from conversion.dialects.func import Call, Func, Return, rename_functions
+from conversion.emit import Builder
 from conversion.ir import DictAttr, Region, Value
 from conversion.ir.arrays import array_of
 from conversion.ir.attributes import LARGE_BYTES
@@ -12,6 +13,7 @@ from conversion.rewrite.rules import RuleSet
 from conversion.runtime.arrays import Array
 from conversion.targets.foreign import quote_attributes_except
 from conversion.transforms.unused_symbols import drop_unused
+from hlo_frontend.dialect.calls import Composite
 from hlo_frontend.dialect.control import ControlFlow
 from hlo_frontend.dialect.elementwise import Convert
 from hlo_frontend.dialect.movement import Constant
@@ -47,6 +49,12 @@ def make_main(module: Module, inputs: Sequence[Array]) -> None:
     for op in module.body:
         if isinstance(op, Func):
             op.set_attribute("sym_visibility", "private")
+    for op in module.skim():
+        if isinstance(op, Composite):  # XLA refines the shapes of a call, but not of a composite
+            call = Builder.ahead_of(op).create(
+                Call, op.operands, op.result_types, {"callee": op.callee}
+            )
+            op.replace_with(call.results)
     rename_functions(module, {"main": "main.saved"})
     body = Region(
         type.with_shape(array.shape) if isinstance(type, TensorType) else type

@@ -190,3 +190,24 @@ def test_an_edit_to_the_body_of_a_named_op_counts_everywhere(name, element, afte
     assert (edited.compile(engine)(x, x) == element).all()
     reread = hf.parse(str(edited))
     assert (Program(reread, reread.symbols()["main"], engine)(x, x)[0] == element).all()
+
+
+def test_a_large_attribute_in_a_fused_body_prints_alike_each_time():
+    table = f'dense<"0x{"01020304" * 600}05060708"> : tensor<601xi32>'
+    maps = "affine_map<(i) -> (i)>, affine_map<(i) -> (i)>"
+
+    def generic(source, extra):
+        return f"""linalg.generic {{indexing_maps = [{maps}], iterator_types = ["parallel"]}}
+          ins({source} : tensor<4xf32>) outs(%x : tensor<4xf32>) {{
+          ^bb0(%a: f32, %b: f32):
+            %c = arith.addf %a, %a {extra} : f32
+            linalg.yield %c : f32
+          }} -> tensor<4xf32>"""
+
+    module = hf.parse(f"""func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {{
+      %y = {generic("%x", f"{{acme.table = {table}}}")}
+      %z = {generic("%y", "")}
+      return %z : tensor<4xf32>
+    }}""")
+    PassManager(["linalg-fuse-producers"]).run(module)
+    assert table in str(module) and table in str(module)

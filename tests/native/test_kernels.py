@@ -297,11 +297,11 @@ def test_only_kernels_with_much_to_do_are_optimised(function, size, is_optimised
 
 @pytest.mark.parametrize("product", [lambda x, w: x @ w, lambda x, w: x @ w.T])
 def test_a_symbolic_number_of_rows_in_each_way_to_multiply(product):
-    w = small_integers("f4", 67, 67)
-    rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 67"), "f4")
+    w = small_integers("f4", 531, 531)  # several chunks for each task
+    rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 531"), "f4")
     program = hf.lower(product, rows, w).compile()
     for count in range(1, 11):
-        x = small_integers("f4", count, 67)
+        x = small_integers("f4", count, 531)
         np.testing.assert_array_equal(program(x, w), product(x, w))
 
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -15,10 +16,13 @@ import pytest
 from support import run_text, sample
 
 import hlo_frontend as hf
+from conversion.codegen.generate import as_loops
 from conversion.codegen.options import Options
 from conversion.codegen.passes import steps_for
+from conversion.engines.native import artifact_for
 from conversion.rewrite.passes import Step
 from conversion.runtime import interrupts
+from conversion.runtime.machine import host_machine, machine_for
 from conversion.runtime.routines import ROUTINES
 
 X = sample(np.float32, 300, 300)
@@ -296,3 +300,24 @@ def test_a_routine_may_run_a_program_that_calls_a_routine(monkeypatch):
     monkeypatch.setitem(ROUTINES, "down", down)
     program = hf.lower(hf.parse(text)).compile()
     assert program(3.0) == (6,)
+
+
+def test_an_endless_loop_in_a_combiner_is_polled():
+    def combine(a, b):
+        return jax.lax.while_loop(lambda x: x != 0, lambda x: x - b, a + b)
+
+    module = hf.lower(lambda x: jax.lax.reduce(x, 0.0, combine, (0,)), sample("f4", 64)).module
+    assert "codegen.poll" in str(as_loops(module, host_machine(), Options()))
+
+
+@pytest.mark.slow
+def test_the_frame_of_a_long_dynamic_program_does_not_grow_with_it():
+    type, count = "tensor<?x?xf32>", 450
+    dims = f"contracting_dims = [1] x [0] : ({type}, {type}) -> {type}"
+    steps = (f"%v{i + 1} = stablehlo.dot_general %v{i}, %w, {dims}\n" for i in range(count))
+    head = f"func.func @main(%v0: {type}, %w: {type}) -> {type}"
+    module = hf.lower(hf.parse(f"{head} {{ {''.join(steps)} return %v{count} : {type} }}")).module
+    machine = machine_for("x86_64-unknown-linux-gnu", "x86-64-v3", 2)
+    code = b"".join(artifact_for(module, machine, Options()).code)
+    frames = re.findall(rb"\x48\x81\xec(...\0)", code, re.DOTALL)  # sub rsp, a 32-bit number
+    assert max(int.from_bytes(x, "little") for x in frames) < 10_000

@@ -220,6 +220,6 @@ def tasks(op: scf.Parallel, w: Writer) -> None:
     start.line(f"call void @{task.name}({spell(arguments)}) noinline")
     start.finish(["ptr %record", "i64 %index"])
     job = ("ptr", f"@{start.name}"), ("ptr", record), w.typed(op.uppers[0])
-    w.unit.start_tasks.add(w.name)
+    w.unit.task_starters.add(w.name)
     w.call_runtime("void", "run_tasks", *w.frame_for(start.name), *job)
     w.return_if_failed()  # even tasks that cannot fail are left undone if the run is stopped

@@ -5,7 +5,13 @@ from functools import partial
 from conversion.codegen.arena import Arena, Place, byte_count
 from conversion.codegen.llvm import memory
 from conversion.codegen.llvm.control import symbol
-from conversion.codegen.llvm.spilling import MOST_LIVE_VALUES, SpillingWriter, live_values
+from conversion.codegen.llvm.spilling import (
+    MOST_LIVE_VALUES,
+    MOST_STACK_WORDS,
+    SpillingWriter,
+    live_values,
+    stack_words,
+)
 from conversion.codegen.llvm.writer import Index, Unit, Writer
 from conversion.codegen.signature import result_homes
 from conversion.dialects import scf
@@ -23,6 +29,7 @@ _MOST_BYTES = 1 << 62
 def write_entry(unit: Unit, function: Func) -> None:
     w, body, arena = _writer_for(unit, function), function.body, Arena(function)
     unit.arena_bytes, homes = min(arena.size, _MOST_BYTES), result_homes(function)
+    unit.entry_is_crowded = stack_words(function) > MOST_STACK_WORDS
     arena_slot = w.variable("ptr", "%arena")
 
     def address(place: Place) -> str:
@@ -53,10 +60,10 @@ def _writer_for(unit: Unit, function: Func) -> Writer:
 
 
 def _has_short_turns(unit: Unit, loop: Operation) -> bool:
-    """Whether the loop's own code may take much of its time, as it starts no tasks in each turn."""
+    """Whether its own code may take much of a loop's time: it holds no loop, and starts no task."""
     calls = (op for region in loop.regions for op in region if isinstance(op, Call))
     is_innermost = not any(isinstance(op, scf.For | scf.While) for op in loop.skim()[1:])
-    return is_innermost and unit.start_tasks.isdisjoint(symbol(call.callee) for call in calls)
+    return is_innermost and unit.task_starters.isdisjoint(symbol(call.callee) for call in calls)
 
 
 def _field(w: Writer, tensors: str, position: int, name: str) -> str:

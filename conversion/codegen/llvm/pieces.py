@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from conversion.codegen.llvm.writer import Unit
+from conversion.runtime.artifact import ENTRY
 from conversion.runtime.llvm import Piece
 
 _FEWEST_LINES = 200
@@ -20,16 +21,19 @@ def pieces_of(unit: Unit, threads: int) -> list[Piece]:
     heads = (x[: x.index(")") + 1].replace("define", "declare", 1) for x in functions)
     declarations = {_name(head): head for head in heads}
 
+    def needs_full_backend(function: str) -> bool:
+        return _is_hot(function) or (unit.entry_is_crowded and _name(function) == f"@{ENTRY}")
+
     def piece(group: Sequence[str]) -> Piece:
         text, defined = "\n".join(group), set(map(_name, group))
         called = (
             declarations[x] for x in dict.fromkeys(_FUNCTION.findall(text)) if x not in defined
         )
         text = "\n".join([text, *called, *records, *unit.declarations.values()])
-        return Piece(text, optimize=_is_hot(group[0]))
+        return Piece(text, optimize=needs_full_backend(group[0]))
 
-    hot = _even_groups(filter(_is_hot, functions), _PIECES_FOR_A_THREAD * threads)
-    cold = [x for x in functions if not _is_hot(x)]
+    hot = _even_groups(filter(needs_full_backend, functions), _PIECES_FOR_A_THREAD * threads)
+    cold = [x for x in functions if not needs_full_backend(x)]
     subroutines = {x.definition: x.declarations for x in unit.subroutines.values()}
     return [
         *(piece(group) for group in (cold, *hot) if group),

@@ -10,6 +10,7 @@ from conversion.interfaces import shaped
 from conversion.ir import Operation, Region, Value
 
 MOST_LIVE_VALUES = 200
+MOST_STACK_WORDS = 4096
 
 
 def live_values(function: Func) -> int:
@@ -26,6 +27,12 @@ def live_values(function: Func) -> int:
         changes[time + 1] += 1
         changes[max((times[user] for user, _ in value.uses), default=time) + 1] -= 1
     return max(accumulate(changes))
+
+
+def stack_words(function: Func) -> int:
+    """Estimates the size of the frame if no two values share a slot, as at LLVM's level 0."""
+    types = (type for op in function.body.skim() if not _is_fetched(op) for type in op.result_types)
+    return sum(1 if type.is_static else 1 + 2 * type.rank for type in types)
 
 
 def _is_fetched(op: Operation) -> bool:

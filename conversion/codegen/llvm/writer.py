@@ -34,7 +34,7 @@ instructions = RuleSet()
 _MOST_ON_STACK = 1 << 14
 """The most bytes of locals on one function's stack.
 
-Three functions may be active at once, and a thread may have a stack of only 128 kB.
+Three functions with locals may be active at once, and a thread may have a stack of only 128 kB.
 """
 
 _LONGEST_BLOCK = 64
@@ -107,7 +107,8 @@ class Unit:
         self.declarations: dict[str, str] = {}
         self.failures: dict[Diagnostic, str] = {}  # each with the name of its record
         self.may_fail: set[str] = set()
-        self.start_tasks: set[str] = set()  # the functions that do
+        self.task_starters: set[str] = set()
+        self.entry_is_crowded = False  # its values must share stack slots
         self.host_calls: list[HostCall] = []
         self.globals: dict[str, Global] = {}
         self.global_positions: dict[str, int] = {}

@@ -30,7 +30,7 @@ _GROUP = 4
 _CHUNK = 1 << 15
 """How many elements of the large factor stay in the cache while each group of rows reads them."""
 
-_WIDTHS = 12  # a multiple of each number of columns that are summed at once
+_COLUMN_UNIT = 12  # a multiple of each number of columns that are summed at once
 
 Rows = Sequence[Dim]
 
@@ -98,12 +98,12 @@ class AlongDepth(Stream):
     """
 
     def emit(self) -> None:
-        chunk = _WIDTHS * max(1, _CHUNK // (_WIDTHS * guess(self._p.depth.size) or 1))
+        chunk = _COLUMN_UNIT * max(1, _CHUNK // (_COLUMN_UNIT * guess(self._p.depth.size) or 1))
 
         def task(places: list[Place], span: Span) -> None:
             self._in_groups(span, chunk, partial(self._multiply, places))
 
-        self._in_tasks(self._p.columns.size, _WIDTHS, task)
+        self._in_tasks(self._p.columns.size, _COLUMN_UNIT, task)
 
     def _multiply(self, places: list[Place], rows: Rows, span: Span) -> None:
         b, p, (line, panel, out), (start, stop) = self._b, self._p, places, span
