@@ -94,18 +94,15 @@ def _repeat(name: str, times: int, arguments: Sequence[Any]) -> None:
     capsule = cython_lapack.__pyx_capi__[name]
     signature = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(arguments))
     function = signature(_capsule_pointer(capsule, _capsule_name(capsule)))
-    arrays = [_by_matrix(x, times) for x in arguments]
-    addresses = (count(x.ctypes.data, x.strides[0]) for x in arrays)
+    arrays = list(map(_in_memory, arguments))
+    addresses = (count(array.ctypes.data, step) for array, step in arrays)
     deque(islice(map(function, *addresses), times), maxlen=0)
 
 
-def _by_matrix(argument: Any, times: int) -> Array:
-    """An argument as an array with an entry for each call, since Fortran takes addresses.
-
-    A shared argument has a stride of 0.
-    """
+def _in_memory(argument: Any) -> tuple[Array, int]:
+    """An argument as an array, since Fortran takes addresses, and its step from call to call."""
     if isinstance(argument, np.ndarray):
-        return argument
-    if not isinstance(argument, Shared):
-        argument = Shared(np.array([argument], "S1" if isinstance(argument, str) else np.int32))
-    return np.lib.stride_tricks.as_strided(argument.array, [times], [0])
+        return argument, argument.strides[0]
+    if isinstance(argument, Shared):
+        return argument.array, 0
+    return np.array([argument], "S1" if isinstance(argument, str) else np.int32), 0
