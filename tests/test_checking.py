@@ -162,6 +162,14 @@ def test_flushed_subnormals_are_named(engine):
     assert "XLA flushes subnormal numbers" in str(report)
 
 
+@pytest.mark.parametrize("product", [jnp.prod, lambda x: x[:1].at[jnp.zeros(2, int)].mul(x[1:])])
+def test_a_subnormal_inside_a_long_product_is_named(product):
+    with jax.enable_x64(True):
+        report = hf.check(product, np.float64([1e-155, 1e-155, 1e155]))
+    assert report.ok
+    assert "XLA flushes subnormal numbers" in str(report)
+
+
 def test_a_subnormal_f64_is_named_though_the_referee_runs():
     with jax.enable_x64(True):
         report = hf.check(lambda x, y: x * x * y, np.float64([1e-155, 1]), np.float32([1, 1]))

@@ -9,7 +9,7 @@ import numpy as np
 from conversion.dialects import linalg_ext as ext
 from conversion.dialects.factorizations import Factorization
 from conversion.evaluator.machine import Frame, evaluates
-from conversion.evaluator.scalars import signed, ufunc_of
+from conversion.evaluator.scalars import chaining_ufunc_of, signed
 from conversion.evaluator.structured import is_vectorisable
 from conversion.evaluator.values import (
     Container,
@@ -200,7 +200,7 @@ def _combine_in_order(
     frame: Frame, body: Region, totals: list[Array], slots: Array, updates: list[Array]
 ) -> None:
     only = body.first
-    ufunc = ufunc_of(only)
+    ufunc = chaining_ufunc_of(only)
     if only and ufunc and only.results == body.yielded and set(only.operands) == set(body.args):
         ufunc.at(totals[0], slots, updates[0])
         return

@@ -399,3 +399,8 @@ def ufunc_of(op: Operation | None) -> np.ufunc | None:
     is_logical = type_ is I1 and isinstance(op, arith.AndI | arith.OrI | arith.XOrI)
     is_native = type_.width >= (8 if isinstance(type_, IntegerType) else 32)
     return _UFUNCS[type(op)] if is_logical or is_native else None
+
+
+def chaining_ufunc_of(op: Operation | None) -> np.ufunc | None:
+    """Like `ufunc_of`, for a chain of steps. NumPy would not flush a product between two."""
+    return None if isinstance(op, arith.MulF) and _is_flushing.get() else ufunc_of(op)

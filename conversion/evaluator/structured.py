@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from conversion.dialects import linalg
 from conversion.evaluator.machine import Frame, evaluates
-from conversion.evaluator.scalars import ufunc_of
+from conversion.evaluator.scalars import chaining_ufunc_of, ufunc_of
 from conversion.evaluator.values import (
     Buffer,
     Container,
@@ -289,4 +289,4 @@ def _combiner(total: Value, result: Value) -> Operation | None:
     """The op that makes `result` from `total` and from something that does not depend on it."""
     op = result.producer
     is_sole_use = len(total.uses) == len(result.uses) == 1 and total.users == [op]
-    return op if is_sole_use and ufunc_of(op) else None
+    return op if is_sole_use and chaining_ufunc_of(op) else None
