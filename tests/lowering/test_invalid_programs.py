@@ -3,15 +3,15 @@
 import random
 import re
 import string
+from contextlib import closing
 
 import numpy as np
 import pytest
-from jax.extend.mlir import ir
-from jax.extend.mlir.dialects import stablehlo
-from jax.interpreters import mlir
 from op_samples import ROWS, SAMPLES, Sample, is_vector, shape_of, type_of, vector_of
+from stablehlo_verifier import is_valid
 
 import hlo_frontend as hf
+from conversion.child import Child, ChildFailure
 
 QUANTIZED = [
     "i8:f32, 0.5", "i8:f32, 2.0", "i8:f32, 0.5:3", "u8:f32, 0.5", "i8:f64, 0.5", "i32:f32, 0.5",
@@ -57,18 +57,6 @@ def variant(sample, rng):
     return sample.text(types[:count], types[count:], constants)
 
 
-def is_valid(text, context):
-    """Only the serializer's own context knows quantized types, and only JAX's knows CHLO."""
-    try:
-        if "!quant" in text:
-            stablehlo.serialize_portable_artifact_str(text, stablehlo.get_current_version())
-        else:
-            ir.Module.parse(text, context)
-    except (ir.MLIRError, ValueError):
-        return False
-    return True
-
-
 def is_lowered(text):
     try:
         hf.lower(hf.parse(text))
@@ -77,14 +65,33 @@ def is_lowered(text):
     return True
 
 
+@pytest.fixture(scope="module")
+def is_refused():
+    """Asks in a child, since the verifier may read stray memory on an invalid program.
+
+    It does so on a broadcast whose result alone is quantized per axis.
+    """
+
+    def ask(text):
+        try:
+            return not child.call(is_valid, text)
+        except ChildFailure as failure:
+            if "crashed" not in str(failure):
+                raise
+            return True
+
+    with closing(Child()) as child:
+        yield ask
+
+
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.op)
-def test_no_invalid_variant_is_lowered(sample):
-    rng, context = random.Random(sample.op + sample.signature), mlir.make_ir_context()
+def test_no_invalid_variant_is_lowered(sample, is_refused):
+    rng = random.Random(sample.op + sample.signature)
     texts = {variant(sample, rng) for _ in range(40)}
     # On quantized types, the specification allows these two more than the verifier does.
     if "." in sample.op or sample.op in ("select", "triangular_solve"):
         texts = {text for text in texts if "!quant" not in text}
-    invalid = [text for text in texts if not is_valid(text, context)]
+    invalid = list(filter(is_refused, sorted(texts)))
     assert invalid
     assert list(filter(is_lowered, invalid)) == []
 
