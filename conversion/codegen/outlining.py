@@ -1,6 +1,6 @@
 """Moves each op on arrays into a function of its own. Equal ones are built and compiled once."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from math import prod
 
 import attrs
@@ -9,17 +9,18 @@ from conversion.codegen.kernels import write_kernel
 from conversion.codegen.kernels.subroutines import Subroutines
 from conversion.codegen.marks import HOT, KERNEL, MAY_ALIAS, entry_in, machine_of
 from conversion.codegen.ops import FftLines
+from conversion.codegen.private_functions import function_of_copies
 from conversion.dialects import linalg_ext, linalg_named, scf
 from conversion.dialects.builtin import Module
 from conversion.dialects.factorizations import Factorization
-from conversion.dialects.func import Call, Func, Return
+from conversion.dialects.func import Call, Func
 from conversion.dialects.linalg import Structured
 from conversion.emit import Builder
 from conversion.interfaces.constants import scalar_constant
-from conversion.ir import UNIT, Operation, Region, Value
+from conversion.ir import UNIT, Operation, Region
 from conversion.ir.redundancy import structure
 from conversion.rewrite.passes import register_pass
-from typeconv import DYNAMIC, FunctionType, MemRefType, Type
+from typeconv import DYNAMIC, MemRefType, Type
 
 _KINDS = (
     Structured,
@@ -55,8 +56,12 @@ def outline_kernels(module: Module) -> None:
             *[structure(region, [*numbers]) for region in op.stored_regions],
         )
         if key not in kernels:
-            kernels[key], (*fills, copy) = _kernel(
-                f"{function.symbol}.{len(kernels)}", ops, arguments, types
+            name, typed = (
+                f"{function.symbol}.{len(kernels)}",
+                dict(zip(arguments, types, strict=True)),
+            )
+            kernels[key], (*fills, copy) = function_of_copies(
+                name, ops, read, typed, [KERNEL], op.location
             )
             write_kernel(copy, machine, subroutines, *fills)
             module.body.insert(kernels[key])
@@ -114,24 +119,3 @@ def _fill_before(op: Operation | None) -> linalg_named.Fill | None:
 def _any_offset(type: Type) -> Type:
     is_view = isinstance(type, MemRefType) and type.layout is not None
     return attrs.evolve(type, offset=DYNAMIC) if isinstance(type, MemRefType) and is_view else type
-
-
-def _kernel(
-    name: str,
-    ops: Sequence[Operation],
-    arguments: Sequence[Value],
-    types: tuple[Type, ...],
-) -> tuple[Func, list[Operation]]:
-    """A function that holds copies of the ops, and those copies."""
-    body = Region(types)
-    attributes = {"sym_name": name, "function_type": FunctionType(types, ()), KERNEL: UNIT}
-    attributes["sym_visibility"] = "private"
-    kernel = Func(attributes=attributes, regions=[body], location=ops[-1].location)
-    b, mapping = Builder(body), dict(zip(arguments, body.args, strict=True))
-    b.location = kernel.location
-    for value in (x for op in ops for inner in op.walk() for x in inner.operands):
-        if constant := scalar_constant(value):
-            mapping[value] = b.materialize(constant)
-    copies = [b.insert(each.clone(mapping)) for each in ops]
-    b.create(Return)
-    return kernel, copies

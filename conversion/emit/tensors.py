@@ -38,6 +38,11 @@ def product(dims: Iterable[Dim]) -> Dim:
     return total
 
 
+def surely_divides(part: Dim, whole: Dim) -> bool:
+    """False where a size is known only at run time."""
+    return isinstance(part, int) and isinstance(whole, int) and whole % part == 0
+
+
 def is_buffer(value: Value) -> bool:
     return isinstance(value.type, MemRefType)
 

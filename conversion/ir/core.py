@@ -87,7 +87,7 @@ class Operation:
         if cls.verified_by_form and "verified_by_form" not in vars(cls):
             # A subclass from another package may verify more, so it must opt in itself.
             promiser = next(base for base in cls.__mro__ if vars(base).get("verified_by_form"))
-            if _package_of(promiser) != _package_of(cls):
+            if package_of(promiser) != package_of(cls):
                 cls.verified_by_form = False
         if name is not None:
             cls.name = name
@@ -330,7 +330,7 @@ class Operation:
         return copy
 
 
-def _package_of(cls: type) -> str:
+def package_of(cls: type) -> str:
     return cls.__module__.partition(".")[0]
 
 

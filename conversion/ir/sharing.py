@@ -10,7 +10,7 @@ own. Only `stored_regions` and `skim` leave it shared, for our own passes that r
 from collections.abc import Hashable
 from weakref import WeakValueDictionary
 
-from conversion.ir.core import Region
+from conversion.ir.core import Region, package_of
 from conversion.ir.redundancy import eliminate_common_subexpressions, eliminate_dead_code, structure
 from typeconv import ShapedType
 from typeconv.caching import recent
@@ -52,4 +52,4 @@ def is_self_contained(region: Region) -> bool:
 @recent
 def holds_only_our_ops(body: Region) -> bool:
     """Whether a shared body is free of other packages' ops, which may look at what is around."""
-    return all(type(op).__module__.startswith("conversion.") for op in body.skim())
+    return all(package_of(type(op)) == "conversion" for op in body.skim())

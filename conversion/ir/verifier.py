@@ -37,8 +37,9 @@ class _Verifier:
             return True
         _check_fields(op)
         holds_for_form = op.verified_by_form
-        may_stay_shared = all(x.shared and holds_only_our_ops(x) for x in op.stored_regions)
-        for region in op.stored_regions if may_stay_shared else op.regions:
+        stored = op.stored_regions
+        may_stay_shared = not stored or all(x.shared and holds_only_our_ops(x) for x in stored)
+        for region in stored if may_stay_shared else op.regions:
             if depth >= MAX_NESTING:
                 raise op.error(f"has regions nested more than {MAX_NESTING} deep")
             _check_terminator(op, region)

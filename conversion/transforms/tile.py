@@ -6,6 +6,7 @@ from typing import NamedTuple
 from conversion.dialects import affine, scf
 from conversion.dialects.linalg import Structured, index_ops
 from conversion.emit import Builder, Dim, Scalar
+from conversion.emit.tensors import surely_divides
 from conversion.ir import AffineMap, Operation, Value
 from conversion.ir.affine import as_expr, dim
 from conversion.rewrite.rules import require
@@ -56,7 +57,7 @@ def tile(op: Structured, sizes: Sequence[int | Value], interchange: Sequence[int
 
 
 def _tile_size(b: Builder, offset: Scalar, extent: Dim, step: Dim) -> Dim:
-    if isinstance(step, int) and (step == 1 or (isinstance(extent, int) and extent % step == 0)):
+    if (isinstance(step, int) and step == 1) or surely_divides(step, extent):
         return step
     return b.as_dim(b.affine(affine.Min, [dim(1) - dim(0), dim(2)], [offset, extent, step]))
 

@@ -2,6 +2,7 @@
 
 import gc
 import os
+from contextlib import nullcontext
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
@@ -105,8 +106,10 @@ def _prepare(options: Options) -> None:
 
 def _convert_file(source: str, name: str, destination: str) -> Outcome:
     """Lowers `source` into `destination`. Error messages call the file `name`."""
-    with paused_collector():  # until the module is garbage, so that one scan frees it
-        outcome = _convert(Path(source), name, Path(destination), _OPTIONS.get())
+    options = _OPTIONS.get()
+    # One scan frees a module once it is garbage. A check makes too much garbage to wait for that.
+    with nullcontext() if options.check else paused_collector():
+        outcome = _convert(Path(source), name, Path(destination), options)
     if os.path.getsize(source) > _LARGE_FILE_BYTES:
         gc.collect()  # or this file's memory counts against the next
     return outcome

@@ -10,6 +10,7 @@ from conversion.dialects.factorizations import Factorization
 from conversion.dialects.linalg_named import Fill
 from conversion.emit import Builder, Dim, Scalar, minimum
 from conversion.emit.complex_numbers import conjugate
+from conversion.emit.tensors import surely_divides
 from conversion.ir import AffineMap, Value
 
 
@@ -68,7 +69,7 @@ class Steps:
 
         def block(number: Scalar) -> None:
             start = ((count - 1) - number if backwards else number) * most
-            is_even = isinstance(total, int) and total % most == 0
+            is_even = surely_divides(most, total)
             visit(start, most if is_even else minimum(total - start, most))
 
         self.b.for_range(0, count, block)

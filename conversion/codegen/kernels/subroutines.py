@@ -1,15 +1,15 @@
 """Parts of kernels, as functions that all kernels which need them can call."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from conversion.codegen.marks import HOT, SUBROUTINE
+from conversion.codegen.private_functions import function_of_copies
 from conversion.dialects.builtin import Module
-from conversion.dialects.func import Call, Func, Return
+from conversion.dialects.func import Call, Return
 from conversion.emit import Builder
 from conversion.interfaces.constants import scalar_constant
-from conversion.ir import UNIT, Region, Value
+from conversion.ir import Region, Value
 from conversion.ir.redundancy import structure
-from typeconv import FunctionType
 
 
 class Subroutines:
@@ -26,7 +26,7 @@ class Subroutines:
         key = structure(region, captured), *[scalar_constant(x) or x.type for x in captured]
         arguments = [x for x in captured if not scalar_constant(x)]
         if key not in self._symbols:
-            self._symbols[key] = self._define(region, arguments)
+            self._symbols[key] = self._define(region, captured, arguments)
         _discard(region)
         b.create(Call, arguments, (), {"callee": self._symbols[key]})
 
@@ -40,25 +40,15 @@ class Subroutines:
         arguments = [x for x in dict.fromkeys(given) if not scalar_constant(x)]
         key = key, *[scalar_constant(x) or (x.type, arguments.index(x)) for x in given]
         if key not in self._symbols:
-            self._symbols[key] = self._define(region := _region_of(b, build), arguments)
+            region = _region_of(b, build)
+            self._symbols[key] = self._define(region, region.captures(), arguments)
             _discard(region)
         b.create(Call, arguments, (), {"callee": self._symbols[key]})
 
-    def _define(self, region: Region, arguments: Sequence[Value]) -> str:
-        body = Region(x.type for x in arguments)
-        mapping = dict(zip(arguments, body.args, strict=True))
-        for value in region.captures():
-            if value not in mapping:
-                constant = scalar_constant(value)
-                assert constant is not None, "a subroutine reads a value that it is not given"
-                mapping[value] = Builder(body).materialize(constant)
-        for op in region:
-            body.insert(op.clone(mapping))
-        symbol, type = f"codegen.part{len(self._symbols)}", FunctionType(tuple(body.arg_types), ())
-        attributes = {"sym_name": symbol, "function_type": type, "sym_visibility": "private"}
-        self._module.body.insert(
-            Func(attributes=attributes | {SUBROUTINE: UNIT, HOT: UNIT}, regions=[body])
-        )
+    def _define(self, region: Region, captured: Iterable[Value], arguments: Sequence[Value]) -> str:
+        symbol, typed = f"codegen.part{len(self._symbols)}", {x: x.type for x in arguments}
+        function, _ = function_of_copies(symbol, region.body(), captured, typed, [SUBROUTINE, HOT])
+        self._module.body.insert(function)
         return symbol
 
 

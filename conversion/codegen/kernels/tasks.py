@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from conversion.codegen.kernels.strides import guess
 from conversion.emit import Builder, Dim, Scalar, clamp, maximum, minimum
-from conversion.emit.tensors import product
+from conversion.emit.tensors import product, surely_divides
 
 GRAIN = 1 << 15
 """The least work worth a task, in scalar operations that vectorise."""
@@ -47,7 +47,7 @@ def in_tasks(
         for position in reversed(range(len(blocks))):
             size, block, count = sizes[position], blocks[position], counts[position]
             start, index = (index.rem(count) if position else index) * block, index / count
-            is_even = isinstance(size, int) and isinstance(block, int) and size % block == 0
+            is_even = surely_divides(block, size)
             if count != 1:
                 spans[position] = start, start + block if is_even else minimum(start + block, size)
         body(spans)

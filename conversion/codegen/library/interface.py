@@ -26,8 +26,9 @@ def with_c_interface(unit: Unit, artifact: Artifact, name: str) -> str:
     machine, signature = artifact.machine, artifact.signature
     defined = "runtime.", "subroutine."
     declarations = (x for key, x in unit.declarations.items() if not key.startswith(defined))
-    subroutines = {x.definition: None for x in unit.subroutines.values()}
-    hidden = "\n".join([*subroutines, *unit.definitions, support_code(machine)])
+    definitions = [x.definition for x in unit.distinct_subroutines]
+    definitions += (x.definition for x in unit.functions)
+    hidden = "\n".join([*unit.records, *definitions, support_code(machine)])
     functions = files(__package__).joinpath("interface.ll").read_text()
     manifest = string_constant(Manifest(name, machine.triple, machine.cpu, signature).text())
     return "\n".join([

@@ -171,10 +171,11 @@ def write_subroutine(unit: Unit, function: Func) -> None:
     own = Unit()
     own.subroutines, own.scratch_bytes = unit.subroutines, unit.scratch_bytes.copy()
     _write_function(own, _UNNAMED, function)
-    [text] = own.definitions
+    [(_, _, text, needs_full_backend)] = own.functions
     name = f"subroutine.{sha256(text.encode()).hexdigest()[:32]}"
-    definition, declarations = text.replace(_UNNAMED, name), tuple(own.declarations.values())
-    unit.subroutines[function.symbol] = Subroutine(name, definition, declarations)
+    unit.subroutines[function.symbol] = Subroutine(
+        name, text.replace(_UNNAMED, name), needs_full_backend, tuple(own.declarations.values())
+    )
     unit.scratch_bytes[name] = own.scratch_bytes[_UNNAMED]
     unit.declarations |= own.declarations
 

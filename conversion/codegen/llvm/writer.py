@@ -89,12 +89,22 @@ def literal(constant: ScalarAttr) -> str:
     return str(bits if type.width == 1 else IntegerType(type.width).wrap(bits))
 
 
+class Function(NamedTuple):
+    """One that has been written."""
+
+    name: str
+    declaration: str
+    definition: str
+    needs_full_backend: bool
+
+
 class Subroutine(NamedTuple):
     """A function whose name is a digest of its text, so that it is the same in every program."""
 
     name: str
     definition: str
-    declarations: tuple[str, ...]
+    needs_full_backend: bool
+    declarations: tuple[str, ...]  # of what it calls
 
 
 class Unit:
@@ -102,24 +112,29 @@ class Unit:
 
     def __init__(self) -> None:
         self.numbers = count()  # names are unique in the unit, so a task can keep those it captures
-        self.definitions: list[str] = []
+        self.functions: list[Function] = []
+        self.records: list[str] = []
         self.subroutines: dict[str, Subroutine] = {}  # by their symbols in the module
         self.declarations: dict[str, str] = {}
         self.failures: dict[Diagnostic, str] = {}  # each with the name of its record
         self.may_fail: set[str] = set()
         self.task_starters: set[str] = set()
-        self.entry_is_crowded = False  # its values must share stack slots
         self.host_calls: list[HostCall] = []
         self.globals: dict[str, Global] = {}
         self.global_positions: dict[str, int] = {}
         self.arena_bytes = 0
         self.scratch_bytes: dict[str, int] = {}  # for each function, with those that it calls
 
+    @property
+    def distinct_subroutines(self) -> list[Subroutine]:
+        """Several symbols may have come to the same text."""
+        return list(dict.fromkeys(self.subroutines.values()))
+
     def failure(self, status: Status, message: str, location: Location | None) -> str:
         failure = Diagnostic(message, location and location.saved())
         if failure not in self.failures:
             name = self.failures[failure] = f"failure.{len(self.failures)}"
-            self.definitions.append(failure_record(name, status, str(failure)))
+            self.records.append(failure_record(name, status, str(failure)))
         return f"@{self.failures[failure]}"
 
 
@@ -137,6 +152,7 @@ class Writer:
         self.places: dict[Operation, Callable[[], str]] = {}  # addresses that the arena assigned
         self.block = "entry"
         self.vectorises = True
+        self.needs_full_backend = is_hot
         self._fetchers: dict[str, Callable[[], str]] = {}
         self._numbers = unit.numbers
         self._prologue: list[str] = []
@@ -224,10 +240,12 @@ class Writer:
         listed = ", ".join(["ptr %context", "ptr noalias %scratch", *parameters])
         attributes = "#0" if self._is_hot else "noinline optnone #0"
         attributes += " noimplicitfloat" * (not self.vectorises)
-        header = f"define void @{self.name}({listed}) {attributes}"
+        head = f"void @{self.name}({listed})"
         spare = f"%spare = getelementptr i8, ptr %scratch, i64 {self._scratch_bytes}"
         body = ["entry:", *self._prologue, spare, *self._lines, "ret void", "failed:", "ret void"]
-        self.unit.definitions.append("\n".join([f"{header} {{", *body, "}"]))
+        text = "\n".join([f"define {head} {attributes} {{", *body, "}"])
+        function = Function(self.name, f"declare {head}", text, self.needs_full_backend)
+        self.unit.functions.append(function)
         self.unit.scratch_bytes[self.name] = self._scratch_bytes + self._callees_scratch_bytes
 
     # Failing

@@ -13,6 +13,7 @@ from conversion.dialects import iree
 from conversion.dialects import linalg_ext as ext
 from conversion.dialects.factorizations import Eig, Factorization, Schur
 from conversion.emit import Builder, Dim, Scalar, maximum, minimum
+from conversion.emit.tensors import surely_divides
 from conversion.ir import Value
 from conversion.rewrite.conversion import Rewriter
 from conversion.rewrite.rules import RuleSet
@@ -166,9 +167,7 @@ def _is_even(shares: Shares) -> bool:
     A lone share does not count, since then nothing would use the workgroup's number.
     """
     _, extent, size, workgroups = shares
-    return (
-        isinstance(size, int) and isinstance(extent, int) and extent % size == 0 and workgroups != 1
-    )
+    return surely_divides(size, extent) and workgroups != 1
 
 
 def _may_be_equal(x: Value, y: Value) -> bool:

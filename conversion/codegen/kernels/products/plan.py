@@ -9,6 +9,7 @@ from conversion.codegen.kernels.strides import guess
 from conversion.codegen.kernels.tasks import ceil_div, task_count
 from conversion.emit import Dim, clamp, maximum, minimum, where
 from conversion.emit.tensors import product as product_of_all
+from conversion.emit.tensors import surely_divides
 
 BLOCK_BYTES = 1 << 18
 LINE_BYTES = 1 << 11
@@ -77,9 +78,7 @@ def plan_for(b: KernelBuilder, product: Product, arithmetic: Arithmetic) -> Plan
     step = guess(p.depth.loops[-1].strides[p.line.streams[0]])
     lie_across = step > 16 and guess(p.columns.size) > words
     packs = type(arithmetic) is not Arithmetic or not p.line.is_stored or lie_across
-    fills_words = arithmetic.together == 1 or (
-        isinstance(depth, int) and depth % arithmetic.together == 0
-    )
+    fills_words = arithmetic.together == 1 or surely_divides(arithmetic.together, depth)
     tiling = Tiling(
         lanes, vectors, height, most_depth, packs, lie_across, fills_words, deep == depth
     )

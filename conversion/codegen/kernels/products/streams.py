@@ -16,9 +16,9 @@ from conversion.codegen.kernels.strides import Loop, guess
 from conversion.codegen.kernels.tasks import Span, ceil_div, in_tasks, task_count
 from conversion.codegen.kernels.vectors import load_vector, store_vector
 from conversion.dialects import vector
-from conversion.emit import Dim, Scalar, minimum, where
-from conversion.emit.scalar import equal
+from conversion.emit import Dim, Scalar, equal, minimum, where
 from conversion.emit.tensors import product as product_of_all
+from conversion.emit.tensors import surely_divides
 from typeconv import ComplexType, VectorType
 
 MOST_ROWS = 8
@@ -199,13 +199,13 @@ class AlongColumns(Stream):
             lines = [p.depth.advance(panel, k + i) for i in range(count)]
             add = partial(self._add, weights, lines, starts)
             b.for_range(span[0], middle, partial(add, True), step=self._lanes)
-            if not _divides(self._lanes, self._along.size):
+            if not surely_divides(self._lanes, self._along.size):
                 b.for_range(middle, span[1], partial(add, False))
 
         together = 8 if len(rows) == 1 else 4
         whole = depths[1] // together * together
         b.for_range(depths[0], whole, partial(add_lines, together), step=together)
-        if not _divides(together, p.depth.size):
+        if not surely_divides(together, p.depth.size):
             b.for_range(whole, depths[1], partial(add_lines, 1))
 
     def _add(
@@ -231,10 +231,6 @@ class AlongColumns(Stream):
                 store_vector(b, total, output, start + j)
             else:
                 b.store(total, output, [start + j])
-
-
-def _divides(part: int, size: Dim) -> bool:
-    return isinstance(size, int) and size % part == 0
 
 
 def stream_for(b: KernelBuilder, p: Product) -> Stream | None:
