@@ -11,7 +11,7 @@ import tempfile
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from typing import IO, Any, NamedTuple, TypeVar
@@ -20,6 +20,7 @@ from conversion.diagnostics.posix import require_posix
 from conversion.ir import Diagnostic, Error
 
 T = TypeVar("T")
+Arguments = tuple[Any, ...]
 
 _POLL_SECONDS = 0.05
 _LAST_WORDS_BYTES = 1 << 14
@@ -64,16 +65,36 @@ class Child:
         memory_limit: int | None = None,
     ) -> T:
         """The function, its arguments and its result are pickled. `memory_limit` is in bytes."""
+        [result] = self.call_each(function, [args], timeout=timeout, memory_limit=memory_limit)
+        return result
+
+    def call_each(
+        self,
+        function: Callable[..., T],
+        calls: Sequence[Arguments],
+        *,
+        timeout: float | None = None,
+        memory_limit: int | None = None,
+    ) -> Generator[T, None, None]:
+        """Yields the result of each call, up to the first that fails. The limits are for each.
+
+        The child does not wait between calls: waking it costs as much as a millisecond of work.
+        """
+        failure = None
         with self._lock:
             process, is_new = self._running()
             try:
                 if is_new and self._prepare is not None:
-                    process.connection.send((self._prepare, ()))
+                    process.connection.send((self._prepare, [()]))
                     if failure := process.connection.recv()[0]:
                         raise failure
-                process.connection.send((function, args))
-                _wait(process, timeout, memory_limit)
-                failure, result = process.connection.recv()
+                process.connection.send((function, calls))
+                for _ in calls:
+                    _wait(process, timeout, memory_limit)
+                    failure, result = process.connection.recv()
+                    if failure is not None:
+                        break
+                    yield result
             except (EOFError, ConnectionError):
                 failure = _describe_death(process)
                 self._discard(process)
@@ -82,7 +103,6 @@ class Child:
                 raise
         if failure is not None:
             raise failure
-        return result  # type: ignore[no-any-return]
 
     def close(self) -> None:
         """Ends the process for good. Any thread may do so; a call in progress then fails."""
@@ -100,8 +120,6 @@ class Child:
         if self._is_closed:
             self._discard(process)
             raise ChildFailure("was stopped")
-        process.log.seek(0)
-        process.log.truncate()
         return process, process is not previous
 
     def _discard(self, process: _Process) -> None:
@@ -180,14 +198,24 @@ def _describe_death(process: _Process) -> ChildFailure:
 def serve(descriptor: int) -> None:
     """The child's side: answers calls until the parent is gone."""
     os.set_inheritable(descriptor, False)
-    connection = Connection(descriptor)
+    connection, log = Connection(descriptor), os.dup(sys.stderr.fileno())
     threading.Thread(target=_exit_with_parent, args=[descriptor], daemon=True).start()
     while True:
-        function, args = connection.recv()
-        connection.send(_answer(function, args))
+        function, calls = connection.recv()
+        for args in calls:
+            os.ftruncate(log, os.lseek(log, 0, os.SEEK_SET))  # last words are the last call's
+            if not _answer(connection, function, args):
+                break
 
 
-def _answer(function: Callable[..., Any], args: tuple[Any, ...]) -> tuple[Exception | None, Any]:
+def _answer(connection: Connection, function: Callable[..., Any], args: Arguments) -> bool:
+    """Says whether the call succeeded. Its result is freed on return, before the next call."""
+    failure, result = _attempt(function, args)
+    connection.send((failure, result))
+    return failure is None
+
+
+def _attempt(function: Callable[..., Any], args: Arguments) -> tuple[Exception | None, Any]:
     try:
         return None, function(*args)
     except Error as error:

@@ -5,6 +5,7 @@ import threading
 import time
 import uuid
 import warnings
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from conversion.ir import Error
 from hlo_frontend.batch.fingerprints import require_release
 from hlo_frontend.batch.plan import companions
-from hlo_frontend.batch.task import Limits, Options, Outcome, Worker
+from hlo_frontend.batch.task import Limits, Options, Outcome, Request, Worker
 
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 0.5
@@ -70,7 +71,11 @@ class Cluster:
     def capacity(self) -> int:
         return _TASKS_PER_THREAD * max(1, int(sum(self._client.nthreads().values())))
 
-    def convert(self, source: Path, name: str, destination: Path) -> Outcome:
+    def convert(self, requests: Sequence[Request]) -> Iterator[Outcome]:
+        for source, name, destination in requests:
+            yield self._convert(Path(source), name, Path(destination))
+
+    def _convert(self, source: Path, name: str, destination: Path) -> Outcome:
         from distributed import KilledWorker
 
         beside = {str(x.relative_to(source.parent)): x.read_bytes() for x in companions(source)}
@@ -119,5 +124,5 @@ def _convert_bytes(
         for relative, content in (beside or {}).items():
             Path(folder, relative).parent.mkdir(exist_ok=True)
             Path(folder, relative).write_bytes(content)
-        outcome = worker.convert(source, name, destination)
+        [outcome] = worker.convert([Request(str(source), name, str(destination))])
         return outcome, destination.read_bytes() if outcome.has_output else b""

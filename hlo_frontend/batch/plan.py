@@ -27,6 +27,16 @@ class Job(NamedTuple):
     output: str  # relative to the output folder
     part: Part | None = None  # if the file holds several modules
 
+    @property
+    def size(self) -> int:
+        """In bytes; 0 if the file cannot be read, which its next reader reports."""
+        if self.part:
+            return sum(end - start for start, end in self.part.spans)
+        try:
+            return self.input.stat().st_size
+        except OSError:
+            return 0
+
 
 def plan(paths: Sequence[Path], include: Sequence[str], journal: Journal) -> list[Job]:
     """Lists the inputs among `paths`, and chooses an output for each.

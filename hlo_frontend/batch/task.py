@@ -2,6 +2,7 @@
 
 import gc
 import os
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from contextvars import ContextVar
 from functools import partial
@@ -51,6 +52,12 @@ class Limits(NamedTuple):
     memory: int | None
 
 
+class Request(NamedTuple):
+    source: str
+    name: str  # what error messages call the file
+    destination: str
+
+
 class Outcome(NamedTuple):
     status: str  # converted, skipped, failed or mismatch
     has_output: bool = True
@@ -81,14 +88,19 @@ class Worker:
         self._limits = limits
         self._child = Child(prepare=partial(_prepare, options))
 
-    def convert(self, source: Path, name: str, destination: Path) -> Outcome:
-        seconds, memory = self._limits
+    def convert(self, requests: Sequence[Request]) -> Iterator[Outcome]:
+        """Yields the outcomes in order, and stops after a file that the process fails on."""
+        (seconds, memory), done = self._limits, 0
         try:
-            paths = str(source), name, str(destination)
-            return self._child.call(_convert_file, *paths, timeout=seconds, memory_limit=memory)
+            for outcome in self._child.call_each(
+                _convert_file, requests, timeout=seconds, memory_limit=memory
+            ):
+                done += 1
+                yield outcome
         except ChildFailure as failure:
             message, _, notes = failure.diagnostics[0]
-            return Outcome.of_failure(Error(f"the worker {message}", notes=notes).about(name))
+            error = Error(f"the worker {message}", notes=notes)
+            yield Outcome.of_failure(error.about(requests[done].name))
 
     def close(self) -> None:
         self._child.close()
@@ -105,7 +117,6 @@ def _prepare(options: Options) -> None:
 
 
 def _convert_file(source: str, name: str, destination: str) -> Outcome:
-    """Lowers `source` into `destination`. Error messages call the file `name`."""
     options = _OPTIONS.get()
     # One scan frees a module once it is garbage. A check makes too much garbage to wait for that.
     with nullcontext() if options.check else paused_collector():
