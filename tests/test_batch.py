@@ -16,7 +16,9 @@ import pytest
 from commands import ADD, COMMAND, FORMS, ROOT, as_process, in_process
 
 import hlo_frontend as hf
+from hlo_frontend.batch.dispatch import in_groups
 from hlo_frontend.batch.journal import Journal
+from hlo_frontend.batch.plan import Job
 
 MISBEHAVING = str(ROOT / "tests" / "misbehaving_plugin.py")
 # A process that a script starts in the background inherits "ignore" for Ctrl-C.
@@ -115,6 +117,31 @@ def test_a_crash_a_hang_and_a_memory_hog_each_cost_one_file(tmp_path):
     assert "time limit of 3 s" in hang.error
     assert "memory limit of 150 MiB" in hog.error
     assert set(contents(tmp_path / "out")) == {"a.mlir", "z.mlir", ".hlo-frontend-journal"}
+
+
+def test_a_file_that_ends_its_worker_costs_no_other_of_its_group(tmp_path):
+    files = {f"{i:03}.mlir": ADD.replace("<4x", f"<{i + 1}x") for i in range(200)}
+    faults = {"000.mlir": "crash", "003.mlir": "bug", "005.mlir": "hang", "006.mlir": "crash"}
+    source = write(tmp_path / "in", files | {name: unknown(op) for name, op in faults.items()})
+    first, *_ = in_groups([Job(source / name, name) for name in files], 1)
+    assert {job.output for job in first} > faults.keys()
+    report = hf.batch.convert(source, tmp_path / "out", plugins=[MISBEHAVING], jobs=1, timeout=3)
+    errors = {Path(file.input).name: file.error for file in report.files if file.error}
+    assert errors.keys() == faults.keys()
+    words = {"crash": "crashed", "bug": "ZeroDivisionError", "hang": "time limit"}
+    assert all(name in errors[name] and words[op] in errors[name] for name, op in faults.items())
+    outputs = contents(tmp_path / "out")
+    assert outputs.keys() == files.keys() - faults.keys() | {".hlo-frontend-journal"}
+    assert all(f"<{int(x[:3]) + 1}xf32>".encode() in outputs[x] for x in files if x not in faults)
+
+
+def test_large_files_and_the_last_ones_go_to_a_worker_alone(tmp_path):
+    files = {f"{i}.mlir": ADD + " " * (1 << 18) * (i == 5) for i in range(1000)}
+    jobs = [Job(write(tmp_path, {name: text}) / name, name) for name, text in files.items()]
+    groups = list(in_groups(jobs, 2))
+    assert [job for group in groups for job in group] == jobs
+    assert groups[:2] == [jobs[:5], [jobs[5]]]
+    assert len(groups[2]) > 32 and {len(group) for group in groups[-16:]} == {1}
 
 
 def test_check_tells_a_mismatch_from_a_success(tmp_path):

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -23,7 +23,10 @@ _GROUPS_FOR_A_CONVERTER = 8  # of the files that are left, so that all finish at
 
 
 def run_all(
-    jobs: Sequence[Job], converters: Sequence[Converter], journal: Journal, settings: str
+    groups: Iterable[Sequence[Job]],
+    converters: Sequence[Converter],
+    journal: Journal,
+    settings: str,
 ) -> Generator[tuple[Job, FileReport], None, None]:
     idle: SimpleQueue[Converter] = SimpleQueue()
     for converter in converters:
@@ -43,7 +46,6 @@ def run_all(
     # Twice as many threads, so that no worker waits while inputs are hashed.
     with ThreadPoolExecutor(2 * len(converters)) as threads:
         try:
-            groups = _groups(jobs, len(converters))
             for future in as_completed([threads.submit(run, group) for group in groups]):
                 yield from future.result()
         finally:
@@ -52,7 +54,7 @@ def run_all(
                 converter.close()
 
 
-def _groups(jobs: Sequence[Job], converter_count: int) -> Iterator[list[Job]]:
+def in_groups(jobs: Sequence[Job], converter_count: int) -> Iterator[list[Job]]:
     """Small files go to a worker together. The last ones, and large ones, go alone."""
     group: list[Job] = []
     size = 0

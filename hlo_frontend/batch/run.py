@@ -12,7 +12,7 @@ import psutil
 from conversion.diagnostics.posix import require_posix
 from conversion.ir import Error
 from hlo_frontend.batch.cluster import Cluster
-from hlo_frontend.batch.dispatch import Converter, run_all
+from hlo_frontend.batch.dispatch import Converter, in_groups, run_all
 from hlo_frontend.batch.fingerprints import take_fingerprint
 from hlo_frontend.batch.journal import Journal
 from hlo_frontend.batch.plan import ENDINGS, SHARED_ENDINGS, Job, plan
@@ -73,7 +73,9 @@ def convert(
             raise Error("there are no modules to convert", notes=[f"looked for {wanted}"])
         converters = _converters(options, limits, jobs, scheduler)
         files: dict[Job, FileReport] = {}
-        with closing(run_all(planned, converters, journal, settings)) as finished:
+        # A check takes long however small the file, and progress is heard when a group ends.
+        groups = ([job] for job in planned) if check else in_groups(planned, len(converters))
+        with closing(run_all(groups, converters, journal, settings)) as finished:
             for job, file in finished:
                 files[job] = file
                 if progress is not None:
