@@ -163,9 +163,10 @@ def test_flushed_subnormals_are_named(engine):
 
 
 @pytest.mark.parametrize("product", [jnp.prod, lambda x: x[:1].at[jnp.zeros(2, int)].mul(x[1:])])
-def test_a_subnormal_inside_a_long_product_is_named(product):
+@pytest.mark.parametrize("dtype", [np.float64, np.complex128])
+def test_a_subnormal_inside_a_long_product_is_named(product, dtype):
     with jax.enable_x64(True):
-        report = hf.check(product, np.float64([1e-155, 1e-155, 1e155]))
+        report = hf.check(product, np.array([1e-155, 1e-155, 1e155], dtype))
     assert report.ok
     assert "XLA flushes subnormal numbers" in str(report)
 

@@ -9,8 +9,8 @@ import numpy as np
 from conversion.dialects import linalg_ext as ext
 from conversion.dialects.factorizations import Factorization
 from conversion.evaluator.machine import Frame, evaluates
+from conversion.evaluator.plans import is_vectorisable
 from conversion.evaluator.scalars import chaining_ufunc_of, signed
-from conversion.evaluator.structured import is_vectorisable
 from conversion.evaluator.values import (
     Container,
     from_held,

@@ -10,7 +10,8 @@ from conversion.dialects.bufferization import MaterializeInDestination
 from conversion.dialects.linalg import IndexedGeneric, as_plain_generic
 from conversion.evaluator.containers import numbers
 from conversion.evaluator.machine import Frame, evaluates
-from conversion.evaluator.structured import is_vectorisable, structured
+from conversion.evaluator.plans import Plan, is_vectorisable
+from conversion.evaluator.structured import run_plan
 from conversion.evaluator.values import (
     Container,
     Tensor,
@@ -71,7 +72,7 @@ def materialize(frame: Frame, op: Operation, source: Tensor, destination: Tensor
 def indexed_generic(frame: Frame, op: IndexedGeneric, *operands: Any) -> list[Container]:
     plain = as_plain_generic(op)
     try:
-        return structured(frame, plain, *operands)
+        return run_plan(frame, Plan(plain), operands)
     finally:
         plain.erase()
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -24,6 +24,8 @@ from conversion.runtime.routines import Routines
 from typeconv import MemRefType, ShapedType, Type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Op = TypeVar("Op", bound=Operation)
+T = TypeVar("T")
 
 _MEANINGS: dict[type[Operation], Callable[..., Any]] = {}
 
@@ -59,11 +61,21 @@ class Frame:
         self.symbols, self.globals, self.routines = symbols, globals, routines
         self.values: dict[Value, Any] = {}
         self.counters: Sequence[Any] = ()  # of the innermost structured op
+        self._analyses: dict[Hashable, Any] = {}
+
+    def once(self, analyse: Callable[[Op], T], op: Op) -> T:
+        """`analyse(op)`, which is not repeated for an op in a loop."""
+        if (analyse, op) not in self._analyses:
+            self._analyses[analyse, op] = analyse(op)
+        found: T = self._analyses[analyse, op]
+        return found
 
     def call(self, function: Func, arguments: Sequence[Any]) -> list[Any]:
         if function.is_declaration:
             raise ExecutionError(f"@{function.symbol} has no body to run", function.location)
-        return Frame(self.symbols, self.globals, self.routines).run(function.body, arguments)
+        callee = Frame(self.symbols, self.globals, self.routines)
+        callee._analyses = self._analyses
+        return callee.run(function.body, arguments)
 
     def run(self, region: Region, arguments: Iterable[Any] = ()) -> list[Any]:
         """Gives what the region yields."""

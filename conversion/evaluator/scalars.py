@@ -403,4 +403,5 @@ def ufunc_of(op: Operation | None) -> np.ufunc | None:
 
 def chaining_ufunc_of(op: Operation | None) -> np.ufunc | None:
     """Like `ufunc_of`, for a chain of steps. NumPy would not flush a product between two."""
-    return None if isinstance(op, arith.MulF) and _is_flushing.get() else ufunc_of(op)
+    is_product = isinstance(op, arith.MulF | complex.Mul)
+    return None if is_product and _is_flushing.get() else ufunc_of(op)

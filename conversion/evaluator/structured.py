@@ -11,23 +11,24 @@ from numpy.lib.stride_tricks import as_strided
 
 from conversion.dialects import linalg
 from conversion.evaluator.machine import Frame, evaluates
-from conversion.evaluator.scalars import chaining_ufunc_of, ufunc_of
+from conversion.evaluator.plans import Plan, Reduction
+from conversion.evaluator.scalars import ufunc_of
 from conversion.evaluator.values import (
     Buffer,
     Container,
     Index,
     Tensor,
-    held_dtype,
     require_defined,
 )
-from conversion.ir import AffineMap, Operation, Region, Value
+from conversion.ir import AffineMap, Operation, Value
 from conversion.runtime.arrays import Array
-from typeconv import ShapedType
 
 _BLOCK = 1 << 16  # points at once: enough to hide Python, few enough to stay in cache
 
 Block = tuple[slice, ...]
 Sizes = tuple[int, ...]
+
+_WHOLE: Block = ()  # all the loops at once, for which nothing need be sliced
 
 _remembered = lru_cache(1024)  # an op in a loop asks the same at every turn
 
@@ -37,22 +38,20 @@ def index(frame: Frame, op: linalg.Index) -> Any:
     return frame.counters[op.loop]
 
 
-def is_vectorisable(body: Region) -> bool:
-    ops = body.walk()
-    makes_containers = any(isinstance(type, ShapedType) for op in ops for type in op.result_types)
-    return not makes_containers and not any(op.has_effects and not op.is_terminator for op in ops)
-
-
 @evaluates(linalg.Structured)
 def structured(frame: Frame, op: linalg.Structured, *operands: Any) -> list[Container]:
-    sizes = _loop_sizes(op.maps, tuple(map(np.shape, operands)))
-    count = len(op.inputs)
+    return run_plan(frame, frame.once(Plan, op), operands)
+
+
+def run_plan(frame: Frame, plan: Plan, operands: Sequence[Any]) -> list[Container]:
+    sizes = _loop_sizes(plan.maps, tuple([getattr(x, "shape", ()) for x in operands]))
+    count = plan.input_count
     if 0 in sizes:
         return list(operands[count:])
-    outputs = [_writable(op, i, output) for i, output in enumerate(operands[count:])]
+    outputs = [_writable(plan, i, output) for i, output in enumerate(operands[count:])]
     views = []
     for operand, argument, affine_map in zip(
-        [*operands[:count], *outputs], op.body.args, op.maps, strict=True
+        [*operands[:count], *outputs], plan.body.args, plan.maps, strict=True
     ):
         data, defined = (
             operand.contents() if isinstance(operand, Container) else (np.asarray(operand), None)
@@ -63,9 +62,9 @@ def structured(frame: Frame, op: linalg.Structured, *operands: Any) -> list[Cont
             )
         views.append(_over_loops(data, affine_map, sizes))
     outer_counters = frame.counters
-    _Nest(frame, op, sizes, views).run()
+    _Nest(frame, plan, sizes, views).run()
     frame.counters = outer_counters
-    for output, affine_map in zip(outputs, op.output_maps, strict=True):
+    for output, affine_map in zip(outputs, plan.output_maps, strict=True):
         if (defined := output.contents()[1]) is not None:
             _over_loops(defined, affine_map, sizes)[...] = True
     return outputs
@@ -93,16 +92,16 @@ def _check_shape(shape: Sizes, affine_map: AffineMap, sizes: Sizes) -> None:
         require_defined(fits, f"has an operand of shape {shape} for loops of sizes {sizes}")
 
 
-def _writable(op: linalg.Structured, position: int, output: Container) -> Container:
-    affine_map = op.output_maps[position]
+def _writable(plan: Plan, position: int, output: Container) -> Container:
+    affine_map = plan.output_maps[position]
     require_defined(
         affine_map.is_projected_permutation or all(x.is_linear for x in affine_map.results),
         "has an output map that is not linear",
     )
     if isinstance(output, Buffer):
         return output
-    if not op.reads_output(position):
-        return Tensor(np.empty(output.shape, held_dtype(op.outputs[position].type.element)))
+    if not plan.reads_output[position]:
+        return Tensor(np.empty(output.shape, plan.output_dtypes[position]))
     data, defined = output.contents()
     return Tensor(np.array(data), None if defined is None else np.array(defined))
 
@@ -152,18 +151,17 @@ def _counters(*ranges: range) -> tuple[Array, ...]:
 class _Nest:
     """One run of a structured op. Each view has one axis for each loop."""
 
-    def __init__(
-        self, frame: Frame, op: linalg.Structured, sizes: Sizes, views: list[Array]
-    ) -> None:
-        self.frame, self.body, self.sizes, self.views = frame, op.body, sizes, views
-        self.outputs = views[len(op.inputs) :]
-        self.totals = op.body.args[len(op.inputs) :]
-        self.ordered, self.only_reduces = _ordered_loops(op.output_maps, sizes)
+    def __init__(self, frame: Frame, plan: Plan, sizes: Sizes, views: list[Array]) -> None:
+        self.frame, self.plan, self.body, self.sizes = frame, plan, plan.body, sizes
+        self.views, self.outputs = views, views[plan.input_count :]
+        self.ordered, self.only_reduces = _ordered_loops(plan.output_maps, sizes)
 
     def run(self) -> None:
-        if not is_vectorisable(self.body):
+        if not self.plan.is_vectorisable:
             self._run_each_point()
-        elif not self.ordered or not self.only_reduces or not self._reduce():
+        elif self.ordered and self.only_reduces and self.plan.reduction:
+            self._reduce(self.plan.reduction)
+        else:
             for block in self._blocks(self.ordered):
                 results = self.frame.run(self.body, self._enter(block))
                 for output, result in zip(
@@ -188,7 +186,7 @@ class _Nest:
 
     def _blocks(self, ordered: Sequence[int] = ()) -> Iterable[Block]:
         if not ordered and math.prod(self.sizes) <= _BLOCK:
-            return [tuple([slice(0, size) for size in self.sizes])]
+            return [_WHOLE]
         steps, room = [], _BLOCK
         for loop, size in reversed(list(enumerate(self.sizes))):
             steps.append(1 if loop in ordered else max(1, min(size, room)))
@@ -199,28 +197,18 @@ class _Nest:
         ))  # fmt: skip
 
     def _enter(self, block: Block) -> list[Array]:
-        self.frame.counters = _counters(*(range(part.start, part.stop) for part in block))
-        return [_part(view, block) for view in self.views]
+        ranges = [range(part.start, part.stop) for part in block] or map(range, self.sizes)
+        self.frame.counters = _counters(*ranges)
+        return [_part(view, block) for view in self.views] if block else self.views
 
-    def _reduce(self) -> bool:
-        """Runs the op by NumPy's reductions, if the body ends in ufuncs. Says whether it did."""
-        combiners = [
-            _combiner(total, result)
-            for total, result in zip(self.totals, self.body.yielded, strict=True)
-        ]
-        if not all(combiners):
-            return False
-        ends = [op for op in combiners if op is not None]
-        terms = [
-            next(x for x in op.operands if x is not total)
-            for op, total in zip(ends, self.totals, strict=True)
-        ]
-        rest = [op for op in self.body.body() if op not in ends]
+    def _reduce(self, reduction: Reduction) -> None:
+        """Runs the op by NumPy's reductions."""
+        ends, terms, rest = reduction
         if len(ends) == 1 and ufunc_of(ends[0]) is np.add and self._contract(terms[0], rest):
-            return True
+            return
         for block in self._blocks():
             self._run_ops(rest, block)
-            shape = [part.stop - part.start for part in block]
+            shape = [part.stop - part.start for part in block] or self.sizes
             for output, end, term in zip(self.outputs, ends, self.frame.get(terms), strict=True):
                 ufunc, total = ufunc_of(end), _part(output, block)
                 assert ufunc is not None
@@ -234,7 +222,6 @@ class _Nest:
                     ),
                     out=total,
                 )
-        return True
 
     def _contract(self, term: Value, ops: list[Operation]) -> bool:
         """Runs a sum of products by `einsum`, if each factor is from one input.
@@ -249,9 +236,7 @@ class _Nest:
             and all(len(op.operands) <= 1 for op in ops if op is not multiply)
         ):
             return False
-        self._run_ops(
-            [op for op in ops if op is not multiply], tuple(slice(0, size) for size in self.sizes)
-        )
+        self._run_ops([op for op in ops if op is not multiply], _WHOLE)
         [output], subscripts = self.outputs, []
         for factor in (*self.frame.get(multiply.operands), output):
             subscripts.append([loop for loop, size in enumerate(np.shape(factor)) if size > 1])
@@ -279,14 +264,9 @@ def _is_exact_in_floats(lhs: Array, rhs: Array, terms: int) -> bool:
 
 
 def _part(view: Array, block: Block) -> Array:
+    if block == _WHOLE:
+        return view
     pairs = zip(block, view.shape, strict=True)
     index: Index = (*(part if size > 1 else slice(None) for part, size in pairs), ...)
     part: Array = view[index]
     return part
-
-
-def _combiner(total: Value, result: Value) -> Operation | None:
-    """The op that makes `result` from `total` and from something that does not depend on it."""
-    op = result.producer
-    is_sole_use = len(total.uses) == len(result.uses) == 1 and total.users == [op]
-    return op if is_sole_use and chaining_ufunc_of(op) else None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence, Set
-from contextlib import contextmanager
 from itertools import count
 from weakref import WeakKeyDictionary
 
@@ -158,21 +157,18 @@ class Printer(FieldPrinter):
 
     def _spell(self, op: Operation) -> str:
         op = op.as_printed()
-        with self._namespace_of(op):
-            if self.generic or op.syntax is None:
-                return self._generic_form(op)
-            return _SHORT_NAMES.get(op.name, op.name) + format_of(type(op)).print(op, self)
-
-    @contextmanager
-    def _namespace_of(self, op: Operation) -> Iterator[None]:
         outer = self._namespace
         # MLIR starts afresh only in a function; in any other isolated op, outer names are taken.
         if op.scalar_regions or (
             op.isolated and (op.parent is None or "sym_name" in op.attributes)
         ):
             self._namespace = _Namespace(outer.scalar_depth + 1 if op.scalar_regions else 0)
-        yield
+        if self.generic or op.syntax is None:
+            text = self._generic_form(op)
+        else:
+            text = _SHORT_NAMES.get(op.name, op.name) + format_of(type(op)).print(op, self)
         self._namespace = outer
+        return text
 
     def _generic_form(self, op: Operation) -> str:
         declared: Set[str] = op.schema.by_key.keys()
