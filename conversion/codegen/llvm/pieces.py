@@ -26,8 +26,12 @@ def pieces_of(unit: Unit, threads: int) -> list[Piece]:
 
     hot = [x for x in unit.functions if x.needs_full_backend]
     cold = [x for x in unit.functions if not x.needs_full_backend]
-    groups = cold, *_even_groups(hot, _PIECES_FOR_A_THREAD * threads)
-    return [*(piece(group) for group in groups if group), *map(_alone, unit.distinct_subroutines)]
+    others = [
+        *map(piece, _even_groups(hot, _PIECES_FOR_A_THREAD * threads)),
+        *map(_alone, unit.distinct_subroutines),
+    ]
+    others.sort(key=lambda x: len(x.text), reverse=True)  # so that no long one is left to the end
+    return [piece(cold), *others] if cold else others
 
 
 def _alone(subroutine: Subroutine) -> Piece:
@@ -43,4 +47,4 @@ def _even_groups(functions: Iterable[Function], most: int) -> list[list[Function
         lightest = loads.index(min(loads))
         groups[lightest].append(function)
         loads[lightest] += lines[function]
-    return groups
+    return [group for group in groups if group]
