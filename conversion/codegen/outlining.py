@@ -56,10 +56,8 @@ def outline_kernels(module: Module) -> None:
             *[structure(region, [*numbers]) for region in op.stored_regions],
         )
         if key not in kernels:
-            name, typed = (
-                f"{function.symbol}.{len(kernels)}",
-                dict(zip(arguments, types, strict=True)),
-            )
+            name = f"{function.symbol}.{len(kernels)}"
+            typed = dict(zip(arguments, types, strict=True))
             kernels[key], (*fills, copy) = function_of_copies(
                 name, ops, read, typed, [KERNEL], op.location
             )

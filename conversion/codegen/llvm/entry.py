@@ -29,7 +29,8 @@ _MOST_BYTES = 1 << 62
 def write_entry(unit: Unit, function: Func) -> None:
     w, body, arena = _writer_for(unit, function), function.body, Arena(function)
     unit.arena_bytes, homes = min(arena.size, _MOST_BYTES), result_homes(function)
-    w.needs_full_backend |= stack_words(function) > MOST_STACK_WORDS  # only it shares stack slots
+    # Only LLVM's full backend lets values share stack slots.
+    w.needs_full_backend |= stack_words(function) > MOST_STACK_WORDS
     arena_slot = w.variable("ptr", "%arena")
 
     def address(place: Place) -> str:
