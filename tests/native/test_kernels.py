@@ -292,7 +292,8 @@ def test_a_large_result_is_overwritten_only_once_it_is_dropped():
 def test_only_kernels_with_much_to_do_are_optimised(function, size, is_optimised):
     module = hf.lower(function, sample(np.float32, size)).module
     functions = write_program(as_loops(module, host_machine(), Options())).functions
-    assert any("fmul" in x.definition and x.needs_full_backend for x in functions) == is_optimised
+    definitions = [function.definition for function in functions]
+    assert any("fmul" in x and "optnone" not in x for x in definitions) == is_optimised
 
 
 @pytest.mark.parametrize("product", [lambda x, w: x @ w, lambda x, w: x @ w.T])
